@@ -66,7 +66,7 @@ std::vector<OpFamily> op_families() {
             {CALL(add_rel_pos, x({4, 256}), x.floats({2, 2, 16}), x.floats({2, 2, 16}))}}},
         {"Views", {
             {CALL(reshape, x(), {-1})}, {CALL(slice, x(), 0, 1, 2)}, {CALL(permute, x(signal), {1, 0, 2})},
-            {CALL(transpose, x(signal), 0, 1)}}},
+            {CALL(transpose, x(signal), 0, 1)}, {CALL(stop_gradient, x())}}},
         {"Copies", {
             {CALL(contiguous, x())}, {CALL(cast, x(), f16)}, {CALL(repeat, x(), {2, 1})},
             {CALL(concat, {x(), x()}, 0)}, {CALL(pad, x(), {{1, 1}})}, {CALL(roll, x(), {1}, {0})},

@@ -83,6 +83,7 @@ Graph::Contents& Graph::contents() const {
 }
 
 const GraphData& Graph::data() const { return contents().data; }
+GraphData& Graph::changeable_data() { return contents().data; }
 
 Value Graph::value_at(int index) const { return make_value(index, data().values[index].type); }
 

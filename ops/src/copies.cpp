@@ -1,6 +1,7 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "ops/src/indexing.hpp"
 #include "quern/ops.hpp"
 
@@ -50,6 +51,7 @@ void add_copies(OpRegistry& registry) {
         .reference = same_values,
         .variants = {{Family::generic, "copy", dispatch_contiguous}},
         .access = strided,
+        .gradient = unchanged_gradient,
     });
     registry.add({
         .name = "cast",
@@ -69,6 +71,7 @@ void add_copies(OpRegistry& registry) {
                       }}},
         .access = strided,
         .expression = [](const Attributes&) { return "$0"; },
+        .gradient = unchanged_gradient,
     });
     registry.add({
         .name = "dequantize",
@@ -86,6 +89,7 @@ void add_copies(OpRegistry& registry) {
                           return std::vector{decode_launch(call.device, call.inputs[0], call.outputs[0])};
                       }}},
         .access = [](const Attributes&, std::size_t) { return Access::any_layout; },
+        .gradient = unchanged_gradient,
         .internal = true,
     });
     registry.add({
@@ -108,6 +112,7 @@ void add_copies(OpRegistry& registry) {
                           return std::vector{encode_launch(call.device, call.inputs[0], call.outputs[0])};
                       }}},
         .access = strided,
+        .gradient = unchanged_gradient,
         .internal = true,
     });
 }

@@ -3,6 +3,8 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
+#include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "ops/src/rows.hpp"
 #include "quern/ops/norms.hpp"
 #include "quern/ops/reductions.hpp"
@@ -62,6 +64,22 @@ std::vector<Launch> dispatch_cross_entropy(const Call& call, Workspace& workspac
     return launches;
 }
 
+Value cross_entropy_gradient(const Backward& call, std::size_t input) {
+    const Value logits = cast(call.inputs[0], f32), &targets = call.inputs[1];
+    const Value g = with_unit_axis(call.gradients[0], -1);
+    if (input == 1) {
+        const Value shifted = logits - max(logits, {.keep_axis = true});
+        return (log(sum(exp(shifted), {.keep_axis = true})) - shifted) * g;
+    }
+    if (is_float(targets.type())) return (softmax(logits) * sum(cast(targets, f32), {.keep_axis = true}) - targets) * g;
+
+    const Value classes = arange(logits.builder(), Size(0), logits.size(-1)), chosen = with_unit_axis(targets, -1);
+    // Floats tell this many classes apart, and compared as floats they need no launch of their own.
+    if (logits.size(-1).max() <= 1 << 24)
+        return map_of(Expression("$0 $1 $2 equal sub $3 mul"), {softmax(logits), classes, chosen, g});
+    return (softmax(logits) - cast(equal(classes, chosen), f32)) * g;
+}
+
 }  // namespace
 
 void add_cross_entropy(OpRegistry& registry) {
@@ -69,7 +87,8 @@ void add_cross_entropy(OpRegistry& registry) {
                   .infer = infer_cross_entropy,
                   .reference = reference_cross_entropy,
                   .variants = {{Family::generic, "cross_entropy", dispatch_cross_entropy}},
-                  .flops = [](const Call& call) { return count_of(call.inputs[0].shape); }});
+                  .flops = [](const Call& call) { return count_of(call.inputs[0].shape); },
+                  .gradient = for_each_input(cross_entropy_gradient)});
 }
 
 }  // namespace detail

@@ -48,6 +48,10 @@ void expect_plain(std::string_view role, const TensorType& x, int least_rank) {
         fail<GraphError>("{} is {}, but must have {} or more axes", role, x.to_string(), least_rank);
 }
 
+void expect_type(std::string_view role, const TensorType& x, const TensorType& type) {
+    if (x != type) fail<GraphError>("{} is {}, but must be {}", role, x.to_string(), type.to_string());
+}
+
 void expect_axis(const TensorType& x, int axis) {
     if (axis < 0 || axis >= x.rank()) fail<GraphError>("{} has no axis {}", x.to_string(), axis);
 }

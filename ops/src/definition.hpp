@@ -21,6 +21,7 @@ void expect_inputs(const Inference& call, std::size_t count);
 void expect_float(std::string_view role, const TensorType& x, int least_rank = 0);
 /// Floats or integers.
 void expect_plain(std::string_view role, const TensorType& x, int least_rank = 0);
+void expect_type(std::string_view role, const TensorType& x, const TensorType& type);
 void expect_axis(const TensorType& x, int axis);
 void expect_indices(std::string_view role, const TensorType& x);
 void expect_broadcast(std::string_view role, const TensorType& x, const Shape& shape);

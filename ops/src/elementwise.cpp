@@ -76,6 +76,16 @@ Type type_of_row(const Elementwise& row, const Inference& call) {
 
 using ExpressionOf = std::function<std::string(const Attributes&)>;
 
+Gradients map_gradient(const Expression& expression, const Backward& call) {
+    std::vector<Value> values = call.inputs;
+    values.insert(values.end(), {call.outputs[0], call.gradients[0]});
+    Gradients parts(call.inputs.size());
+    for (std::size_t input = 0; input < parts.size(); ++input)
+        if (const auto part = expression.gradient(input, parts.size()); part && call.wanted[input])
+            parts[input] = part->length() == 1 ? call.gradients[0] : map_of(*part, values);
+    return parts;
+}
+
 OpDefinition define_map(std::string_view name, const ExpressionOf& expression, std::function<Type(Inference&)> type) {
     return {
         .name = std::string(name),
@@ -98,6 +108,7 @@ OpDefinition define_map(std::string_view name, const ExpressionOf& expression, s
                       }}},
         .access = any_strides,
         .expression = expression,
+        .gradient = [=](const Backward& call) { return map_gradient(Expression(expression(call.attributes)), call); },
     };
 }
 
@@ -129,6 +140,17 @@ Value apply_to_terms(std::string_view op, const std::vector<Term>& terms, const 
 }
 
 }  // namespace
+
+Value map_of(const Expression& expression, const std::vector<Value>& values) {
+    std::vector<Value> used;
+    std::vector<Expression> renumbered;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        renumbered.push_back(Expression::input(used.size()));
+        if (expression.uses(i)) used.push_back(values[i]);
+    }
+    return apply("map", used, Attributes::from(MapAttributes{expression.substituted(renumbered).text()}),
+                 Location::current());
+}
 
 void add_elementwise(OpRegistry& registry) {
     for (const Elementwise& row : elementwise_table())

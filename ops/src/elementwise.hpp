@@ -6,6 +6,8 @@
 
 namespace quern::detail {
 
+class Expression;
+
 /// One row of the table of elementwise ops.
 struct Elementwise {
     std::string_view name;
@@ -13,6 +15,9 @@ struct Elementwise {
     /// With {0}, {1} and {2} for the operands. It may use kernels/elementwise/functions.cl.
     std::string_view code;
     double (*reference)(double a, double b, double c);
+    /// The gradient of each operand, from the operands, the result y and its gradient g. One that is missing is zero.
+    std::vector<Expression> (*gradients)(const Expression& a, const Expression& b, const Expression& c,
+                                         const Expression& y, const Expression& g);
     bool takes_integers = false;
 };
 std::span<const Elementwise> elementwise_table();
@@ -30,6 +35,18 @@ public:
     static Expression input(std::size_t index);
     /// Whole numbers stay exact, for integers' sake. Others are rounded to f32.
     static Expression number(double value);
+    /// An op of the table, applied to operands.
+    static Expression of(std::string_view op, std::initializer_list<Expression> operands);
+    Expression(double value) : Expression(number(value)) {}  // NOLINT(google-explicit-constructor)
+    friend Expression operator+(const Expression& a, const Expression& b) { return of("add", {a, b}); }
+    friend Expression operator-(const Expression& a, const Expression& b) { return of("sub", {a, b}); }
+    friend Expression operator*(const Expression& a, const Expression& b) { return of("mul", {a, b}); }
+    friend Expression operator/(const Expression& a, const Expression& b) { return of("div", {a, b}); }
+
+    bool uses(std::size_t input) const;
+    /// The gradient of one of its `inputs` inputs, unless that is zero. There the result is input number `inputs`, and
+    /// the result's gradient is the input after that.
+    std::optional<Expression> gradient(std::size_t input, std::size_t inputs) const;
 
     double evaluate(std::span<const double> inputs) const;
     /// The body of an OpenCL function that returns it as a `Real`, given the code of each input.
@@ -54,6 +71,9 @@ struct MapAttributes {
     Type type = f32;
     void fields(auto visit) { visit("expression", expression), visit("type", type); }
 };
+
+/// Adds a node that computes the expression in f32. It reads only those of the values that the expression uses.
+Value map_of(const Expression& expression, const std::vector<Value>& values);
 
 /// An `OpDefinition::access` for ops that take any strides.
 inline Access any_strides(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::strided; }

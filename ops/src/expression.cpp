@@ -21,58 +21,103 @@ double host_gelu(double x) {
     return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
+// The words in which the table writes gradients.
+using Formula = const Expression&;
+Expression op_of(std::string_view op, Formula x) { return Expression::of(op, {x}); }
+Expression is_below(Formula a, Formula b) { return Expression::of("less", {a, b}); }
+Expression is_same(Formula a, Formula b) { return Expression::of("equal", {a, b}); }
+Expression either(Formula condition, Formula a, Formula b = 0.0) { return Expression::of("where", {condition, a, b}); }
+Expression unless(Formula condition, Formula a) { return either(condition, 0.0, a); }
+
+/// All of g goes to the greater, and half of it to each of two that are equal.
+Expression if_greater(Formula a, Formula b, Formula g) {
+    return unless(is_below(a, b), g * either(is_same(a, b), .5, 1));
+}
+/// The slope of x * sigmoid(u), given x times the slope of u.
+Expression gated_slope(Formula u, Formula x_du) { return op_of("sigmoid", u) * (1 + x_du * (1 - op_of("sigmoid", u))); }
+Expression gelu_slope(Formula x) {
+    constexpr double linear = 1.5957691216, cubic = linear * 0.044715;
+    return gated_slope(x * (linear + cubic * op_of("square", x)), x * (linear + 3 * cubic * op_of("square", x)));
+}
+Expression normal_density(Formula x) {
+    return op_of("exp", -.5 * op_of("square", x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+}
+/// gelu_erf(x) / x is the normal distribution's function. Near zero that is one half, to the last bit.
+Expression normal_share(Formula x) { return either(is_below(op_of("abs", x), 1e-9), .5, op_of("gelu_erf", x) / x); }
+Expression is_on_ramp(Formula x) { return is_below(op_of("abs", x), 3); }
+
 // A reference, as an expression of the operands a, b and c.
 #define ON_HOST(result) \
     [](double a, [[maybe_unused]] double b, [[maybe_unused]] double c) { return static_cast<double>(result); }
+// The gradient of each operand, as an expression of a, b, c, the result y and its gradient g.
+#define BACK(...)                                                                                                      \
+    []([[maybe_unused]] Formula a, [[maybe_unused]] Formula b, [[maybe_unused]] Formula c, [[maybe_unused]] Formula y, \
+       [[maybe_unused]] Formula g) { return std::vector<Expression>{__VA_ARGS__}; }
 constexpr bool integers_too = true;
 
 constexpr auto elementwise_rows = std::to_array<Elementwise>({
-    {"add", 2, "{0} + {1}", ON_HOST(a + b), integers_too},
-    {"sub", 2, "{0} - {1}", ON_HOST(a - b), integers_too},
-    {"mul", 2, "{0} * {1}", ON_HOST((a * b)), integers_too},
-    {"div", 2, "{0} / {1}", ON_HOST(a / b)},
-    {"pow", 2, "pow({0}, {1})", ON_HOST(std::pow(a, b))},
-    {"maximum", 2, "greater_of({0}, {1})", ON_HOST(host_maximum(a, b)), integers_too},
-    {"minimum", 2, "lesser_of({0}, {1})", ON_HOST(host_minimum(a, b)), integers_too},
-    {"clamp", 3, "lesser_of(greater_of({0}, {1}), {2})", ON_HOST(host_minimum(host_maximum(a, b), c)), integers_too},
-    {"equal", 2, "ONE_IF({0} == {1})", ON_HOST(a == b), integers_too},
-    {"less", 2, "ONE_IF({0} < {1})", ON_HOST(a < b), integers_too},
-    {"where", 3, "{0} != (Real)0 ? {1} : {2}", ON_HOST(a != 0 ? b : c), integers_too},
+    {"add", 2, "{0} + {1}", ON_HOST(a + b), BACK(g, g), integers_too},
+    {"sub", 2, "{0} - {1}", ON_HOST(a - b), BACK(g, op_of("neg", g)), integers_too},
+    {"mul", 2, "{0} * {1}", ON_HOST((a * b)), BACK((g * b), (g * a)), integers_too},
+    {"div", 2, "{0} / {1}", ON_HOST(a / b), BACK(g / b, op_of("neg", g) * y / b)},
+    {"pow", 2, "pow({0}, {1})", ON_HOST(std::pow(a, b)),
+     BACK(either(b, g* b* Expression::of("pow", {a, b - 1})), g* y* op_of("log", either(a, a, 1)))},
+    {"maximum", 2, "greater_of({0}, {1})", ON_HOST(host_maximum(a, b)), BACK(if_greater(a, b, g), if_greater(b, a, g)),
+     integers_too},
+    {"minimum", 2, "lesser_of({0}, {1})", ON_HOST(host_minimum(a, b)), BACK(if_greater(b, a, g), if_greater(a, b, g)),
+     integers_too},
+    {"clamp", 3, "lesser_of(greater_of({0}, {1}), {2})", ON_HOST(host_minimum(host_maximum(a, b), c)),
+     BACK(either(is_same(y, a), g), unless(is_same(y, a) + is_same(y, c), g),
+          unless(is_same(y, a), either(is_same(y, c), g))),
+     integers_too},
+    {"equal", 2, "ONE_IF({0} == {1})", ON_HOST(a == b), BACK(), integers_too},
+    {"less", 2, "ONE_IF({0} < {1})", ON_HOST(a < b), BACK(), integers_too},
+    {"where", 3, "{0} != (Real)0 ? {1} : {2}", ON_HOST(a != 0 ? b : c), BACK(0.0, either(a, g), unless(a, g)),
+     integers_too},
 
-    {"abs", 1, "absolute({0})", ON_HOST(std::abs(a)), integers_too},
-    {"neg", 1, "-{0}", ON_HOST(-a), integers_too},
-    {"sign", 1, "ONE_IF({0} > (Real)0) - ONE_IF({0} < (Real)0)", ON_HOST((a > 0) - (a < 0)), integers_too},
-    {"step", 1, "ONE_IF({0} > (Real)0)", ON_HOST(a > 0), integers_too},
-    {"square", 1, "{0} * {0}", ON_HOST((a * a)), integers_too},
-    {"sqrt", 1, "sqrt({0})", ON_HOST(std::sqrt(a))},
-    {"rsqrt", 1, "rsqrt({0})", ON_HOST(1 / std::sqrt(a))},
-    {"exp", 1, "exp({0})", ON_HOST(std::exp(a))},
-    {"log", 1, "log({0})", ON_HOST(std::log(a))},
-    {"sin", 1, "sin({0})", ON_HOST(std::sin(a))},
-    {"cos", 1, "cos({0})", ON_HOST(std::cos(a))},
-    {"floor", 1, "floor({0})", ON_HOST(std::floor(a))},
-    {"ceil", 1, "ceil({0})", ON_HOST(std::ceil(a))},
-    {"round", 1, "round({0})", ON_HOST(std::round(a))},
-    {"trunc", 1, "trunc({0})", ON_HOST(std::trunc(a))},
+    {"abs", 1, "absolute({0})", ON_HOST(std::abs(a)), BACK(op_of("sign", a) * g), integers_too},
+    {"neg", 1, "-{0}", ON_HOST(-a), BACK(op_of("neg", g)), integers_too},
+    {"sign", 1, "ONE_IF({0} > (Real)0) - ONE_IF({0} < (Real)0)", ON_HOST((a > 0) - (a < 0)), BACK(), integers_too},
+    {"step", 1, "ONE_IF({0} > (Real)0)", ON_HOST(a > 0), BACK(), integers_too},
+    {"square", 1, "{0} * {0}", ON_HOST((a * a)), BACK(2 * a * g), integers_too},
+    {"sqrt", 1, "sqrt({0})", ON_HOST(std::sqrt(a)), BACK(g / (2 * y))},
+    {"rsqrt", 1, "rsqrt({0})", ON_HOST(1 / std::sqrt(a)), BACK(-.5 * y * y * y * g)},
+    {"exp", 1, "exp({0})", ON_HOST(std::exp(a)), BACK((g * y))},
+    {"log", 1, "log({0})", ON_HOST(std::log(a)), BACK(g / a)},
+    {"sin", 1, "sin({0})", ON_HOST(std::sin(a)), BACK(op_of("cos", a) * g)},
+    {"cos", 1, "cos({0})", ON_HOST(std::cos(a)), BACK(op_of("sin", a) * op_of("neg", g))},
+    {"floor", 1, "floor({0})", ON_HOST(std::floor(a)), BACK()},
+    {"ceil", 1, "ceil({0})", ON_HOST(std::ceil(a)), BACK()},
+    {"round", 1, "round({0})", ON_HOST(std::round(a)), BACK()},
+    {"trunc", 1, "trunc({0})", ON_HOST(std::trunc(a)), BACK()},
 
-    {"relu", 1, "relu({0})", ON_HOST(host_maximum(a, 0)), integers_too},
-    {"leaky_relu", 2, "{0} > 0.0f ? {0} : {0} * {1}", ON_HOST(a > 0 ? a : a * b)},
-    {"elu", 2, "{0} > 0.0f ? {0} : expm1({0}) * {1}", ON_HOST(a > 0 ? a : std::expm1(a) * b)},
-    {"gelu", 1, "gelu({0})", ON_HOST(host_gelu(a))},
-    {"gelu_erf", 1, "0.5f * {0} * (1.0f + erf({0} * M_SQRT1_2_F))", ON_HOST(a / 2 * std::erfc(-a / std::sqrt(2.0)))},
-    {"gelu_quick", 1, "{0} / (1.0f + exp(-1.702f * {0}))", ON_HOST(host_sigmoid(1.702 * a) * a)},
-    {"silu", 1, "silu({0})", ON_HOST(host_sigmoid(a) * a)},
-    {"sigmoid", 1, "1.0f / (1.0f + exp(-{0}))", ON_HOST(host_sigmoid(a))},
-    {"tanh", 1, "tanh({0})", ON_HOST(std::tanh(a))},
-    {"hardsigmoid", 1, "hardsigmoid({0})", ON_HOST(host_hardsigmoid(a))},
-    {"hardswish", 1, "hardsigmoid({0}) * {0}", ON_HOST(host_hardsigmoid(a) * a)},
-    {"softplus", 1, "relu({0}) + log1p(exp(-fabs({0})))", ON_HOST(a > 40 ? a : std::log1p(std::exp(a)))},
+    {"relu", 1, "relu({0})", ON_HOST(host_maximum(a, 0)), BACK(either(y, g)), integers_too},
+    {"leaky_relu", 2, "{0} > 0.0f ? {0} : {0} * {1}", ON_HOST(a > 0 ? a : a * b),
+     BACK(either(is_below(0.0, a), g, g* b), unless(is_below(0.0, a), g* a))},
+    {"elu", 2, "{0} > 0.0f ? {0} : expm1({0}) * {1}", ON_HOST(a > 0 ? a : std::expm1(a) * b),
+     BACK(either(is_below(0.0, a), g, g* b* op_of("exp", a)), unless(is_below(0.0, a), g*(op_of("exp", a) - 1)))},
+    {"gelu", 1, "gelu({0})", ON_HOST(host_gelu(a)), BACK(gelu_slope(a) * g)},
+    {"gelu_erf", 1, "0.5f * {0} * (1.0f + erf({0} * M_SQRT1_2_F))", ON_HOST(a / 2 * std::erfc(-a / std::sqrt(2.0))),
+     BACK((normal_share(a) + a * normal_density(a)) * g)},
+    {"gelu_quick", 1, "{0} / (1.0f + exp(-1.702f * {0}))", ON_HOST(host_sigmoid(1.702 * a) * a),
+     BACK(gated_slope(1.702 * a, 1.702 * a) * g)},
+    {"silu", 1, "silu({0})", ON_HOST(host_sigmoid(a) * a), BACK(gated_slope(a, a) * g)},
+    {"sigmoid", 1, "1.0f / (1.0f + exp(-{0}))", ON_HOST(host_sigmoid(a)), BACK((1 - y) * y * g)},
+    {"tanh", 1, "tanh({0})", ON_HOST(std::tanh(a)), BACK((1 - y * y) * g)},
+    {"hardsigmoid", 1, "hardsigmoid({0})", ON_HOST(host_hardsigmoid(a)), BACK(either(is_on_ramp(a), g / 6))},
+    {"hardswish", 1, "hardsigmoid({0}) * {0}", ON_HOST(host_hardsigmoid(a) * a),
+     BACK(either(is_on_ramp(a), a / 3 + .5, op_of("step", a)) * g)},
+    {"softplus", 1, "relu({0}) + log1p(exp(-fabs({0})))", ON_HOST(a > 40 ? a : std::log1p(std::exp(a))),
+     BACK(op_of("sigmoid", a) * g)},
 
-    {"swiglu", 2, "silu({0}) * {1}", ON_HOST(host_sigmoid(a) * a * b)},
-    {"geglu", 2, "gelu({0}) * {1}", ON_HOST(host_gelu(a) * b)},
-    {"reglu", 2, "relu({0}) * {1}", ON_HOST(host_maximum(a, 0) * b)},
+    {"swiglu", 2, "silu({0}) * {1}", ON_HOST(host_sigmoid(a) * a * b),
+     BACK(gated_slope(a, a) * b * g, op_of("silu", a) * g)},
+    {"geglu", 2, "gelu({0}) * {1}", ON_HOST(host_gelu(a) * b), BACK(gelu_slope(a) * b * g, op_of("gelu", a) * g)},
+    {"reglu", 2, "relu({0}) * {1}", ON_HOST(host_maximum(a, 0) * b),
+     BACK(either(is_below(0.0, a), g* b), op_of("relu", a) * g)},
 });
 #undef ON_HOST
+#undef BACK
 
 std::uint64_t number_after_mark(const std::string& word) {
     std::uint64_t number = 0;
@@ -103,6 +148,24 @@ Result fold_words(const std::vector<std::string>& words, std::span<const Result>
     }
     if (stack.size() != 1) fail<GraphError>("the expression '{}' does not have one result", join(words, " "));
     return stack[0];
+}
+
+/// A part of an expression, and how it changes with one input.
+struct Changing {
+    Expression value = 0.0;
+    std::optional<Expression> change{};
+};
+
+/// The chain rule. An op's gradients are linear in g, so they also carry changes forward.
+std::optional<Expression> change_of(const Elementwise& row, const std::array<Changing, 3>& operands, Formula result) {
+    std::optional<Expression> total;
+    for (std::size_t k = 0; k < row.arity; ++k) {
+        const auto& change = operands.at(k).change;
+        if (!change) continue;
+        const auto parts = row.gradients(operands[0].value, operands[1].value, operands[2].value, result, *change);
+        if (k < parts.size() && parts[k].text() != Expression(0.0).text()) total = total ? *total + parts[k] : parts[k];
+    }
+    return total;
 }
 
 }  // namespace
@@ -138,6 +201,29 @@ Expression Expression::substituted(std::span<const Expression> inputs) const {
             result.words_.push_back(word);
     }
     return result;
+}
+
+Expression Expression::of(std::string_view op, std::initializer_list<Expression> operands) {
+    Expression result("");
+    for (const Expression& operand : operands) std::ranges::copy(operand.words_, std::back_inserter(result.words_));
+    result.words_.emplace_back(op);
+    return result;
+}
+
+bool Expression::uses(std::size_t input) const { return std::ranges::count(words_, fmt::format("${}", input)) > 0; }
+
+std::optional<Expression> Expression::gradient(std::size_t input, std::size_t inputs) const {
+    std::vector<Changing> leaves(inputs);
+    for (std::size_t k = 0; k < inputs; ++k) leaves[k].value = Expression::input(k);
+    leaves[input].change = Expression::input(inputs + 1);
+    const auto apply = [&](const Elementwise& row, const Changing& a, const Changing& b, const Changing& c) {
+        const Expression value = row.arity == 1   ? of(row.name, {a.value})
+                                 : row.arity == 2 ? of(row.name, {a.value, b.value})
+                                                  : of(row.name, {a.value, b.value, c.value});
+        const bool is_result = value.length() == length();
+        return Changing{value, change_of(row, {a, b, c}, is_result ? Expression::input(inputs) : value)};
+    };
+    return fold_words<Changing>(words_, leaves, [](double number) { return Changing{number}; }, apply).change;
 }
 
 double Expression::evaluate(std::span<const double> inputs) const {

@@ -8,6 +8,7 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "ops/src/sorting.hpp"
 #include "ops/src/views.hpp"
 #include "ops/src/walk.hpp"
@@ -99,8 +100,25 @@ std::vector<Launch> dispatch_fold(Fold fold, const Call& call, Workspace& worksp
     return launches;
 }
 
+Gradients fold_gradient(Fold fold, const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    const Value &x = call.inputs[0], &g = call.gradients[0];
+    if (fold == Fold::max) {
+        // Equal greatest values share the gradient.
+        const Value greatest = cast(equal(x, with_unit_axis(call.outputs[0], axis)), f32);
+        return {greatest * with_unit_axis(g / sum(greatest, {.axis = axis}), axis)};
+    }
+    const Value each = fold == Fold::mean ? g / as_term(x.builder(), x.size(axis)) : g;
+    return {expand(with_unit_axis(each, axis), x.shape())};
+}
+
+Gradients cumsum_gradient(const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    return {flip(cumsum(flip(call.gradients[0], axis), {.axis = axis}), axis)};
+}
+
 OpDefinition define_fold(std::string name, Fold fold) {
-    return {
+    OpDefinition op{
         .name = std::move(name),
         .infer = [=](Inference& call) { return std::vector{infer_fold(fold, call)}; },
         .reference =
@@ -115,6 +133,8 @@ OpDefinition define_fold(std::string name, Fold fold) {
         .access = any_strides,
         .flops = [](const Call& call) { return count_of(call.inputs[0].shape); },
     };
+    if (fold != Fold::argmax) op.gradient = [=](const Backward& call) { return fold_gradient(fold, call); };
+    return op;
 }
 
 void reference_cumsum(const Attributes& attributes, const std::vector<HostArray>& inputs,
@@ -169,7 +189,8 @@ void add_reductions(OpRegistry& registry) {
                   .infer = infer_sums,
                   .reference = reference_cumsum,
                   .variants = {{Family::generic, "scan", dispatch_cumsum}},
-                  .access = [](const Attributes&, std::size_t) { return Access::dense; }});
+                  .access = [](const Attributes&, std::size_t) { return Access::dense; },
+                  .gradient = cumsum_gradient});
     registry.add_composite("count_equal");
 }
 

@@ -5,6 +5,7 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
+#include "ops/src/gradient.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
@@ -127,15 +128,79 @@ void reference_permute(const Attributes& attributes, const std::vector<HostArray
     }
 }
 
+std::vector<TensorType> infer_expand(Inference& call) {
+    expect_inputs(call, 1);
+    const TensorType y{call.inputs[0].type, call.attributes.as<ListAttributes>().list};
+    expect_plain("x", call.inputs[0]);
+    expect_broadcast("x", call.inputs[0], y.shape);
+    return {y};
+}
+
+bool view_expand(const Attributes& /*attributes*/, const Operand& x, Operand& y) {
+    y.strides = broadcast_to(x, y.shape).strides;
+    return true;
+}
+
+void reference_expand(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
+                      std::vector<HostArray>& outputs) {
+    for (std::int64_t i = 0; double& value : outputs[0].values)
+        value = inputs[0].values[broadcast_index(inputs[0].shape, outputs[0].shape, i++)];
+}
+
+Gradients reshape_gradient(const Backward& call) { return {reshape(call.gradients[0], call.inputs[0].shape())}; }
+
+Gradients slice_gradient(const Backward& call) {
+    const auto [axis, begin, end] = call.attributes.as<SliceAttributes>();
+    const Value& x = call.inputs[0];
+    if (x.shape() == call.outputs[0].shape()) return {call.gradients[0]};
+    std::vector<Padding> sides(x.rank());
+    sides[axis] = {begin, x.size(axis) - end};
+    return {pad(call.gradients[0], sides)};
+}
+
+Gradients permute_gradient(const Backward& call) {
+    const Shape axes = call.attributes.as<ListAttributes>().list;
+    std::vector<int> inverse(axes.size());
+    for (int place = 0; const Size& axis : axes) inverse[axis.value()] = place++;
+    return {permute(call.gradients[0], inverse)};
+}
+
 }  // namespace
+
+Value expand(const Value& x, const Shape& shape) {
+    return x.shape() == shape ? x : apply("expand", {x}, Attributes::from(ListAttributes{shape}), Location::current());
+}
 
 void add_views(OpRegistry& registry) {
     const auto same_values = [](const Attributes&, const auto& inputs, auto& outputs) {
         outputs[0].values = inputs[0].values;
     };
-    registry.add({.name = "reshape", .infer = infer_reshape, .reference = same_values, .view = view_reshape});
-    registry.add({.name = "slice", .infer = infer_slice, .reference = reference_slice, .view = view_slice});
-    registry.add({.name = "permute", .infer = infer_permute, .reference = reference_permute, .view = view_permute});
+    registry.add({.name = "reshape",
+                  .infer = infer_reshape,
+                  .reference = same_values,
+                  .view = view_reshape,
+                  .gradient = reshape_gradient});
+    registry.add({.name = "slice",
+                  .infer = infer_slice,
+                  .reference = reference_slice,
+                  .view = view_slice,
+                  .gradient = slice_gradient});
+    registry.add({.name = "permute",
+                  .infer = infer_permute,
+                  .reference = reference_permute,
+                  .view = view_permute,
+                  .gradient = permute_gradient});
+    registry.add({.name = "expand",
+                  .infer = infer_expand,
+                  .reference = reference_expand,
+                  .view = view_expand,
+                  .gradient = unchanged_gradient,
+                  .internal = true});
+    registry.add({.name = "stop_gradient",
+                  .infer = [](Inference& call) { return expect_inputs(call, 1), call.inputs; },
+                  .reference = same_values,
+                  .view = view_expand,
+                  .gradient = [](const Backward&) { return Gradients{}; }});
     registry.add_composite("transpose");
 }
 
@@ -167,5 +232,7 @@ Value transpose(const Value& x, int first, int second, Location where) {
     std::swap(axes[axis_of("transpose", x, first, where)], axes[axis_of("transpose", x, second, where)]);
     return permute(x, axes, where);
 }
+
+Value stop_gradient(const Value& x, Location where) { return apply("stop_gradient", {x}, {}, where); }
 
 }  // namespace quern

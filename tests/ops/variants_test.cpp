@@ -87,11 +87,16 @@ std::vector<Value> cached_layer(Case& c) {
     return {attention(q, k, v, {.causal = true})};
 }
 
+std::vector<Value> backward(Case& c) {
+    const Value image = c.input(f32, {1, 2, 5, 4});
+    return gradients(sum(pool_2d(image, Pooling::max, 2), {.axis = all_axes}), {image});
+}
+
 TEST_CASE("every variant of the device's family, and every generic one, runs somewhere", "[variants][oclgrind]") {
     std::set<std::string> ran;
     for (const auto build :
          {elementwise, copies, rearranged, reduced, rows, indexing, product<q4_0>, product<q6_k>, product<f16>, experts,
-          attend, attend_to_blocks, cached_layer, every_convolution, every_window, every_recurrence}) {
+          attend, attend_to_blocks, cached_layer, backward, every_convolution, every_window, every_recurrence}) {
         Case c;
         ran.merge(c.check(build(c), {.own_generic = true, .exact = false}).variants);
     }

@@ -7,8 +7,9 @@ namespace quern {
 
 class OpRegistry;
 namespace detail {
+class Differentiation;
 struct GraphData;
-}
+}  // namespace detail
 
 /// A computation, as data. Ops add to it, and `compile` plans it for a device.
 class Graph final : public Builder {
@@ -42,8 +43,10 @@ public:
     const detail::GraphData& data() const;
 
 private:
+    friend class detail::Differentiation;
     struct Contents;
     Contents& contents() const;
+    detail::GraphData& changeable_data();
     Value value_at(int index) const;
     std::unique_ptr<Contents> contents_;
 };

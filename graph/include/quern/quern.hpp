@@ -3,6 +3,7 @@
 
 #include "quern/device.hpp"
 #include "quern/error.hpp"
+#include "quern/gradients.hpp"
 #include "quern/graph.hpp"
 #include "quern/log.hpp"
 #include "quern/ops.hpp"

@@ -1,6 +1,7 @@
 #include "graph/src/checks/samples.hpp"
 
 #include "quern/error.hpp"
+#include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::detail {
@@ -116,6 +117,10 @@ SampleWriter all_samples() {
 }
 
 }  // namespace
+
+std::vector<Value> sample_gradients(Trial& t, const Value& y, const std::vector<Value>& parameters) {
+    return gradients(sum(y * t.input(f32, y.shape()), {.axis = all_axes}), parameters);
+}
 
 std::vector<Sample> samples_of(const OpDefinition& op) {
     static const auto table = all_samples().table;

@@ -11,6 +11,9 @@ using Sample = std::function<std::vector<Value>(Trial&)>;
 /// An elementwise op has one without an entry in the table.
 std::vector<Sample> samples_of(const OpDefinition& op);
 
+/// The gradients of a random weighted sum of y.
+std::vector<Value> sample_gradients(Trial& t, const Value& y, const std::vector<Value>& parameters);
+
 /// Fills the table of samples.
 struct SampleWriter {
     /// `build` takes a trial, and gives a value or a vector of them.

@@ -57,6 +57,19 @@ struct HostArray {
     std::vector<double> values{};
 };
 
+/// A node whose gradient is asked for.
+struct Backward {
+    const Attributes& attributes;
+    std::vector<Value> inputs{}, outputs{};
+    /// Of the loss, with respect to each output. Each is f32 and has its output's shape.
+    std::vector<Value> gradients{};
+    /// Whether each input depends on a parameter. The gradients of the others are ignored.
+    std::vector<bool> wanted{};
+};
+/// Of the loss, with respect to each input of a node. Each has its input's shape, or one that the input broadcasts to,
+/// which Quern sums back. One that is missing is zero.
+using Gradients = std::vector<std::optional<Value>>;
+
 /// Everything about one op.
 struct OpDefinition {
     std::string name;
@@ -83,6 +96,8 @@ struct OpDefinition {
     std::function<Size(const Call&)> flops{};
     /// For profiles: the bytes that it touches of an input that it reads only in part. Default: all.
     std::function<Size(const Call&, std::size_t input, const Size& all)> bytes_read{};
+    /// Adds the nodes that compute the gradients of the inputs. Without it, `gradients` cannot pass through the op.
+    std::function<Gradients(const Backward&)> gradient{};
     /// Made by fusion or by other ops, and not listed.
     bool internal = false;
 };

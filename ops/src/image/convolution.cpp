@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "ops/src/definition.hpp"
+#include "ops/src/gradient.hpp"
 #include "quern/ops/images.hpp"
 
 namespace quern {
@@ -17,6 +18,13 @@ Shape image_axes(const TensorType& x) { return {x.shape.begin() + 2, x.shape.end
 TensorType with_image_axes(Type type, const Size& first, const Size& second, Shape axes) {
     axes.insert(axes.begin(), {first, second});
     return {type, std::move(axes)};
+}
+
+/// The first `sizes` positions of x's images.
+Value cropped(Value x, const Shape& sizes) {
+    for (int axis = 2; axis < x.rank(); ++axis)
+        if (x.size(axis) != sizes[axis - 2]) x = slice(x, axis, 0, sizes[axis - 2]);
+    return x;
 }
 
 std::int64_t checked_groups(const Inference& call) {
@@ -184,6 +192,30 @@ Windows windows_of_weight_gradient(const Call& call) {
     return windows;
 }
 
+Value bias_gradient(const Value& g) {
+    Shape per_filter(g.rank() - 1, 1);
+    per_filter[0] = g.size(1);
+    return reshape(sum_to(g, per_filter), {g.size(1)});
+}
+
+Value conv_gradient(const Backward& call, std::size_t input) {
+    const Value &x = call.inputs[0], &w = call.inputs[1], &g = call.gradients[0];
+    const auto attributes = call.attributes.as<WindowAttributes>();
+    if (input == 2) return bias_gradient(g);
+    if (input == 1) return conv_weight_gradient(x, g, attributes, image_axes(w.tensor_type()), Location::current());
+    return conv_input_gradient(g, w, attributes, image_axes(x.tensor_type()));
+}
+
+Value conv_transpose_gradient(const Backward& call, std::size_t input) {
+    const Value &x = call.inputs[0], &w = call.inputs[1], &g = call.gradients[0];
+    if (input == 2) return bias_gradient(g);
+    if (input == 1)
+        return conv_weight_gradient(g, x, call.attributes.as<WindowAttributes>(), image_axes(w.tensor_type()),
+                                    Location::current());
+    const Value windows = apply(fmt::format("conv_{}d", x.rank() - 2), {g, w}, call.attributes, Location::current());
+    return cropped(windows, image_axes(x.tensor_type()));
+}
+
 OpDefinition with_conv_variants(OpDefinition op, DescribeWindows describe) {
     for (const auto family : {nvidia_convolutions, cpu_convolutions, generic_convolutions})
         std::ranges::move(family(describe), std::back_inserter(op.variants));
@@ -209,15 +241,30 @@ Value conv_weight_gradient(const Value& x, const Value& y_gradient, WindowAttrib
     return apply("conv_weight_gradient", {x, y_gradient}, Attributes::from(std::move(attributes)), where);
 }
 
+Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttributes attributes, const Shape& sizes) {
+    // The output padding restores what lies past the last window. If symbols leave that open, it is cut to size later.
+    attributes.output_padding.clear();
+    for (int axis = 0; axis + 2 < w.rank(); ++axis) {
+        const Size &stride = attributes.stride[axis], span = (w.size(axis + 2) - 1) * attributes.dilation[axis] + 1;
+        const Size left = sizes[axis] + 2 * attributes.padding[axis] - (y_gradient.size(axis + 2) - 1) * stride - span;
+        attributes.output_padding.push_back(left.is_constant() ? left : stride - 1);
+    }
+    return cropped(apply(fmt::format("conv_transpose_{}d", w.rank() - 2), {y_gradient, w}, Attributes::from(attributes),
+                         Location::current()),
+                   sizes);
+}
+
 void add_convolutions(OpRegistry& registry) {
     for (const int axes : {1, 2}) {
         registry.add(with_conv_variants({.name = fmt::format("conv_{}d", axes),
                                          .infer = [axes](Inference& call) { return infer_conv(call, axes); },
-                                         .reference = reference_conv},
+                                         .reference = reference_conv,
+                                         .gradient = for_each_input(conv_gradient)},
                                         windows_of_conv));
         registry.add(with_conv_variants({.name = fmt::format("conv_transpose_{}d", axes),
                                          .infer = [axes](Inference& call) { return infer_conv_transpose(call, axes); },
-                                         .reference = reference_conv_transpose},
+                                         .reference = reference_conv_transpose,
+                                         .gradient = for_each_input(conv_transpose_gradient)},
                                         windows_of_conv_transpose));
     }
     registry.add(with_conv_variants({.name = "conv_weight_gradient",

@@ -8,5 +8,7 @@ namespace quern::detail {
 /// `window` is w's size along each axis of the image. For a transposed convolution, swap `x` and `y_gradient`.
 Value conv_weight_gradient(const Value& x, const Value& y_gradient, WindowAttributes attributes, const Shape& window,
                            const Location& where);
+/// The gradient of x, whose images have these sizes.
+Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttributes attributes, const Shape& sizes);
 
 }  // namespace quern::detail

@@ -1,20 +1,16 @@
 // Windows without weights: pools and im2col.
+#include "ops/src/image/pooling.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
-#include "ops/src/image/windows.hpp"
 
 namespace quern {
 namespace detail {
 namespace {
-
-struct PoolAttributes : WindowAttributes {
-    Pooling kind = Pooling::max;
-    void fields(auto visit) { WindowAttributes::fields(visit), visit("kind", kind); }
-};
 
 std::vector<TensorType> infer_pool(Inference& call, int axes) {
     expect_inputs(call, 1);
@@ -120,7 +116,9 @@ void add_pooling(OpRegistry& registry) {
                       .infer = [axes](Inference& call) { return infer_pool(call, axes); },
                       .reference = reference_pool,
                       .variants = {{Family::generic, "slide", dispatch_pool}},
-                      .access = any_strides});
+                      .access = any_strides,
+                      .gradient = pool_gradient});
+    registry.add(define_pool_gradient());
     registry.add({.name = "im2col",
                   .infer = infer_im2col,
                   .reference = reference_im2col,

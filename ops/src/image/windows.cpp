@@ -24,14 +24,6 @@ WindowAxis window_axis(const WindowAttributes& attributes, const Shape& input, c
             entry(attributes.padding).value()};
 }
 
-void pass_window_axis(Launch& launch, const WindowAxis& axis, const std::string& suffix) {
-    launch.pass("size" + suffix, axis.size).pass("outputs" + suffix, axis.outputs).pass("grid" + suffix, axis.grid());
-    launch.pass("taps" + suffix, axis.taps).pass("tap_step" + suffix, axis.tap_step());
-    launch.pass("stride" + suffix, axis.stride).pass("phases" + suffix, axis.phases);
-    launch.pass("dilation" + suffix, axis.dilation).pass("padding" + suffix, axis.padding);
-    launch.pass("reach" + suffix, axis.tap_step() * axis.dilation / axis.phases);
-}
-
 Size tiles_of(const Windows& windows, const ConvTile& tile) {
     return windows.groups * windows.phases() * ceil_div(windows.filters, tile.filters) *
            ceil_div(windows.pixels(), tile.pixels);
@@ -88,6 +80,14 @@ Size WindowAxis::end_input() const {
            1;
 }
 
+void WindowAxis::pass(Launch& launch, const std::string& suffix) const {
+    launch.pass("size" + suffix, size).pass("outputs" + suffix, outputs).pass("grid" + suffix, grid());
+    launch.pass("taps" + suffix, taps).pass("tap_step" + suffix, tap_step());
+    launch.pass("stride" + suffix, stride).pass("phases" + suffix, phases);
+    launch.pass("dilation" + suffix, dilation).pass("padding" + suffix, padding);
+    launch.pass("reach" + suffix, tap_step() * dilation / phases);
+}
+
 Planes Planes::of(const Operand& x, int grouped_axis, const Size& per_group) {
     Size extent = 1;
     for (int axis = 0; axis < x.rank(); ++axis) extent = extent + (x.shape[axis] - 1) * x.strides[axis];
@@ -127,8 +127,8 @@ bool Windows::is_thin() const { return filters.max() < 4 && terms().max() <= 204
 
 void Windows::pass(Launch& launch) const {
     launch.pass("outers", outers).pass("channels", channels).pass("filters", filters);
-    pass_window_axis(launch, down, "_y");
-    pass_window_axis(launch, across, "_x");
+    down.pass(launch, "_y");
+    across.pass(launch, "_x");
     x.pass(launch, "x");
     y.pass(launch, "y");
     w.value_or(Planes{}).pass(launch, "w");

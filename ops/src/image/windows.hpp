@@ -48,6 +48,8 @@ struct WindowAxis {
     /// The range of inputs, padding included, that the grid's windows touch.
     Size first_input() const;
     Size end_input() const;
+    /// Passes its numbers, under names that end in `suffix`.
+    void pass(Launch& launch, const std::string& suffix) const;
 };
 
 /// A tensor as [group, outer, channel, row, column].

@@ -6,6 +6,7 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
@@ -218,7 +219,8 @@ void add_products(OpRegistry& registry) {
                     .reference = reference,
                     .access = access,
                     .tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs[0].shape); },
-                    .flops = flops};
+                    .flops = flops,
+                    .gradient = for_each_input(mul_mat_gradient)};
     for (const auto& family :
          {adreno_products(), cpu_products(), nvidia_products(), intel_products(), generic_products()})
         op.variants.insert(op.variants.end(), family.begin(), family.end());
@@ -227,6 +229,7 @@ void add_products(OpRegistry& registry) {
     op.name = "mul_mat_id";
     op.tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs.back().shape); };
     op.bytes_read = expert_bytes_read;
+    op.gradient = {};
     registry.add(op);
     registry.add_composite("out_prod");
 }

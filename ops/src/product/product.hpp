@@ -85,6 +85,8 @@ private:
 /// The layout in which GPUs read weights: 32 neighbouring items each take one group of a tile.
 constexpr Layout gpu_tiles{.tile_rows = 8, .tile_groups = 4, .run_words = 4};
 
+Value mul_mat_gradient(const Backward& call, std::size_t input);
+
 std::vector<Variant> adreno_products();
 std::vector<Variant> cpu_products();
 std::vector<Variant> generic_products();

@@ -13,6 +13,8 @@ Value slice(const Value& x, int axis, const Size& begin, const Size& end, Locati
 Value permute(const Value& x, const std::vector<int>& axes, Location where = Location::current());
 /// Swaps two axes.
 Value transpose(const Value& x, int first = -2, int second = -1, Location where = Location::current());
+/// x itself, which `gradients` takes as a constant.
+Value stop_gradient(const Value& x, Location where = Location::current());
 
 /// A dense copy.
 Value contiguous(const Value& x, Location where = Location::current());

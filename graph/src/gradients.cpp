@@ -1,0 +1,120 @@
+// Reverse-mode differentiation: walks a graph's nodes backwards, and asks each op for the gradients of its inputs.
+#include "quern/gradients.hpp"
+
+#include <algorithm>
+
+#include "graph/src/graph_data.hpp"
+#include "ops/src/definition.hpp"
+#include "ops/src/gradient.hpp"
+#include "quern/graph.hpp"
+
+namespace quern {
+namespace detail {
+
+class Differentiation {
+public:
+    Differentiation(Graph& graph, const std::vector<Value>& parameters)
+        : graph_(graph), varies_(graph.data().values.size()), totals_(varies_.size()) {
+        for (const Value& parameter : parameters) varies_[parameter.index()] = true;
+        for (const Node& node : graph.data().nodes) {
+            if (std::ranges::none_of(node.inputs, [&](int input) { return varies_[input]; })) continue;
+            for (const int output : node.outputs) varies_[output] = !is_integer(graph.data().values[output].type.type);
+        }
+    }
+
+    void run(const Value& loss, const Location& where) {
+        const std::size_t forward_nodes = graph_.data().nodes.size();
+        totals_[loss.index()] = full(graph_, f32, loss.shape(), 1, where);
+        for (std::size_t number = forward_nodes; number-- > 0;) {
+            // A copy, since the list grows.
+            const Node node = graph_.data().nodes[number];
+            if (!is_on_the_way(node)) continue;
+            const std::size_t first_added = graph_.data().nodes.size();
+            try {
+                pass_back(node);
+            } catch (const GraphError& error) {
+                reject("gradients", fmt::format("{} at {}: {}", node.op->name, describe(node.where), error.what()),
+                       where);
+            }
+            credit_to(node, first_added);
+        }
+    }
+
+    Value total(const Value& value) const {
+        const auto& known = totals_[value.index()];
+        return known ? *known : full(graph_, f32, value.shape(), 0);
+    }
+
+private:
+    bool is_on_the_way(const Node& node) const {
+        return std::ranges::any_of(node.inputs, [&](int input) { return varies_[input]; }) &&
+               std::ranges::any_of(node.outputs, [&](int output) { return totals_[output].has_value(); });
+    }
+
+    void pass_back(const Node& node) {
+        if (!node.op->gradient) throw GraphError("this op has no gradient");
+        Backward call{node.attributes};
+        for (const int input : node.inputs) {
+            call.inputs.push_back(graph_.value_at(input));
+            call.wanted.push_back(varies_[input]);
+        }
+        for (const int output : node.outputs)
+            call.gradients.push_back(total(call.outputs.emplace_back(graph_.value_at(output))));
+
+        const Gradients parts = node.op->gradient(call);
+        if (parts.size() > call.inputs.size())
+            fail<GraphError>("it gave {} gradients for {} inputs", parts.size(), call.inputs.size());
+        for (std::size_t i = 0; i < parts.size(); ++i)
+            if (const auto& part = parts[i]; part && call.wanted[i]) add_to(call.inputs[i], *part);
+    }
+
+    void add_to(const Value& input, const Value& part) {
+        if (part.graph_id() != graph_.id()) throw GraphError("it gave a gradient that belongs to another graph");
+        if (!is_float(part.type()) || broadcast(input.shape(), part.shape()) != part.shape())
+            fail<GraphError>("it gave {} as the gradient of {}", part.tensor_type().to_string(),
+                             input.tensor_type().to_string());
+        const Value fitted = sum_to(cast(part, f32), input.shape());
+        auto& total = totals_[input.index()];
+        total = total ? *total + fitted : fitted;
+    }
+
+    /// Profiles and errors then point to the forward op and the caller's line, and not into Quern.
+    void credit_to(const Node& forward, std::size_t first_added) {
+        for (Node& added : std::span(graph_.changeable_data().nodes).subspan(first_added)) {
+            added.where = forward.where;
+            if (added.op->name == "map") added.label = forward.label + "_gradient";
+        }
+    }
+
+    Graph& graph_;
+    /// For each value that the graph had at the start: whether it depends on a parameter, and its gradient so far.
+    std::vector<bool> varies_;
+    Gradients totals_;
+};
+
+}  // namespace detail
+
+std::vector<Value> gradients(const Value& loss, const std::vector<Value>& parameters, Location where) {
+    const auto demand = [&](bool holds, std::string_view role, const Value& value, std::string_view rule) {
+        if (!holds)
+            detail::reject("gradients", fmt::format("{} is {}, but {}", role, value.tensor_type().to_string(), rule),
+                           where);
+    };
+    auto* graph = dynamic_cast<Graph*>(&loss.builder());
+    if (graph == nullptr) detail::reject("gradients", "the loss does not belong to a Graph", where);
+    demand(is_float(loss.type()) && loss.tensor_type().count() == 1, "the loss", loss, "must be a single float");
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+        const std::string role = fmt::format("parameter {}", i);
+        demand(parameters[i].graph_id() == loss.graph_id(), role, parameters[i], "belongs to another graph");
+        demand(is_float(parameters[i].type()), role, parameters[i], "must be f32, f16 or bf16");
+    }
+
+    detail::Differentiation differentiation(*graph, parameters);
+    differentiation.run(loss, where);
+    std::vector<Value> results;
+    results.reserve(parameters.size());
+    for (const Value& parameter : parameters) results.push_back(differentiation.total(parameter));
+    return results;
+}
+
+}  // namespace quern
