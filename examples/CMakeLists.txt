@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-foreach(example first_graph host_op own_kernel own_queue own_variant)
+foreach(example first_graph fit_curve host_op lora own_kernel own_queue own_variant training_loop)
     string(REPLACE "_" "-" target quern-${example})
     add_executable(${target} ${example}.cpp)
     quern_configure(${target})
@@ -11,4 +11,5 @@ target_link_libraries(quern-own-queue PRIVATE OpenCL::OpenCL)
 add_subdirectory(common)
 add_subdirectory(info)
 add_subdirectory(llm)
+add_subdirectory(train)
 add_subdirectory(whisper)

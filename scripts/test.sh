@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds Quern, and runs its tests, which need no network.
-# --full adds the slow tests, Oclgrind, the stand-ins for GPUs, and real models beside transformers and llama.cpp.
+# --full adds the slow tests, Oclgrind, the stand-ins for GPUs, training on Fashion-MNIST, and real models beside
+# transformers and llama.cpp.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -8,7 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 usage="usage: scripts/test.sh [--full]"
 case $* in
     "") full=false extra_packages=() ;;
-    --full) full=true extra_packages=(espeak-ng oclgrind python3-venv) ;;
+    --full) full=true extra_packages=(dataset-fashion-mnist espeak-ng oclgrind python3-venv) ;;
     -h | --help) echo "$usage" && exit ;;
     *) echo "$usage" >&2 && exit 2 ;;
 esac
@@ -26,6 +27,15 @@ check_kernels_in_oclgrind() {
         head -n 60 "$reports" >&2
         fail "Oclgrind found faults; all are in $reports"
     fi
+}
+
+# check_accuracy LEAST [OPTION...]: quern-train must reach that many percent.
+check_accuracy() {
+    local result
+    result=$("$build_dir/bin/quern-train" "${@:2}")
+    say "$result"
+    [[ $result =~ ^test\ accuracy:\ ([0-9]+)\.[0-9]{2}%$ ]] || fail "quern-train gave no accuracy"
+    ((BASH_REMATCH[1] >= $1)) || fail "quern-train ${*:2} must reach $1%"
 }
 
 compare_with_transformers() {
@@ -60,6 +70,8 @@ if $full; then
     say "running the slow tests"
     "$build_dir/bin/quern-tests" "[slow]"
     check_kernels_in_oclgrind
+    check_accuracy 84 --epochs 1
+    check_accuracy 89
     compare_with_transformers
     compare_with_llama_cpp
     "$root/scripts/test_stand_ins.sh" --full

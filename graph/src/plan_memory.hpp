@@ -11,6 +11,8 @@ struct FaultRecord {
     static constexpr std::int32_t stalled = -1;
 
     std::int32_t code = 0;
+    /// Set by a kernel that refuses a value for not being finite.
+    std::int32_t is_numeric = 0;
     std::int64_t number = 0;
 };
 

@@ -189,6 +189,7 @@ void Scheduler::run(std::span<const Binding> bindings, const std::atomic<bool>* 
     std::string message = blueprint_.faults.at(fault.code - 1);
     if (const std::size_t slot = message.find("{}"); slot != std::string::npos)
         message.replace(slot, 2, std::to_string(fault.number));
+    if (fault.is_numeric != 0) throw NumericError(message);
     throw ArgumentError(message);
 }
 

@@ -1,6 +1,7 @@
 #include "quern/op_registry.hpp"
 
 #include "ops/src/definition.hpp"
+#include "ops/src/training/optimizer_ops.hpp"
 
 namespace quern {
 
@@ -30,6 +31,7 @@ const OpRegistry& OpRegistry::standard() {
         add_elementwise(ops);
         add_indexing(ops);
         add_norms(ops);
+        add_optimizer_ops(ops);
         add_partitions(ops);
         add_pooling(ops);
         add_positions(ops);

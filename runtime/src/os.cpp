@@ -19,6 +19,13 @@ namespace {
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
+std::error_code flush_to_disk(const std::filesystem::path& path) {
+    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    const std::error_code error = file >= 0 && fsync(file) == 0 ? std::error_code{} : last_error();
+    if (file >= 0) close(file);
+    return error;
+}
+
 }  // namespace
 
 std::optional<std::string> environment(const char* name) {
@@ -54,7 +61,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
     return std::move(content).str();
 }
 
-void write_file(const std::filesystem::path& path, std::string_view content) {
+void write_file(const std::filesystem::path& path, std::string_view content, Flush flush) {
     auto temporary = path;
     temporary += fmt::format(".{}-{:x}.tmp", getpid(), std::random_device{}());
     errno = EIO;
@@ -62,6 +69,7 @@ void write_file(const std::filesystem::path& path, std::string_view content) {
     file << content;
     file.close();
     std::error_code error = file ? std::error_code{} : last_error();
+    if (!error && flush == Flush::to_disk) error = flush_to_disk(temporary);
     if (!error) std::filesystem::rename(temporary, path, error);
     if (!error) return;
     std::error_code ignored;

@@ -19,8 +19,10 @@ constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 void advise_huge_pages(void* start, std::size_t bytes);
 
 std::optional<std::string> read_file(const std::filesystem::path& path);
+/// `to_disk` is slower, and keeps the old file or the new one whole even if the machine stops.
+enum class Flush : bool { to_system, to_disk };
 /// Writes under a temporary name and renames, so that no reader sees a part. Throws a FileError.
-void write_file(const std::filesystem::path& path, std::string_view content);
+void write_file(const std::filesystem::path& path, std::string_view content, Flush flush = Flush::to_system);
 
 /// A whole file, mapped for reading.
 class MappedFile {

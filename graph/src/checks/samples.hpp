@@ -29,5 +29,7 @@ struct SampleWriter {
 void add_transformer_samples(SampleWriter& add);
 /// Convolutions, other windows, and recurrences.
 void add_signal_samples(SampleWriter& add);
+/// The steps of optimisers.
+void add_training_samples(SampleWriter& add);
 
 }  // namespace quern::detail

@@ -1,0 +1,56 @@
+// SGD and AdamW as part of a graph. They follow PyTorch's, and docs/training.md shows a whole loop.
+#pragma once
+
+#include <limits>
+#include <variant>
+
+#include "quern/checkpoint.hpp"
+#include "quern/graph.hpp"
+
+namespace quern {
+
+struct Sgd {
+    double momentum = 0;
+    bool nesterov = false;
+    /// This multiple of each parameter is added to its gradient.
+    double weight_decay = 0;
+};
+
+struct AdamW {
+    double beta1 = 0.9, beta2 = 0.999, eps = 1e-8;
+    /// Each step shrinks the parameters by this share, times the learning rate.
+    double weight_decay = 0.01;
+};
+
+struct OptimizerOptions {
+    /// A longer gradient is scaled down to this L2 norm, which is taken over all parameters together.
+    double max_gradient_norm = std::numeric_limits<double>::infinity();
+    /// A step takes the mean gradient of this many runs, and the last of them changes the parameters.
+    std::int64_t batches_per_step = 1;
+};
+
+/// Changes parameters on their device, where it also keeps its own state. Copies share that state.
+class Optimizer {
+public:
+    /// The parameters are f32 tensors of one device. Throws an ArgumentError if they or the settings do not suit.
+    Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, OptimizerOptions options = {});
+
+    /// Makes each run of the graph a step down `loss`, which reads the parameters through `Graph::state`. Both it and
+    /// the learning rate are single f32 values. Returns the gradient's norm before clipping.
+    ///
+    /// If the loss, the gradient or the rate is not finite, that run throws a NumericError and changes nothing.
+    Value minimize(Graph& graph, const Value& loss, const Value& learning_rate,
+                   Location where = Location::current()) const;
+
+    /// The runs that have counted so far, including those before a checkpoint that was loaded.
+    std::int64_t batches() const;
+    /// The parameters, and its own tensors under "optimizer.": all that a checkpoint needs.
+    const NamedTensors& state() const { return state_; }
+
+private:
+    NamedTensors parameters_, state_;
+    std::variant<Sgd, AdamW> rule_;
+    OptimizerOptions options_;
+};
+
+}  // namespace quern

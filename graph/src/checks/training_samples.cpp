@@ -1,0 +1,23 @@
+#include "graph/src/checks/samples.hpp"
+#include "ops/src/training/optimizer_ops.hpp"
+#include "quern/ops.hpp"
+
+namespace quern::detail {
+
+void add_training_samples(SampleWriter& add) {
+    add("admit_batch", [](Trial& t) {
+        const std::vector inputs{t.input(i64, {}, {0, 6}), t.input(f32, {}), t.input(f32, {}), t.input(f32, {7}),
+                                 t.input(f32, {9, 4001})};
+        return t.graph.apply("admit_batch", inputs, Attributes::from(Admission{.batches_per_step = 3, .max_norm = 2}));
+    });
+    for (std::size_t moments = 0; moments < std::size(update_ops); ++moments)
+        add(update_ops[moments], [=](Trial& t) {
+            std::vector<Value> inputs;
+            for (std::size_t i = 0; i < moments + 2; ++i) inputs.push_back(t.input(f32, {5, 1168}, {0.1, 2}));
+            inputs.push_back(t.graph.constant({0.5, 0.25, 3, 0}));
+            return t.graph.apply(update_ops[moments], inputs,
+                                 Attributes::from(UpdateRule{0.1, 0.9, true, 0.9, 0.99, 1e-3}));
+        });
+}
+
+}  // namespace quern::detail

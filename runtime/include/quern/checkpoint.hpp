@@ -1,0 +1,24 @@
+// Saving tensors, such as a model's parameters and its optimiser's state, as safetensors files.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "quern/tensor.hpp"
+
+namespace quern {
+
+using NamedTensors = std::map<std::string, Tensor>;
+/// What an app keeps beside the tensors, such as its place in the data.
+using CheckpointNotes = std::map<std::string, std::string>;
+
+/// The new file replaces the old one only once it is whole and on the disk. Throws a FileError, or an ArgumentError for
+/// a block type, which safetensors lacks.
+void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors, const CheckpointNotes& notes = {});
+
+/// Fills each tensor from the one of its name, and ignores the file's others. If one is missing or has another type or
+/// shape, this throws a FileError and changes none.
+CheckpointNotes load_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors);
+
+}  // namespace quern

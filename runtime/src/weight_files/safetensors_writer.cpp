@@ -1,0 +1,65 @@
+#include "runtime/src/weight_files/safetensors_writer.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "runtime/src/fail.hpp"
+#include "runtime/src/shapes.hpp"
+#include "runtime/src/weight_files/header.hpp"
+
+namespace quern::detail {
+namespace {
+
+std::int64_t stored_bytes_of(const Weight& weight) { return bytes_of(weight.type(), weight.rows() * weight.columns()); }
+
+std::string dtype_of(const Weight& weight) {
+    if (is_quantized(weight.type()))
+        fail<ArgumentError>("safetensors cannot hold {}, which is {}", in_quotes(weight.name()),
+                            describe(weight.type(), weight.shape()));
+    std::string dtype(name_of(weight.type()));
+    for (char& letter : dtype) letter = static_cast<char>(std::toupper(letter));
+    return dtype;
+}
+
+std::string header_of(const std::vector<Weight>& weights, const std::map<std::string, std::string>& metadata) {
+    nlohmann::json entries{{"__metadata__", metadata}};
+    std::int64_t end = 0;
+    for (const Weight& weight : weights) {
+        if (entries.contains(weight.name()))
+            fail<ArgumentError>("cannot save a tensor as {}: that name is taken", in_quotes(weight.name()));
+        const std::int64_t begin = std::exchange(end, end + stored_bytes_of(weight));
+        entries[weight.name()] = {
+            {"dtype", dtype_of(weight)}, {"shape", weight.shape()}, {"data_offsets", {begin, end}}};
+    }
+    try {
+        return entries.dump();
+    } catch (const nlohmann::json::exception& error) {
+        fail<ArgumentError>("the names and the metadata of a safetensors file must be UTF-8: {}", error.what());
+    }
+}
+
+}  // namespace
+
+std::string to_safetensors(std::vector<Weight> weights, const std::map<std::string, std::string>& metadata) {
+    // The format allows no gaps, so only with the widest types first is every tensor aligned.
+    std::ranges::stable_sort(weights, std::greater{},
+                             [](const Weight& weight) { return bytes_of(weight.type(), block_size(weight.type())); });
+    std::string header = header_of(weights, metadata);
+    const std::int64_t length = round_up(std::ssize(header), std::int64_t{8});
+    header.resize(length, ' ');
+
+    std::string file(sizeof length, '\0');
+    std::memcpy(file.data(), &length, sizeof length);
+    file += header;
+    for (const Weight& weight : weights) {
+        const std::size_t begin = file.size();
+        file.resize(begin + stored_bytes_of(weight));
+        if (file.size() > begin) weight.read_rows(0, std::as_writable_bytes(std::span(file).subspan(begin)));
+    }
+    return file;
+}
+
+}  // namespace quern::detail
