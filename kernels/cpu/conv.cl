@@ -3,6 +3,7 @@
 // first-level cache, and passes its pixels over that, RUN_PIXELS at a time, with their sums in registers.
 #include "image/lines.cl"
 #include "image/tile.cl"
+#include "cpu/transpose.cl"
 
 #define BANDS (TILE_FILTERS / LANES)
 #define FOR_EACH_SUM(p, band) \
@@ -20,17 +21,6 @@ INLINE bool is_vector(local const Index* offsets, int count) {
     Index differences = 0;
     UNROLL for (int i = 1; i < LANES; ++i) differences |= offsets[i] - offsets[0] - i;
     return differences == 0;
-}
-
-INLINE void transpose(Real square[LANES]) {
-    UNROLL for (int round = 1; round < LANES; round *= 2) {
-        Real next[LANES];
-        UNROLL for (int i = 0; i < LANES / 2; ++i) {
-            next[i] = (Real)(square[2 * i].even, square[2 * i + 1].even);
-            next[LANES / 2 + i] = (Real)(square[2 * i].odd, square[2 * i + 1].odd);
-        }
-        UNROLL for (int i = 0; i < LANES; ++i) square[i] = next[i];
-    }
 }
 
 INLINE void pack_panel(const Args* a, const Tile* tile, local Scratch* s, int terms) {

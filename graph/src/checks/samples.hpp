@@ -29,7 +29,7 @@ struct SampleWriter {
 void add_transformer_samples(SampleWriter& add);
 /// Convolutions, other windows, and recurrences.
 void add_signal_samples(SampleWriter& add);
-/// The steps of optimisers.
+/// The steps of optimisers, and the layers that they train.
 void add_training_samples(SampleWriter& add);
 
 }  // namespace quern::detail

@@ -1,5 +1,6 @@
 #include "graph/src/checks/samples.hpp"
 #include "ops/src/training/optimizer_ops.hpp"
+#include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::detail {
@@ -9,6 +10,16 @@ void add_training_samples(SampleWriter& add) {
         const std::vector inputs{t.input(i64, {}, {0, 6}), t.input(f32, {}), t.input(f32, {}), t.input(f32, {7}),
                                  t.input(f32, {9, 4001})};
         return t.graph.apply("admit_batch", inputs, Attributes::from(Admission{.batches_per_step = 3, .max_norm = 2}));
+    });
+    add("mul_mat_strided", [](Trial& t) {
+        const Value x = t.input(f32, {37, 300}), y = mul_mat(x, t.input(f32, {43, 300}));
+        return out_prod(relu(y + t.input(f32, {43})), x);
+    });
+    const auto halved = [](const Value& x) { return pool_2d(x, Pooling::max, 2); };
+    add("pool_2d", [=](Trial& t) { return halved(t.input(f32, {2, 3, 9, 22})); });
+    add("pool_gradient", [=](Trial& t) {
+        const Value x = t.input(f32, {2, 3, 9, 22});
+        return gradients(sum(square(halved(x)), {.axis = all_axes}), {x});
     });
     for (std::size_t moments = 0; moments < std::size(update_ops); ++moments)
         add(update_ops[moments], [=](Trial& t) {

@@ -12,7 +12,7 @@ void fuse_norm_affine(Rewriter& graph) {
         if ((!is_gain && !is_op(&node, "add")) || node.inputs.size() != 2) return;
         for (const auto& [value, vector] :
              {std::pair{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}) {
-            const Node* norm = graph.absorbable(value);
+            const Node* norm = graph.absorbable_in_order(value);
             if (!is_norm(norm) || value == vector || graph.type(value).type != f32) continue;
             auto form = norm->attributes.as<NormAttributes>();
             if (form.bias || (is_gain && form.gain) ||
@@ -47,7 +47,7 @@ void fuse_elementwise(Rewriter& graph) {
         std::vector<Expression> operands;
         for (const int input : node.inputs) {
             // A 16-bit value is rounded on its way, and a smaller one would be computed many times over.
-            const Node* inner = graph.absorbable(input);
+            const Node* inner = graph.absorbable_in_order(input);
             if (inner == nullptr || !in_floats(*inner) || graph.type(input) != TensorType{f32, result.shape}) {
                 operands.push_back(as_input(input));
                 continue;

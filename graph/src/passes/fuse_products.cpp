@@ -34,7 +34,7 @@ void fuse_epilogues(Rewriter& graph, const FusionTarget& target) {
         if (!node.op->expression || result.type != f32) return;
         std::vector<const Node*> products;
         for (const int input : node.inputs) {
-            const Node* product = graph.absorbable(input);
+            const Node* product = graph.absorbable_in_order(input);
             if (!is_product(product) || !product->attributes.as<ProductAttributes>().is_plain() ||
                 graph.type(input) != result)
                 continue;
@@ -102,6 +102,16 @@ void merge_sibling_products(Rewriter& graph, const FusionTarget& target) {
         }
         merged.attributes = Attributes::from(form);
         if (form.weights > 1) graph.replace(merged);
+    });
+}
+
+void read_products_in_place(Rewriter& graph, const FusionTarget& target) {
+    // Only a weight can be repacked, and the gradients of a product multiply transposed views.
+    graph.for_each_node([&](const Node& node) {
+        if (!is_op(&node, "mul_mat") || is_weight(graph, node.inputs[1])) return;
+        Node strided = node;
+        strided.op = graph.op("mul_mat_strided");
+        if (target.can_run(strided)) graph.replace(strided);
     });
 }
 

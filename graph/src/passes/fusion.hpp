@@ -18,6 +18,7 @@ void fuse_elementwise(Rewriter& graph);
 void fuse_epilogues(Rewriter& graph, const FusionTarget& target);
 void merge_sibling_products(Rewriter& graph, const FusionTarget& target);
 void fuse_norms_into_products(Rewriter& graph);
+void read_products_in_place(Rewriter& graph, const FusionTarget& target);
 void fuse_attention_steps(Rewriter& graph, const FusionTarget& target);
 void fuse_rope_stores(Rewriter& graph);
 
@@ -26,6 +27,7 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_elementwise(graph);
     fuse_epilogues(graph, target);
     merge_sibling_products(graph, target);
+    read_products_in_place(graph, target);
     fuse_norms_into_products(graph);
     fuse_attention_steps(graph, target);
     fuse_rope_stores(graph);

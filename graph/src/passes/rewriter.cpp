@@ -26,17 +26,21 @@ Rewriter::Rewriter(GraphData graph, std::vector<int> outputs) : graph_(std::move
 
 void Rewriter::trace_versions() {
     version_.assign(graph_.values.size(), -1);
-    is_written_.assign(graph_.values.size(), false);
     for (int value = 0; value < std::ssize(version_); ++value)
         if (graph_.values[value].state) version_[value] = value;
     for (const auto& node : graph_.nodes) {
         if (node.op->view) version_[node.outputs[0]] = version_[node.inputs[0]];
-        for (std::size_t i = 0; i < node.op->updated_inputs; ++i) {
-            if (!is_state(node.inputs[i])) continue;
-            is_written_[version_[node.inputs[i]]] = true;
-            version_[node.outputs[i]] = node.outputs[i];
-        }
+        for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
+            if (is_state(node.inputs[i])) version_[node.outputs[i]] = node.outputs[i];
     }
+}
+
+void Rewriter::find_writers() {
+    const auto& nodes = graph_.nodes;
+    writer_.assign(graph_.values.size(), -1);
+    for (int node = 0; node < std::ssize(nodes); ++node)
+        for (std::size_t i = 0; nodes[node].op != nullptr && i < nodes[node].op->updated_inputs; ++i)
+            if (is_state(nodes[node].inputs[i])) writer_[version_[nodes[node].inputs[i]]] = node;
 }
 
 void Rewriter::index() {
@@ -44,6 +48,7 @@ void Rewriter::index() {
     users_.assign(graph_.values.size(), {});
     is_output_.assign(graph_.values.size(), false);
     for (const int output : outputs_) is_output_[output] = true;
+    find_writers();
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
         for (const int input : graph_.nodes[node].inputs) users_[input].push_back(node);
         for (const int output : graph_.nodes[node].outputs) producer_[output] = node;
@@ -72,13 +77,23 @@ bool Rewriter::has_one_user(int value) const {
 }
 
 bool Rewriter::reads_written_state(const Node& node) const {
-    return std::ranges::any_of(node.inputs, [&](int input) { return is_state(input) && is_written_[version_[input]]; });
+    return std::ranges::any_of(node.inputs,
+                               [&](int input) { return is_state(input) && writer_[version_[input]] >= 0; });
+}
+
+const Node* Rewriter::absorbable_in_order(int value) const {
+    const Node* node = producer(value);
+    if (node == nullptr || !node->fusable || node->outputs.size() != 1 || !has_one_user(value)) return nullptr;
+    const auto ends_too_soon = [&](int input) {
+        const int writer = is_state(input) ? writer_[version_[input]] : -1;
+        return writer >= 0 && writer <= users_[value][0];
+    };
+    return std::ranges::none_of(node->inputs, ends_too_soon) ? node : nullptr;
 }
 
 const Node* Rewriter::absorbable(int value) const {
-    const Node* node = producer(value);
-    if (node == nullptr || !node->fusable || node->outputs.size() != 1) return nullptr;
-    return has_one_user(value) && !reads_written_state(*node) ? node : nullptr;
+    const Node* node = absorbable_in_order(value);
+    return node != nullptr && !reads_written_state(*node) ? node : nullptr;
 }
 
 void Rewriter::unlink(int node) {
@@ -118,11 +133,8 @@ void Rewriter::replace(Node node) {
 void Rewriter::sort() {
     auto& nodes = graph_.nodes;
     const int count = static_cast<int>(nodes.size());
-    std::vector<int> writer(graph_.values.size(), -1), waiting(count);
-    for (int node = 0; node < count; ++node)
-        for (std::size_t i = 0; nodes[node].op != nullptr && i < nodes[node].op->updated_inputs; ++i)
-            if (is_state(nodes[node].inputs[i])) writer[version_[nodes[node].inputs[i]]] = node;
-
+    find_writers();
+    std::vector<int> waiting(count);
     std::vector<std::vector<int>> followers(count);
     const auto order = [&](int first, int second) {
         if (first < 0 || second < 0 || first == second) return;
@@ -132,7 +144,7 @@ void Rewriter::sort() {
     for (int node = 0; node < count; ++node)
         for (const int input : nodes[node].inputs) {
             order(producer_[input], node);
-            if (is_state(input)) order(node, writer[version_[input]]);
+            if (is_state(input)) order(node, writer_[version_[input]]);
         }
 
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;

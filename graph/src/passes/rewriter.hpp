@@ -23,6 +23,9 @@ public:
     std::vector<const Node*> users(int value) const;
     /// The producer, if it may move into its user: it has no other user or output, and reads no state that is written.
     const Node* absorbable(int value) const;
+    /// The same for a pass that leaves the user in its place, while the nodes are still sorted. The producer may then
+    /// read a state that is written after the user, as a parameter is.
+    const Node* absorbable_in_order(int value) const;
     bool has_one_user(int value) const;
     bool is_output(int value) const { return is_output_[value]; }
     /// Whether the value lies in a state's memory.
@@ -36,6 +39,7 @@ public:
 
 private:
     void index();
+    void find_writers();
     void trace_versions();
     void drop_if_unused(int node);
     void unlink(int node);
@@ -47,7 +51,8 @@ private:
     std::vector<bool> is_output_;
     /// For each value in a state's memory, the version that it is or views. Otherwise -1.
     std::vector<int> version_;
-    std::vector<bool> is_written_;
+    /// For each version, the place of the node that ends it when the nodes were last indexed. Otherwise -1.
+    std::vector<int> writer_;
 };
 
 }  // namespace quern::detail

@@ -81,7 +81,9 @@ OpDefinition define_pool_gradient() {
     return {.name = "pool_gradient",
             .infer = infer_pool_gradient,
             .reference = reference_pool_gradient,
-            .variants = {{Family::generic, "gather", dispatch_pool_gradient}},
+            .variants = {cpu_halving_pool_gradient(),
+                         cpu_max_pool_gradient(),
+                         {Family::generic, "gather", dispatch_pool_gradient}},
             .access = [](const Attributes&, std::size_t) { return Access::dense; },
             .internal = true};
 }

@@ -111,13 +111,16 @@ std::vector<Launch> dispatch_im2col(const Call& call, Workspace& /*workspace*/) 
 
 void add_pooling(OpRegistry& registry) {
     const auto any_strides = [](const Attributes&, std::size_t) { return Access::strided; };
-    for (const int axes : {1, 2})
+    for (const int axes : {1, 2}) {
+        std::vector<Variant> variants{{Family::generic, "slide", dispatch_pool}};
+        if (axes == 2) variants.push_back(cpu_halving_pool());
         registry.add({.name = fmt::format("pool_{}d", axes),
                       .infer = [axes](Inference& call) { return infer_pool(call, axes); },
                       .reference = reference_pool,
-                      .variants = {{Family::generic, "slide", dispatch_pool}},
+                      .variants = variants,
                       .access = any_strides,
                       .gradient = pool_gradient});
+    }
     registry.add(define_pool_gradient());
     registry.add({.name = "im2col",
                   .infer = infer_im2col,

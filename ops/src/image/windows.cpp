@@ -184,7 +184,9 @@ void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows,
     const bool vectors = count.is_multiple_of(4) && count.max() > 1024 * call.device.compute_units;
     const std::int64_t lanes = vectors ? 4 : 1;
     Launch sum = spread(call.device, "image/sum_splits.cl", "sum_splits", count / lanes, lanes * splits);
-    pass_tensor(sum, "y", y);
+    const std::int64_t team = vectors || splits < 32 ? 1 : std::max<std::int64_t>(1, sum.group_size / 8);
+    if (team > 1) sum.groups = ceil_div(count, sum.group_size / team), sum.local_bytes = 4 * sum.group_size;
+    pass_tensor(sum.define("TEAM", team), "y", y);
     launches.push_back(sum.define("LANES", lanes).pass("parts", windows.y.address).pass("splits", splits));
 }
 

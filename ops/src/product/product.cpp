@@ -226,6 +226,14 @@ void add_products(OpRegistry& registry) {
         op.variants.insert(op.variants.end(), family.begin(), family.end());
     registry.add(op);
 
+    registry.add({.name = "mul_mat_strided",
+                  .infer = infer,
+                  .reference = reference,
+                  .variants = strided_products(),
+                  .access = [](const Attributes&, std::size_t i) { return i < 2 ? Access::strided : Access::dense; },
+                  .flops = flops,
+                  .internal = true});
+
     op.name = "mul_mat_id";
     op.tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs.back().shape); };
     op.bytes_read = expert_bytes_read;

@@ -92,5 +92,7 @@ std::vector<Variant> cpu_products();
 std::vector<Variant> generic_products();
 std::vector<Variant> intel_products();
 std::vector<Variant> nvidia_products();
+/// Those of `mul_mat_strided`, which a pass puts in place of a `mul_mat` whose w is not a weight.
+std::vector<Variant> strided_products();
 
 }  // namespace quern::detail

@@ -1,0 +1,76 @@
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/support/catch.hpp"
+#include "tests/support/device.hpp"
+#include "tests/support/errors.hpp"
+#include "tests/support/scratch_folder.hpp"
+
+namespace quern::test {
+namespace {
+
+template <class T>
+Tensor tensor_holding(Type type, const Extents& shape, const std::vector<T>& values) {
+    Tensor tensor(device(), type, shape);
+    tensor.write(values);
+    return tensor;
+}
+
+TEST_CASE("a checkpoint is a safetensors file that gives back its tensors and notes", "[training][checkpoint]") {
+    const ScratchFolder folder;
+    const std::vector<float> halves{1, -2, 0.5};
+    const std::vector<std::int64_t> count{std::int64_t{1} << 40};
+    const CheckpointNotes notes{{"epoch", "3"}, {"\"é\"", "a\nb"}};
+    save_checkpoint(folder / "saved",
+                    {{"a", tensor_holding(f16, {3, 1}, halves)},
+                     {"b", tensor_holding(i64, {}, count)},
+                     {"empty", Tensor(device(), f32, {0, 2})}},
+                    notes);
+    const WeightFile file = WeightFile::open(folder / "saved");
+    CHECK(file.format() == "safetensors");
+    CHECK(file["empty"].shape() == Extents{0, 2});
+
+    const Tensor a(device(), f16, {3, 1}), b(device(), i64, {});
+    CHECK_ERROR(FileError, "is i64[], but i32[] is needed",
+                load_checkpoint(folder / "saved", {{"a", a}, {"b", Tensor(device(), i32, {})}}));
+    CHECK_ERROR(FileError, "other", load_checkpoint(folder / "saved", {{"a", a}, {"other", b}}));
+    CHECK(a.read<float>() == std::vector<float>(3));
+
+    CHECK(load_checkpoint(folder / "saved", {{"a", a}, {"b", b}}) == notes);
+    CHECK(a.read<float>() == halves);
+    CHECK(b.read<std::int64_t>() == count);
+}
+
+TEST_CASE("a save that fails or is killed leaves the last checkpoint whole", "[training][checkpoint]") {
+    const ScratchFolder folder;
+    const Tensor w = tensor_holding(f32, {2}, std::vector<float>{1, 2});
+    save_checkpoint(folder / "saved", {{"w", w}});
+    const std::string whole = folder.read("saved");
+
+    CHECK_ERROR(ArgumentError, "safetensors cannot hold",
+                save_checkpoint(folder / "saved", {{"q", Tensor(device(), q4_0, {32})}}));
+    CHECK_ERROR(ArgumentError, "that name is taken", save_checkpoint(folder / "saved", {{"__metadata__", w}}));
+    CHECK_ERROR(ArgumentError, "must be UTF-8", save_checkpoint(folder / "saved", {{"\xff", w}}));
+    CHECK_ERROR(FileError, "cannot write", save_checkpoint(folder / "missing/saved", {{"w", w}}));
+
+    // The system kills the child at its first write past the limit. It cannot use the device, so it saves only notes.
+    const pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+        const rlimit no_core{0, 0}, one_page{4096, 4096};
+        setrlimit(RLIMIT_CORE, &no_core), setrlimit(RLIMIT_FSIZE, &one_page);
+        std::signal(SIGXFSZ, SIG_DFL);
+        save_checkpoint(folder / "saved", {}, {{"long", std::string(20000, 'x')}});
+        _exit(0);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    CHECK((WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ));
+    CHECK(folder.read("saved") == whole);
+}
+
+}  // namespace
+}  // namespace quern::test
