@@ -15,7 +15,7 @@ constexpr std::string_view planning = "overhead of planning 10000 nodes", launch
 
 struct OpsOptions {
     std::string filter;
-    bool json = false, list = false;
+    bool json = false, list = false, growth = false;
     programs::ComputeOptions compute;
 
     bool selects(std::string_view name) const {
@@ -27,6 +27,23 @@ struct OpsOptions {
         return false;
     }
 };
+
+std::vector<OpCase> cases_for(const Device& device, std::int64_t divisor = 1) {
+    return op_cases({device.capabilities().kind == DeviceKind::cpu, divisor});
+}
+
+/// Times each case beside itself at a tenth of the size, both on the variant that a plan would choose.
+void time_growth(const OpsOptions& options, const OpTimer& timer, const Device& device, OpsReport& report) {
+    const std::vector<OpCase> whole = cases_for(device), tenths = cases_for(device, 10);
+    bool has_timed = false;
+    for (std::size_t i = 0; i < whole.size(); ++i) {
+        if (!options.selects(whole[i].name) || whole[i].name == tenths[i].name) continue;
+        report.add_growth(timer.time(timer.jobs_for(tenths[i]).at(0)), timer.time(timer.jobs_for(whole[i]).at(0)));
+        has_timed = true;
+    }
+    if (!has_timed) throw programs::UsageError(fmt::format("no case that grows has '{}' in its name", options.filter));
+    report.finish();
+}
 
 void time_jobs(const OpTimer& timer, const std::vector<Job>& jobs, const Device& device, OpsReport& report) {
     timer.build_ahead(jobs);
@@ -53,7 +70,7 @@ std::string last_op_of(const OpCase& op, const Device& device) {
 void list_cases(const OpsOptions& options, const Device& device) {
     if (options.json) throw programs::UsageError("--list prints no JSON");
     fmt::print("{:<24}{}\n", "op", "case");
-    for (const OpCase& op : op_cases(device.capabilities()))
+    for (const OpCase& op : cases_for(device))
         if (options.selects(op.name)) fmt::print("{:<23} {}\n", last_op_of(op, device), op.name);
 }
 
@@ -62,14 +79,15 @@ void run_ops(const OpsOptions& options) {
     const Device device = options.compute.device();
     if (options.list) return list_cases(options, device);
     const OpTimer timer(device, options.compute.precision());
+    OpsReport report(options.json);
+    if (options.growth) return time_growth(options, timer, device, report);
     std::vector<Job> jobs;
-    for (const OpCase& op : op_cases(device.capabilities()))
+    for (const OpCase& op : cases_for(device))
         for (Job& job : timer.jobs_for(op))
             if (options.selects(op.name + " " + job.variant)) jobs.push_back(std::move(job));
     if (jobs.empty() && !options.selects(planning) && !options.selects(launching))
         throw programs::UsageError(fmt::format("no case or variant has '{}' in its name", options.filter));
 
-    OpsReport report(options.json);
     if (!jobs.empty()) time_jobs(timer, jobs, device, report);
     if (options.selects(planning)) report.add_planning(planning, planning_seconds(device.capabilities(), 10'000));
     if (options.selects(launching)) report.add_launches(launching, launch_cost(device, 100));
@@ -85,6 +103,7 @@ void add_ops_command(programs::Command& program) {
                    "Only the rows whose case or variant contains this, or one of a comma list");
     command.flag("--json", options->json, "Print JSON");
     command.flag("--list", options->list, "List the cases, and time nothing");
+    command.flag("--growth", options->growth, "Time each case at a tenth of its size too, and compare");
     options->compute.declare(command);
     command.on_run([options] { run_ops(*options); });
 }

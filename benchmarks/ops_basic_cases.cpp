@@ -1,6 +1,7 @@
 // compare_ops.py reads an op, its sizes and its options from the names of these cases.
 #include <fmt/core.h>
 
+#include <cmath>
 #include <random>
 
 #include "benchmarks/ops_cases.hpp"
@@ -125,7 +126,7 @@ void add_sorts(const MatrixCases& add, std::int64_t k) {
 
 }  // namespace
 
-void add_basic_cases(std::vector<OpCase>& cases, std::int64_t rows) {
+void add_basic_cases(std::vector<OpCase>& cases, const CaseSizes& sizes, std::int64_t rows) {
     constexpr std::int64_t width = 4096, vocabulary = 151936;
     const MatrixCases usual{cases, rows, width}, halves{cases, rows, width, f16}, short_rows{cases, rows * 32, 128};
     add_elementwise_table(usual);
@@ -133,21 +134,22 @@ void add_basic_cases(std::vector<OpCase>& cases, std::int64_t rows) {
     for (const MatrixCases& add : {usual, halves, short_rows, {cases, rows / 32, vocabulary}}) add_row_ops(add);
     add_other_row_ops(usual);
     add_rearrangements(usual);
-    add_constructions(cases, rows / 2);
-    cases.push_back({"group_norm 2x512x64x64", [](Operands& o) { return group_norm(o.input({2, 512, 64, 64}), 32); }});
+    add_constructions(cases, std::lround(std::sqrt(rows)) * 64);
+    cases.push_back({fmt::format("group_norm 2x512x{}x64", sizes.scaled(64)),
+                     [=](Operands& o) { return group_norm(o.input({2, 512, sizes.scaled(64), 64}), 32); }});
 
     for (const MatrixCases& add : {usual, halves, {cases, rows * 128, 32}, {cases, 1, rows * width}})
         add_reductions(add);
     add_reductions(usual, 0);
     add_other_reductions(usual);
-    // Ten times the size shows how the time grows.
-    for (const MatrixCases& add : {MatrixCases{cases, 1, vocabulary}, {cases, 1, 10 * vocabulary}}) {
+    for (const std::int64_t columns : {vocabulary, 10 * vocabulary}) {
+        const MatrixCases add{cases, 1, sizes.scaled(columns, 32)};
         add("softmax", [](const Value& x) { return softmax(x); });
         add_reductions(add);
         add_other_reductions(add);
         add_sorts(add, 40);
     }
-    add_sorts({cases, 512, 128}, 8);
+    add_sorts({cases, sizes.scaled(512), 128}, 8);
 }
 
 }  // namespace quern::bench

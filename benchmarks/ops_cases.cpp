@@ -6,7 +6,6 @@
 #include <numeric>
 #include <random>
 
-#include "benchmarks/ops_signal_cases.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::bench {
@@ -72,19 +71,20 @@ void add_product(Cases& cases, Type type, std::int64_t rows, std::int64_t column
 
 }  // namespace
 
-std::vector<OpCase> op_cases(const Capabilities& device) {
-    const bool small = device.kind == DeviceKind::cpu;
+std::vector<OpCase> op_cases(const CaseSizes& sizes) {
+    const bool small = sizes.is_cpu;
     const std::int64_t prompt = small ? 128 : 512, square = small ? 1024 : 4096;
     Cases cases;
-    add_streaming(cases, small ? 2048 : 16384);
-    add_basic_cases(cases, small ? 2048 : 16384);
-    add_attention(cases, prompt, small ? 2048 : 8192);
+    const std::int64_t rows = sizes.scaled(small ? 2048 : 16384, 32), outputs = sizes.scaled(small ? 4096 : 14336, 64);
+    add_streaming(cases, rows);
+    add_basic_cases(cases, sizes, rows);
+    add_attention(cases, sizes.scaled(prompt), sizes.scaled(small ? 2048 : 8192));
     for (const Type type : all_types())
         for (const std::int64_t tokens : {std::int64_t{1}, std::int64_t{8}, prompt})
-            if (!is_integer(type)) add_product(cases, type, small ? 4096 : 14336, small ? 2048 : 4096, tokens);
-    add_product(cases, f32, square, square, square);
-    add_expert_cases(cases, small);
-    add_signal_cases(cases, device);
+            if (!is_integer(type)) add_product(cases, type, outputs, small ? 2048 : 4096, tokens);
+    add_product(cases, f32, square, square, sizes.scaled(square));
+    add_expert_cases(cases, sizes);
+    add_signal_cases(cases, sizes);
     return cases;
 }
 

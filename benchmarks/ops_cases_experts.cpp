@@ -70,14 +70,16 @@ OpCase attention_case(const AttentionForm& form, std::int64_t queries, std::int6
 
 }  // namespace
 
-void add_expert_cases(std::vector<OpCase>& cases, bool small) {
-    const std::int64_t prompt = small ? 128 : 512, depth = small ? 2048 : 8192, experts = small ? 32 : 128;
+void add_expert_cases(std::vector<OpCase>& cases, const CaseSizes& sizes) {
+    const bool small = sizes.is_cpu;
+    const std::int64_t prompt = sizes.scaled(small ? 128 : 512), depth = sizes.scaled(small ? 2048 : 8192);
+    const std::int64_t experts = small ? 32 : 128;
     for (const Type type : {q4_0, q4_k})
         for (const std::int64_t tokens : {std::int64_t{1}, std::int64_t{8}, prompt})
             for (const bool gate : {true, false}) cases.push_back(expert_case(type, experts, tokens, gate));
     if (!small) cases.push_back(expert_case(q4_0, experts, 10 * prompt, true));
 
-    const int window = small ? 512 : 1024;
+    const auto window = static_cast<int>(sizes.scaled(small ? 512 : 1024));
     for (const AttentionForm& form :
          {AttentionForm{fmt::format("window {}", window), {.causal = true, .window = window}},
           AttentionForm{"ALiBi", {.causal = true, .max_bias = 8}},

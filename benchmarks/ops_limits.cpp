@@ -52,7 +52,8 @@ Timing probe(const Device& device, OpDefinition op, std::int64_t values, std::in
         const Value x = operands.input({groups, steps, items * lanes});
         return x.builder().apply(name, {x})[0];
     };
-    return OpTimer(device, Precision::exact, registry).time({{name, build, /*rotate=*/false}, "generic/probe"});
+    const OpTimer timer(device, Precision::exact, registry);
+    return timer.time(timer.jobs_for({name, build, /*rotate=*/false}).at(0));
 }
 
 }  // namespace

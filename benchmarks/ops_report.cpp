@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace quern::bench {
 
 void OpsReport::print(const std::string& line) const {
@@ -37,6 +39,13 @@ void OpsReport::add(const Timing& timing, const Limits& limits) {
     print(fmt::format("{:<32}{:<22}{:>9.1f}{:>6.0f}%{:>8.1f}{:>5.0f}%{:>10.0f}{:>5.0f}%", timing.name, timing.variant,
                       timing.median, 100 * (timing.max - timing.min) / timing.median, timing.gigabytes_per_s(),
                       100 * of_bandwidth, timing.gigaflops(), 100 * of_peak));
+}
+
+void OpsReport::add_growth(const Timing& small, const Timing& large) {
+    const double time = large.median / small.median;
+    const double work = std::max(large.bytes / small.bytes, small.flops == 0 ? 0 : large.flops / small.flops);
+    objects_.push_back({{"name", large.name}, {"time_growth", time}, {"work_growth", work}});
+    print(fmt::format("{:<56}{:>6.1f} times the work takes {:>5.1f} times as long", large.name, work, time));
 }
 
 void OpsReport::add_planning(std::string_view name, double seconds) {

@@ -14,6 +14,7 @@ public:
 
     void add_limits(const std::string& device, const Limits& limits);
     void add(const Timing& timing, const Limits& limits);
+    void add_growth(const Timing& small, const Timing& large);
     void add_planning(std::string_view name, double seconds);
     void add_launches(std::string_view name, const LaunchCost& cost);
     void finish() const;

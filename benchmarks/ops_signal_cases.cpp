@@ -1,9 +1,9 @@
-#include "benchmarks/ops_signal_cases.hpp"
-
+// Convolutions, the other ops on images, and the recurrent ops.
 #include <fmt/core.h>
 
 #include <array>
 
+#include "benchmarks/ops_cases.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::bench {
@@ -46,15 +46,16 @@ void add_image_ops(std::vector<OpCase>& cases, std::int64_t batch) {
     add("upscale bilinear", [](const Value& x, Operands&) { return upscale(x, 112, 112, {Interpolation::bilinear}); });
 }
 
-void add_signal_ops(std::vector<OpCase>& cases) {
-    cases.push_back({"conv_1d 384x3000 by 384x384x3 stride 2", [](Operands& o) {
-                         return conv_1d(o.input({1, 384, 3000}), o.input({384, 384, 3}), {.stride = 2, .padding = 1});
+void add_signal_ops(std::vector<OpCase>& cases, std::int64_t frames) {
+    cases.push_back({fmt::format("conv_1d 384x{} by 384x384x3 stride 2", frames), [=](Operands& o) {
+                         return conv_1d(o.input({1, 384, frames}), o.input({384, 384, 3}), {.stride = 2, .padding = 1});
                      }});
-    cases.push_back({"conv_transpose_1d 256x1000 by 256x128x16 stride 8", [](Operands& o) {
-                         return conv_transpose_1d(o.input({1, 256, 1000}), o.input({256, 128, 16}), {.stride = 8});
+    cases.push_back({fmt::format("conv_transpose_1d 256x{} by 256x128x16 stride 8", frames / 3), [=](Operands& o) {
+                         return conv_transpose_1d(o.input({1, 256, frames / 3}), o.input({256, 128, 16}),
+                                                  {.stride = 8});
                      }});
-    cases.push_back({"pool_1d average 1280x3000",
-                     [](Operands& o) { return pool_1d(o.input({1, 1280, 3000}), Pooling::average, 2); }});
+    cases.push_back({fmt::format("pool_1d average 1280x{}", frames),
+                     [=](Operands& o) { return pool_1d(o.input({1, 1280, frames}), Pooling::average, 2); }});
 }
 
 /// A layer of a model of about 1.5 billion weights.
@@ -92,19 +93,19 @@ void add_recurrent_ops(std::vector<OpCase>& cases, std::int64_t tokens) {
 
 }  // namespace
 
-void add_signal_cases(std::vector<OpCase>& cases, const Capabilities& device) {
-    const bool is_cpu = device.kind == DeviceKind::cpu;
-    const std::int64_t batch = is_cpu ? 2 : 32;
+void add_signal_cases(std::vector<OpCase>& cases, const CaseSizes& sizes) {
+    const std::int64_t batch = sizes.scaled(sizes.is_cpu ? 2 : 32);
     for (const ConvLayer& layer : resnet_layers) {
         add_conv_layer(cases, f32, batch, layer);
-        if (is_cpu) continue;
+        if (sizes.is_cpu) continue;
         add_conv_layer(cases, f16, batch, layer);
         for (const Type type : {f32, f16}) add_conv_layer(cases, type, 1, layer);
     }
     add_conv_layer(cases, f32, batch, {144, 56, 144, 3, 1, 144});
     add_image_ops(cases, batch);
-    add_signal_ops(cases);
-    for (const std::int64_t tokens : {1, is_cpu ? 128 : 512}) add_recurrent_ops(cases, tokens);
+    add_signal_ops(cases, sizes.scaled(3000));
+    for (const std::int64_t tokens : {std::int64_t{1}, sizes.scaled(sizes.is_cpu ? 128 : 512)})
+        add_recurrent_ops(cases, tokens);
 }
 
 }  // namespace quern::bench

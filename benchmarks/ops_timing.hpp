@@ -1,4 +1,5 @@
-// Times a case by the device's own clock.
+// Times a case as the device runs it. A run opens with a delay, during which the host queues all the calls, and a run
+// of the delay alone is subtracted. OpenCL's events would add microseconds to each launch.
 #pragma once
 
 #include "benchmarks/ops_cases.hpp"
@@ -21,6 +22,7 @@ struct Timing {
 struct Job {
     OpCase op;
     std::string variant;
+    std::int64_t operand_bytes = 0;
     std::vector<Launch> launches{};
     double flops = 0;
 };

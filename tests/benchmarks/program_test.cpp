@@ -11,6 +11,13 @@ TEST_CASE("quern-bench ops reports the chosen rows beside the device's limits", 
     CHECK_THAT(outcome.out, !ContainsSubstring("mul_mat") && !ContainsSubstring("null"));
 }
 
+TEST_CASE("quern-bench ops --growth compares a case with a tenth of it", "[bench]") {
+    const Outcome outcome = run_program("quern-bench", {"ops", "argmax 1x1519360", "--growth"});
+    CHECK(outcome.status == 0);
+    CHECK_THAT(outcome.out, ContainsSubstring("10.0 times the work"));
+    CHECK(run_program("quern-bench", {"ops", "no such case", "--growth"}).status == 2);
+}
+
 TEST_CASE("quern-bench tune says when there is nothing to tune", "[bench]") {
     const Outcome outcome =
         run_program("quern-bench", {"tune", "--synthetic", "smol-135m", "--quant", "q4_0", "no such knob"});
