@@ -10,8 +10,10 @@ INLINE Real evaluate(const Args* a, Index i, JOIN(Staged, LANES) staged) { EXPRE
 #define PLACES (GROUP_SIZE < TILE / LANES ? GROUP_SIZE : TILE / LANES)
 #define LINES (GROUP_SIZE / PLACES)
 #if GROUP_SIZE > 1
+#define BATCH (TILE / LINES < 8 ? TILE / LINES : 8)
 #define FOR_EACH_LINE UNROLL for (uint k = 0, line = (uint)ITEM / PLACES; k < TILE / LINES; ++k, line += LINES)
 #else
+#define BATCH 1
 #define FOR_EACH_LINE for (uint line = 0; line < TILE; ++line)
 #endif
 #define FOR_EACH_PLACE \
@@ -27,7 +29,8 @@ INLINE void turned_map(const Args* a, int group, int groups, local uchar* scratc
     const long corner = TURNED_AT(batch) + (long)left * a->turned_step + top;
     FOR_EACH_LINE FOR_EACH_PLACE {
         const long at = corner + (long)min(line, width - 1) * a->turned_step + min(place, height - LANES);
-        JOIN(vstore, LANES)(LOAD(TURNED_TYPE, LANES, a->turned, at), 0, tile + line * (TILE + 1) + place);
+        const JOIN(Staged, LANES) values = CONVERT(Staged, LANES, LOAD(TURNED_TYPE, LANES, a->turned, at));
+        JOIN(vstore, LANES)(values, 0, tile + line * (TILE + 1) + place);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 #ifdef WRITES_STATE
@@ -35,12 +38,17 @@ INLINE void turned_map(const Args* a, int group, int groups, local uchar* scratc
 #endif
 
     const Index first = POSITION_AT(batch) + top * a->position_step + left;
-    FOR_EACH_LINE FOR_EACH_PLACE {
-        if (line >= height || place >= width) continue;
-        const Index i = first + line * (Index)a->position_step + place;
-        Staged staged[LANES];
-        UNROLL for (int lane = 0; lane < LANES; ++lane) staged[lane] = tile[(place + lane) * (TILE + 1) + line];
-        const Real value = evaluate(a, i, JOIN(vload, LANES)(0, staged));
-        STORE(Y_TYPE, LANES, a->y, Y_AT(i), value);
+#define POSITION(line) (first + min(line, height - 1) * (Index)a->position_step + place)
+#define FOR_EACH_IN_BATCH UNROLL for (uint k = 0, line = start; k < BATCH; ++k, line += LINES)
+    // A batch is computed before any of it is stored, so that the loads of the other inputs are under way together.
+    for (uint start = (uint)ITEM / PLACES; start < height; start += BATCH * LINES) FOR_EACH_PLACE {
+        if (place >= width) continue;
+        Real values[BATCH];
+        FOR_EACH_IN_BATCH {
+            Staged staged[LANES];
+            UNROLL for (int lane = 0; lane < LANES; ++lane) staged[lane] = tile[(place + lane) * (TILE + 1) + line];
+            values[k] = evaluate(a, POSITION(line), JOIN(vload, LANES)(0, staged));
+        }
+        FOR_EACH_IN_BATCH if (line < height) STORE(Y_TYPE, LANES, a->y, Y_AT(POSITION(line)), values[k]);
     }
 }

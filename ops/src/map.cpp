@@ -69,7 +69,7 @@ Operand batches_of(Operand x, int axis) {
 /// On a GPU, 16-bit values move in vectors, or else their addresses would cost more than their bytes.
 std::int64_t turned_lanes(const Capabilities& device, MapOperands operands, const TurnedInput& turned) {
     Operand& x = operands[turned.input];
-    if (device.kind == DeviceKind::cpu || (x.type != f16 && x.type != bf16)) return 1;
+    if (device.kind == DeviceKind::cpu || bytes_of(x.type, 1) != 2) return 1;
     std::swap(x.shape[turned.axis], x.shape.back());
     std::swap(x.strides[turned.axis], x.strides.back());
     return std::min<std::int64_t>(map_lanes(device, operands), 4);

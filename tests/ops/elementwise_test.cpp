@@ -132,7 +132,8 @@ TEST_CASE("a transposed operand of 16 bits goes through tiles in vectors", "[ele
     Case c;
     const Size rows = 4 * c.symbol("rows", {1, 16, 19}), columns = 4 * c.symbol("columns", {33, 9, 2});
     const Value x = transpose(c.input(f16, {2, columns, rows}));
-    c.check({x - c.input(f16, {rows, columns}), x * c.input(f32, {rows, 1})}, {.own = false, .gpu = true});
+    c.check({x - c.input(f16, {rows, columns}), x * c.input(f32, {rows, 1}), contiguous(x)},
+            {.own = false, .gpu = true});
 }
 
 TEST_CASE("elementwise ops refuse operands that do not suit them", "[elementwise][mistakes]") {
