@@ -1,13 +1,17 @@
 // Lets the groups of a long row wait for each other's measures, so that one launch reads the row once.
 //
 // Groups take their pieces in the order in which they start. A group thus waits only for pieces that are running or
-// next to start, and a row has no more of them than the device has compute units.
-// a->turns is the next piece's number, and then for each row how many groups have come to its wait and left it.
+// next to start, and a row has no more of them than the device has compute units, or a group has items.
+// a->measures has a slot for each piece. a->turns is the next piece's number, and then for each row how many groups
+// have left it.
 #include "nvidia/ptx.cl"
+
+// A measure's second number is never negative, so its sign is free to say that the slot is filled.
+#define FILLED 0x8000000000000000ul
 
 INLINE int count_round(global int* counter, int period) {
     int before;
-    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(period - 1));
+    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(period - 1) : "memory");
     return before;
 }
 
@@ -19,17 +23,24 @@ INLINE int take_piece(const Args* a, int groups, local uchar* scratch) {
     return piece;
 }
 
-// Item 0 must have stored this group's measure. A wait of seconds becomes a fault, so the device cannot hang.
-INLINE void await_measures(const Args* a, uint row) {
-    if (ITEM == 0) {
-        global int* come = (global int*)a->turns + 1 + 2 * (size_t)row;
-        asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(come) : "memory");
-        for (int polls = 1, count = 0;; ++polls) {
-            asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(come) : "memory");
-            if (count >= a->pieces || (polls % 1024 == 0 && HAS_FAULT())) break;
-            if (polls == 1 << 23) REPORT_FAULT(row);
-        }
-        if (count_round(come + 1, a->pieces) == a->pieces - 1) *come = 0;
+// Publishes this group's measure, and gives item i that of the row's piece i. A wait of seconds becomes a fault, so the
+// device cannot hang.
+INLINE float2 exchange_measures(const Args* a, int group, uint row, float2 own) {
+    global ulong* slots = (global ulong*)a->measures;
+    if (ITEM == 0)
+        asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(slots + group), "l"(as_ulong(own) | FILLED) : "memory");
+    global ulong* slot = slots + (size_t)row * a->pieces + ITEM;
+    ulong bits = 0;
+    for (int polls = 1; ITEM < a->pieces; ++polls) {
+        asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(bits) : "l"(slot) : "memory");
+        if ((bits & FILLED) || (polls % 1024 == 0 && HAS_FAULT())) break;
+        if (polls == 1 << 23) REPORT_FAULT(row);
     }
-    barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+    return as_float2(bits & ~FILLED);
+}
+
+// The last group to leave a row empties its slots. A barrier must lie between the exchange and this.
+INLINE void leave_row(const Args* a, uint row) {
+    if (ITEM != 0 || count_round((global int*)a->turns + 1 + row, a->pieces) != a->pieces - 1) return;
+    for (int piece = 0; piece < a->pieces; ++piece) ((global ulong*)a->measures)[(size_t)row * a->pieces + piece] = 0;
 }

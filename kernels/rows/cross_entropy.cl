@@ -11,7 +11,7 @@ INLINE float2 weigh(const Args* a, const Row* row, float peak, local uchar* scra
 #if defined(SHARES_TYPE) && PHASE == FINISH
     float shares = 0, weighted = 0;
     FOR_EACH_PIECE {
-        const float4 measure = MEASURE_OF(row->number, piece);
+        const float4 measure = PIECE_MEASURE;
         shares += measure.z, weighted += measure.w + measure.z * (measure.x - peak);
     }
     return (float2)(row_sum(shares, scratch), row_sum(weighted, scratch));
@@ -36,7 +36,7 @@ INLINE void cross_entropy(const Args* a, int group, int groups, local uchar* scr
     Row row[1];
 #if PHASE == FINISH
     row->number = group, row->is_spare = false;
-    const float2 measure = merged_exponentials(a, group, scratch);
+    const float2 measure = merged_exponentials(a, row, scratch);
 #else
     begin_row(a, group, row);
     const float2 measure = exponentials_of(a, row, scratch);

@@ -2,16 +2,15 @@
 // which keeps a row that is all -inf from subtracting infinities.
 #include "rows/row.cl"
 
-// A kernel that WANTS_EXPONENTIALS finds them in place of the values, if the row is whole and in registers.
-#define KEEPS_EXPONENTIALS (WANTS_EXPONENTIALS && PHASE == WHOLE && COLUMN_STEPS)
+// A kernel that WANTS_EXPONENTIALS finds them in place of the values, if those are in registers from first to last.
+#define KEEPS_EXPONENTIALS (WANTS_EXPONENTIALS && (PHASE == WHOLE || PHASE == BOTH) && COLUMN_STEPS)
 
 #if PHASE == FINISH || PHASE == BOTH
-
-INLINE float2 merged_exponentials(const Args* a, uint row, local uchar* scratch) {
+INLINE float2 merged_exponentials(const Args* a, const Row* row, local uchar* scratch) {
     float peak = -FLT_MAX, sum = 0;
-    FOR_EACH_PIECE peak = fmax(peak, MEASURE_OF(row, piece).x);
+    FOR_EACH_PIECE peak = fmax(peak, PIECE_MEASURE.x);
     peak = row_max(peak, scratch);
-    FOR_EACH_PIECE sum += MEASURE_OF(row, piece).y * exp(MEASURE_OF(row, piece).x - peak);
+    FOR_EACH_PIECE sum += PIECE_MEASURE.y * exp(PIECE_MEASURE.x - peak);
     return (float2)(peak, row_sum(sum, scratch));
 }
 #endif

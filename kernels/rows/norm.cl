@@ -11,11 +11,11 @@ INLINE float2 merged_moments(const Args* a, const Row* row, local uchar* scratch
     float mean = 0, squares = 0;
 
     if (CENTERED) {
-        FOR_EACH_PIECE mean += MEASURE_OF(row->number, piece).x * COLUMNS_OF(piece);
+        FOR_EACH_PIECE mean += PIECE_MEASURE.x * COLUMNS_OF(piece);
         mean = row_sum(mean, scratch) / a->columns;
     }
     FOR_EACH_PIECE {
-        const float4 moments = MEASURE_OF(row->number, piece);
+        const float4 moments = PIECE_MEASURE;
         squares += moments.y + (moments.x - mean) * (moments.x - mean) * COLUMNS_OF(piece);
     }
     return (float2)(mean, row_sum(squares, scratch));
@@ -41,12 +41,9 @@ INLINE void norm(const Args* a, int group, int groups, local uchar* scratch) {
 #if PHASE == BOTH
     group = take_piece(a, groups, scratch);
 #endif
-
     begin_row(a, group, row);
 #if PHASE == BOTH
-    const float2 own = moments_of(a, row, scratch);
-    STORE_MEASURE((float4)(own, 0, 0));
-    await_measures(a, row->number);
+    row->exchanged = exchange_measures(a, group, row->number, moments_of(a, row, scratch));
 #endif
 #if PHASE == FINISH || PHASE == BOTH
     const float2 moments = merged_moments(a, row, scratch);
@@ -67,5 +64,8 @@ INLINE void norm(const Args* a, int group, int groups, local uchar* scratch) {
         const Real y = AFFINE((ROW_VALUE - moments.x) * factor, VECTOR, row->first + column);
         STORE_IN_ROW(y);
     }
+#endif
+#if PHASE == BOTH
+    leave_row(a, row->number);
 #endif
 }

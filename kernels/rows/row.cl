@@ -13,7 +13,6 @@
 #define BOTH 3
 #include WAITS_FILE
 
-
 #ifdef TEAM
 #define ROW_REDUCE(value, combine) TEAM_REDUCE(value, combine, (local float*)scratch + (ITEM - MEMBER), TEAM, MEMBER, 1)
 #else
@@ -30,6 +29,10 @@ typedef struct {
     // A team past the last row works on that one again, for the barriers' sake, and stores nothing.
     bool is_spare;
     Real kept[COLUMN_STEPS + 1];
+#if PHASE == BOTH
+    // The measure of the piece that has this item's number.
+    float2 exchanged;
+#endif
 } Row;
 
 // These act on a `const Row* row`. Columns count from its first.
@@ -44,9 +47,13 @@ typedef struct {
 #endif
 #define STORE_IN_ROW(value) STORE(Y_TYPE, LANES, a->y, (long)row->number * a->columns + row->first + column, value)
 
+#if PHASE == BOTH
+#define PIECE_MEASURE ((float4)(row->exchanged, 0, 0))
+#else
+#define PIECE_MEASURE ((global float4*)a->measures)[(long)row->number * a->pieces + piece]
+#endif
 #if PHASE != WHOLE
 #define FOR_EACH_PIECE for (int piece = ITEM; piece < a->pieces; piece += GROUP_SIZE)
-#define MEASURE_OF(row_number, piece) ((global float4*)a->measures)[(long)(row_number) * a->pieces + (piece)]
 #define STORE_MEASURE(measure) if (ITEM == 0) ((global float4*)a->measures)[group] = (measure)
 #define COLUMNS_OF(piece) (int)min((long)a->piece_columns, a->columns - (long)(piece) * a->piece_columns)
 #endif

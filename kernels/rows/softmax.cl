@@ -22,17 +22,16 @@ INLINE void softmax(const Args* a, int group, int groups, local uchar* scratch) 
 #if PHASE == BOTH
     group = take_piece(a, groups, scratch);
 #endif
-
     begin_row(a, group, row);
 #if PHASE == FINISH
-    float2 measure = merged_exponentials(a, row->number, scratch);
+    float2 measure = merged_exponentials(a, row, scratch);
 #else
     float2 measure = exponentials_of(a, row, scratch);
 #endif
 #if PHASE == BOTH
-    STORE_MEASURE((float4)(measure, 0, 0));
-    await_measures(a, row->number);
-    measure = merged_exponentials(a, row->number, scratch);
+    const float own_peak = measure.x;
+    row->exchanged = exchange_measures(a, group, row->number, measure);
+    measure = merged_exponentials(a, row, scratch);
 #endif
 #if PHASE == MEASURE
     STORE_MEASURE((float4)(measure, 0, 0));
@@ -41,11 +40,17 @@ INLINE void softmax(const Args* a, int group, int groups, local uchar* scratch) 
     // If this overflows, the sink takes all, as it should.
     measure.y += exp(LOAD(SINKS_TYPE, 1, a->sinks, SINKS_AT(row->number)) - measure.x);
 #endif
-    const float factor = measure.y == 0 ? 0 : 1 / measure.y;
+    float factor = measure.y == 0 ? 0 : 1 / measure.y;
+#if PHASE == BOTH && KEEPS_EXPONENTIALS
+    factor *= exp(own_peak - measure.x);
+#endif
     if (row->is_spare) return;
     FOR_EACH_COLUMN {
         const Real y = (KEEPS_EXPONENTIALS ? ROW_VALUE : exp(ROW_VALUE - measure.x)) * factor;
         STORE_IN_ROW(y);
     }
+#endif
+#if PHASE == BOTH
+    leave_row(a, row->number);
 #endif
 }

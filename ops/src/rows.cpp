@@ -60,10 +60,12 @@ Variant nvidia_long_rows(const Variant& generic) {
     const auto dispatch = [dispatch = generic.dispatch](const Call& call, Workspace& workspace) {
         std::vector<Launch> launches = dispatch(call, workspace);
         // A mask or gain that is not aligned makes the pieces shorter than x alone would.
-        if (std::get<Size>(launches.back().arguments.at("pieces")).max() > call.device.compute_units) return launches;
+        const std::int64_t pieces = std::get<Size>(launches.back().arguments.at("pieces")).max();
+        if (pieces > std::min<std::int64_t>(call.device.compute_units, launches.back().group_size)) return launches;
         Launch both = std::move(launches.back());
         both.define("PHASE", static_cast<int>(RowPhase::both)).define("WAITS_FILE", "\"nvidia/long_rows.cl\"");
-        both.pass("turns", workspace.counters(1 + 2 * rows_of(call.inputs[0].shape).max()));
+        both.pass("measures", workspace.counters(2 * both.groups.max()));
+        both.pass("turns", workspace.counters(1 + rows_of(call.inputs[0].shape).max()));
         workspace.guard(both, "the device stalled in row {}, perhaps because it is shared");
         return std::vector{both};
     };
@@ -98,8 +100,11 @@ std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::st
     if (piece_columns == 0) return {whole_rows_launch(call, std::move(file), std::move(function), lanes)};
     // Where groups wait for each other, longer pieces keep more loads under way, if there are rows enough.
     const bool has_many_pieces = count_of(shape).max() >= 16 * piece_columns * call.device.compute_units;
-    if (call.device.family == Family::nvidia && has_many_pieces)
-        piece_columns *= workspace.choose("piece", {1, 2, 4}, 2);
+    if (call.device.family == Family::nvidia && has_many_pieces) {
+        const std::int64_t most =
+            most_column_steps(call.device, lanes) / usual_column_steps(call.inputs[0].type, lanes);
+        piece_columns *= workspace.choose("piece", {1, 2, 4}, most);
+    }
 
     const Size pieces = ceil_div(shape.back(), piece_columns);
     Launch launch{std::move(file), std::move(function), rows_of(shape) * pieces, group_size_for(call.device, 256)};
