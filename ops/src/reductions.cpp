@@ -155,7 +155,7 @@ std::vector<Launch> dispatch_cumsum(const Call& call, Workspace& workspace) {
     // A second set of slots holds the totals of blocks.
     scan.local_bytes *= 2;
     pass_rows(scan, "y", y);
-    scan.define("RUN", walk.along && walk.lanes > 1 ? 2 : 4).pass("y_step", y.strides.back());
+    scan.define("RUN", walk.batch).pass("y_step", y.strides.back());
     if (!walk.is_split()) return {scan};
 
     const Operand totals = walk.partial_results(workspace, total_type(y.type));

@@ -38,6 +38,8 @@ Walk::Walk(const Capabilities& device, Operand lines, Purpose purpose)
     }
     lanes = row_lanes(device, {&dense_axis_last, 1});
     batch = bytes_of(x.type, lanes) >= 16 ? 4 : 8;
+    // A scan's item takes neighbouring vectors, and more of them would scatter the loads of a group.
+    if (purpose == Purpose::scan) batch = along && lanes > 1 ? 2 : 4;
     device.kind == DeviceKind::cpu ? share_out_on_cpu(device, purpose) : share_out_on_gpu(device, purpose);
 }
 
@@ -66,13 +68,14 @@ void Walk::share_out_on_gpu(const Capabilities& device, Purpose purpose) {
         team = std::clamp<std::int64_t>(group_size / width, 1, power_of_two_for(length / 8));
     }
 
-    // A second launch costs about as much as eight rounds of loads.
+    // A second launch costs about as much as eight rounds of loads, or four of a scan, which have barriers between.
+    const std::int64_t launch_rounds = purpose == Purpose::scan ? 4 : 8;
     const std::int64_t round = team * batch * (along ? lanes : 1),
                        least_blocks = std::max<std::int64_t>(blocks().min(), 1);
     const bool fills_device = least_blocks >= 8 * device.compute_units;
     piece_length = length;
-    if (!fills_device && length > 8 * round)
-        piece_length = std::max(2 * round, length * least_blocks / (32 * device.compute_units));
+    if (!fills_device && length > launch_rounds * round)
+        piece_length = std::max(launch_rounds / 4 * round, length * least_blocks / (32 * device.compute_units));
     // An item's f32 sum would lose accuracy over many more rounds.
     piece_length = purpose == Purpose::scan ? std::max(piece_length, least_scan_piece(length))
                                             : std::min(piece_length, 1024 * round);
