@@ -55,12 +55,16 @@ std::string mma_conv_declines(const Windows& windows, const Call& call) {
 std::vector<Launch> mma_conv(Windows windows, const Call& call, Workspace& workspace) {
     const WindowAxis &down = windows.down, &across = windows.across;
     const bool planar = is_pointwise(down) && is_pointwise(across) && windows.channels.is_multiple_of(piece_values) &&
-                        has_vector_planes(windows.x, down.size, across.size, piece_values);
+                        has_vector_planes(windows.x, down.size, across.size, piece_values) &&
+                        has_vector_planes(windows.y, down.size, across.size, 1);
     std::vector<Launch> launches;
-    if (planar)
+    if (planar) {
         windows.x.channel = windows.x.channel * piece_values;
-    else
+        windows.across.size = windows.across.outputs = down.size * across.size;
+        windows.down = {};
+    } else {
         windows.x = in_pieces(windows.x, windows, windows.outers, down.size, across.size, call, workspace, launches);
+    }
     windows.w = in_pieces(*windows.w, windows, windows.filters, down.taps, across.taps, call, workspace, launches);
     windows.channels = ceil_div(windows.channels, piece_values);
 
@@ -70,14 +74,21 @@ std::vector<Launch> mma_conv(Windows windows, const Call& call, Workspace& works
     if (room >= 128 << 10) {
         const bool large = windows.filters.is_multiple_of(128) && windows.terms().max() > 32 &&
                            tile_count(windows, {128, conv_items, 8}) * windows.terms().max() >= 128 * units;
-        tile = {workspace.choose("filters", {64, 128}, large ? 128 : 64), conv_items,
-                workspace.choose("depth", {4, 8}, windows.terms().max() > 32 ? 8 : 4)};
+        // Tiles that leave most of the device idle only wait for memory, so they are small and ask for much at once.
+        const bool sparse = 2 * tile_count(windows, tile) <= units;
+        const std::int64_t terms = windows.terms().max(), depth = sparse && planar && terms > 16 ? 16
+                                                                  : terms > 16                   ? 8
+                                                                                                 : 4;
+        tile = {workspace.choose("filters", {32, 64, 128},
+                                 large    ? 128
+                                 : sparse ? 32
+                                          : 64),
+                conv_items, workspace.choose("depth", {4, 8, depth}, depth)};
     }
     const std::int64_t stages = workspace.choose("stages", {2, 3}, 3);
-    const std::int64_t stage_bytes =
-        (tile.depth * (tile.pixels + (planar ? tile.pixels / 8 : 0) + tile.filters) + 8) * 16;
+    const std::int64_t stage_bytes = tile.depth * (tile.pixels + tile.filters) * 16;
     const std::int64_t bytes =
-        std::max(4 * tile.depth * 32 + stages * stage_bytes, tile.filters * (tile.pixels + 8) * 4);
+        std::max(4 * tile.depth * 32 + 128 + stages * stage_bytes, tile.filters * (tile.pixels + 8) * 4);
 
     Launch launch{"nvidia/conv.cl", "conv", 0, conv_items, bytes};
     const bool vectors = windows.phases() == 1 && has_vector_planes(windows.y, down.outputs, across.outputs, 4);
