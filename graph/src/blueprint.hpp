@@ -50,6 +50,13 @@ struct Chain {
     ChainShape shape{};
     /// Each stage's place in `shape.kinds`.
     std::vector<std::int64_t> kinds{};
+    /// Each stage's wave. The stages of a wave run side by side, and wait for the wave before.
+    struct Place {
+        std::int64_t wave = 0;
+        /// The first of the kernel's groups that it takes, and all that the wave before has.
+        Size first_group{}, groups_before{};
+    };
+    std::vector<Place> places{};
     /// The stages' sizes that depend on symbols.
     std::vector<Size> sizes{};
     Storage counters{};

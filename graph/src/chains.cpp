@@ -16,6 +16,44 @@ constexpr std::size_t least_stages = 3, most_kinds = 12;
 /// take two more.
 constexpr std::size_t spare_buffers = 10;
 
+/// The memory that a step has as arguments, but for weights and the fault record.
+struct Footprint {
+    Footprint(const StepList& list, const Step& step) {
+        const Task& task = list.tasks[step.task];
+        const auto holds = [](const std::vector<Operand>& operands, int storage) {
+            return std::ranges::any_of(operands, [&](const Operand& x) { return x.address.storage == storage; });
+        };
+        for (const auto& [name, argument] : step.launch.arguments) {
+            const auto* address = std::get_if<Address>(&argument);
+            if (address == nullptr) continue;
+            const Storage& storage = list.storages[address->storage];
+            may_fault = may_fault || storage.kind == Storage::Kind::fault;
+            if (storage.kind == Storage::Kind::weight || storage.kind == Storage::Kind::fault) continue;
+            const bool only_reads = holds(task.inputs, address->storage) && !holds(task.outputs, address->storage);
+            (only_reads ? read : written).push_back(storage);
+            writes_state = writes_state || (!only_reads && storage.kind == Storage::Kind::state);
+        }
+    }
+
+    bool must_precede(const Footprint& later) const {
+        // A fault stops the writes to state after it. Those writes have no order among themselves.
+        return meet(written, later.read) || meet(written, later.written) || meet(read, later.written) ||
+               (may_fault && !writes_state && later.writes_state);
+    }
+
+    static bool meet(const std::vector<Storage>& some, const std::vector<Storage>& others) {
+        const auto overlap = [](const Storage& a, const Storage& b) {
+            const bool has_parts = a.kind == Storage::Kind::arena || a.kind == Storage::Kind::counters;
+            return a.kind == b.kind && a.owner == b.owner &&
+                   (!has_parts || (a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes));
+        };
+        return std::ranges::find_first_of(some, others, overlap) != some.end();
+    }
+
+    std::vector<Storage> read, written;
+    bool may_fault = false, writes_state = false;
+};
+
 /// A chain, and what it has so far.
 struct Draft {
     Chain chain;
@@ -24,12 +62,32 @@ struct Draft {
     /// A stage may read state before it waits, so no earlier one may have touched that state.
     bool repeats_state = false;
 
-    void add(const StepList& list, const Launch& launch) {
+    /// The stages of the last wave, and their groups.
+    std::vector<Footprint> wave{};
+    Size wave_groups{};
+
+    /// A stage joins the last wave if it need not wait for any of it, and there are compute units to spare.
+    Chain::Place place_in_wave(const StepList& list, const Step& step, const Capabilities& device) {
+        const Footprint footprint(list, step);
+        const auto precedes = [&](const Footprint& earlier) { return earlier.must_precede(footprint); };
+        Chain::Place place = wave.empty() ? Chain::Place{} : chain.places.back();
+        if ((wave_groups + step.launch.groups).max() > device.compute_units || std::ranges::any_of(wave, precedes)) {
+            place = {.wave = place.wave + 1, .groups_before = wave_groups};
+            wave.clear(), wave_groups = 0;
+        }
+        place.first_group = wave_groups;
+        wave.push_back(footprint), wave_groups = wave_groups + step.launch.groups;
+        return place;
+    }
+
+    void add(const StepList& list, const Step& step, const Capabilities& device) {
+        const Launch& launch = step.launch;
         const auto earlier_owners = owners;
         const auto note = [&](const Size& size) {
             if (!size.is_constant() && std::ranges::count(chain.sizes, size) == 0) chain.sizes.push_back(size);
         };
-        note(launch.groups);
+        const Chain::Place& place = chain.places.emplace_back(place_in_wave(list, step, device));
+        for (const Size& size : {launch.groups, place.first_group, place.groups_before}) note(size);
         for (const auto& [name, argument] : launch.arguments) {
             if (const auto* size = std::get_if<Size>(&argument)) note(*size);
             const auto* address = std::get_if<Address>(&argument);
@@ -68,7 +126,7 @@ bool can_be_stage(const Step& step, const Capabilities& device) {
 Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const Capabilities& device) {
     Draft draft{{first}};
     for (std::size_t step = first; step < end && can_be_stage(list.steps[step], device); ++step) {
-        draft.add(list, list.steps[step].launch);
+        draft.add(list, list.steps[step], device);
         if (!draft.fits(device)) return chain_from(list, first, step, device);
     }
     return draft.chain;

@@ -47,13 +47,14 @@ ReadyChain::ReadyChain(const StepList& list, const Chain& chain, Context& contex
 
 void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
     TableWriter table(*chain_);
-    Size groups_before = 0;
     for (std::int64_t stage = 0; stage < std::ssize(chain_->kinds); ++stage) {
         const Launch& launch = list_->steps[chain_->first_step + stage].launch;
         table.add(chain_->kinds[stage]);
+        const Chain::Place& place = chain_->places[stage];
+        table.add(place.first_group);
         table.add(launch.groups);
-        table.add(memory.region_of(chain_->counters), 4 * (stage + 1));
-        table.add(groups_before);
+        table.add(memory.region_of(chain_->counters), 4 * (place.wave + 1));
+        table.add(place.groups_before);
         table.add(memory.region_of({Storage::Kind::fault}), 0);
         table.add(FaultRecord::stalled);
         for (const auto& [name, argument] : launch.arguments) {
@@ -65,7 +66,6 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
                 table.add(std::bit_cast<std::uint32_t>(std::get<float>(argument)));
         }
         table.entries.resize((stage + 1) * chain_->shape.record_words);
-        groups_before = launch.groups;
     }
     usable_ = table.buffers.size() <= chain_->shape.buffers;
     if (!usable_) return;

@@ -2,6 +2,7 @@
 // head of keys, and one share of the keys. WIDTH / 8 lanes take one key at a time, eight columns each, and keep a
 // running softmax. The warps' results meet in local memory, and the last group of a head to finish joins the shares.
 // The new key and value come from local memory, so no group depends on the one that writes them to the cache.
+// One round of keys under way is enough: prefetching more to L2 slows it, and a ring in local memory gains nothing.
 #include "nvidia/ptx.cl"
 #include "lanes.cl"
 #include "attention/scores.cl"

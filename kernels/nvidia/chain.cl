@@ -26,11 +26,11 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     local uchar* scratch = (local uchar*)storage;
-    const int group = get_group_id(0);
 #pragma unroll 1
     for (int number = 0; number < STAGES; ++number) {
         local const Stage* stage = (local const Stage*)(records + number * RECORD_WORDS);
-        if (group >= stage->groups) continue;
+        const int group = get_group_id(0) - (int)stage->first_group;
+        if ((uint)group >= (uint)stage->groups) continue;
         switch ((int)stage->kind) { RUN_STAGE }
         end_stage(stage);
     }

@@ -4,8 +4,8 @@
 
 // A stage's record is this, and then its Args.
 typedef struct {
-    long kind, groups;
-    // Counts the groups that have finished. The counter of the stage before lies just below it.
+    long kind, first_group, groups;
+    // Counts the finished groups of its wave: the stages that run side by side. That of the wave before lies below it.
     global int* finished;
     long groups_before;
     global uchar* fault;

@@ -7,7 +7,7 @@ namespace quern::detail {
 
 struct ChainShape {
     /// The words of `Stage` in kernels/nvidia/stages.cl.
-    static constexpr std::size_t header_words = 6;
+    static constexpr std::size_t header_words = 7;
 
     /// One launch for each distinct program.
     std::vector<Launch> kinds{};

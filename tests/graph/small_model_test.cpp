@@ -100,6 +100,23 @@ TEST_CASE("a persistent kernel ends before a second stage that uses the same sta
     CHECK(chains[1].first_step == 3);
 }
 
+TEST_CASE("the stages of a persistent kernel run side by side unless one needs the other", "[chain]") {
+    Case c;
+    const Value index = c.input(i32, {1}), row = c.input(f32, {1, 64});
+    set_rows(c.state(f16, {4, 64}), index, row);
+    set_rows(c.state(f16, {4, 64}), index, row);
+    const Value looked_up = get_rows(c.input(f32, {4, 64}), index);
+    // A bad index in the lookup must stop this write.
+    set_rows(c.state(f16, {4, 64}), index, row);
+    const auto chains = detail::Planner({hopper_with(132)}).plan(c.graph, {looked_up}).lists.at(0).chains;
+    REQUIRE(chains.size() == 1);
+    std::vector<std::int64_t> waves, first_groups;
+    for (const auto& place : chains[0].places)
+        waves.push_back(place.wave), first_groups.push_back(place.first_group.value());
+    CHECK(waves == std::vector<std::int64_t>{0, 0, 0, 1});
+    CHECK(first_groups == std::vector<std::int64_t>{0, 1, 2, 0});
+}
+
 TEST_CASE("a persistent kernel gives the same bits as its steps", "[chain]") {
     if (device().capabilities().compute_capability < 70) SKIP("persistent kernels take an NVIDIA GPU");
     const SmallModel model(q4_0, {1, 8});
