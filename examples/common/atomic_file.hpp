@@ -6,8 +6,8 @@
 
 namespace quern::programs {
 
-/// A file that is written under a temporary name, and takes its own only when it is whole. A pipe or a device, which
-/// must not be replaced, is written directly. Failures are FileErrors.
+/// A file that takes its name only when it is whole, and that a killed program does not leave behind. A pipe or a
+/// device, which must not be replaced, is written directly. Failures are FileErrors.
 class AtomicFile {
 public:
     explicit AtomicFile(std::filesystem::path path);
@@ -27,6 +27,7 @@ private:
     /// Empty if there is nothing to rename.
     std::filesystem::path temporary_;
     std::FILE* file_ = nullptr;
+    bool is_nameless_ = false;
 };
 
 }  // namespace quern::programs

@@ -1,8 +1,12 @@
 // real_llama_cpp.py checks the files against llama.cpp.
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 #include "llm/quantize/gguf_writer.hpp"
 #include "llm/quantize/recipe.hpp"
@@ -64,6 +68,27 @@ TEST_CASE("A written GGUF reads back, with every kind of setting and every type"
         CHECK(file[name].type() == weight.type());
         CHECK(file[name].shape() == weight.shape());
         CHECK(file[name].bytes() == weight.bytes());
+    }
+}
+
+TEST_CASE("A program that is killed while it writes leaves the folder as it was", "[llm]") {
+    const test::ScratchFolder folder;
+    folder.write("out.gguf", "old");
+    const int nameless = open(folder.path().c_str(), O_TMPFILE | O_WRONLY, 0600);
+    if (nameless >= 0) close(nameless);
+    for (const int number : {SIGHUP, nameless >= 0 ? SIGKILL : SIGTERM}) {
+        const pid_t child = fork();
+        if (child == 0) {
+            for (const int inherited : {SIGHUP, SIGTERM}) std::signal(inherited, SIG_DFL);
+            write_gguf(folder / "out.gguf", {}, {{"w", Weight("w", f32, {1}, std::vector{1.F})}},
+                       [&](auto...) { std::raise(number); });
+            _exit(0);
+        }
+        int status = 0;
+        REQUIRE(waitpid(child, &status, 0) == child);
+        CHECK(WTERMSIG(status) == number);
+        CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
+        CHECK(folder.read("out.gguf") == "old");
     }
 }
 
