@@ -12,6 +12,9 @@ namespace {
 
 /// Fewer stages than this do not repay the kernel's set-up, and more kinds take too long to compile.
 constexpr std::size_t least_stages = 3, most_kinds = 12;
+/// On a CPU a stage saves microseconds, and the kernel takes seconds to compile. Groups are counted in 15 bits.
+constexpr std::size_t least_cpu_stages = 24;
+constexpr std::int64_t most_cpu_groups = 1 << 14;
 /// Weights share a few buffers, but which is not known until they are placed. The counters and the fault record
 /// take two more.
 constexpr std::size_t spare_buffers = 10;
@@ -111,15 +114,17 @@ struct Draft {
 
     bool fits(const Capabilities& device) const {
         const auto argument_bytes = 8 * static_cast<std::int64_t>(1 + chain.shape.buffers + chain.shape.sizes);
-        return !repeats_state && kind_keys.size() <= most_kinds && argument_bytes <= device.max_argument_bytes &&
-               chain.shape.local_bytes() <= nvidia::local_bytes(device);
+        if (kind_keys.size() > most_kinds || argument_bytes > device.max_argument_bytes) return false;
+        if (chain.shape.is_for_cpu()) return chain.shape.local_bytes() <= device.local_bytes;
+        return !repeats_state && chain.shape.local_bytes() <= nvidia::local_bytes(device);
     }
 };
 
 bool can_be_stage(const Step& step, const Capabilities& device) {
     const Launch& launch = step.launch;
-    return step.kind == Step::Kind::kernel && launch.chainable && launch.group_size == nvidia::stage_items &&
-           launch.groups.min() > 0 && launch.groups.max() <= device.compute_units;
+    if (step.kind != Step::Kind::kernel || !launch.chainable || launch.groups.min() == 0) return false;
+    if (device.family == Family::cpu) return launch.group_size == 1 && launch.groups.max() <= most_cpu_groups;
+    return launch.group_size == nvidia::stage_items && launch.groups.max() <= device.compute_units;
 }
 
 /// The longest chain that starts at `first`.
@@ -135,12 +140,13 @@ Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const
 }  // namespace
 
 void form_chains(StepList& list, Blueprint& blueprint) {
-    // The waits need acquire and release.
-    if (blueprint.device.compute_capability < 70) return;
+    const bool is_cpu = blueprint.device.family == Family::cpu;
+    // A GPU's waits need acquire and release. With many tokens, a CPU's launches cost nothing beside their work.
+    if (is_cpu ? blueprint.token_symbol && list.tokens.max > 1 : blueprint.device.compute_capability < 70) return;
     for (std::size_t first = 0; first < list.steps.size();) {
         Chain chain = chain_from(list, first, list.steps.size(), blueprint.device);
         first += std::max<std::size_t>(chain.shape.stages, 1);
-        if (chain.shape.stages < least_stages) continue;
+        if (chain.shape.stages < (is_cpu ? least_cpu_stages : least_stages)) continue;
         chain.counters = {Storage::Kind::counters, 0, blueprint.counter_bytes};
         blueprint.counter_bytes += round_up(4 * (std::ssize(chain.kinds) + 1), 256);
         list.chains.push_back(std::move(chain));

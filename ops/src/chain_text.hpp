@@ -1,4 +1,4 @@
-// The source of a persistent kernel. See kernels/nvidia/chain.cl.
+// The source of a persistent kernel. See chain.cl in kernels/nvidia and kernels/cpu.
 #pragma once
 
 #include "quern/launch.hpp"
@@ -16,6 +16,8 @@ struct ChainShape {
     std::size_t buffers = 0, sizes = 0;
     std::int64_t scratch_bytes = 0;
 
+    /// A CPU's groups have one item.
+    bool is_for_cpu() const { return kinds[0].group_size == 1; }
     std::int64_t local_bytes() const;
 };
 

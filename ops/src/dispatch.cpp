@@ -163,6 +163,7 @@ Launch spread(const Capabilities& device, std::string file, std::string function
 
 Launch as_stage(Launch launch, const Capabilities& device) {
     constexpr std::int64_t most_turns = 2;
+    launch.chainable = device.family == Family::cpu;
     if (device.family != Family::nvidia || device.max_group_size < nvidia::stage_items) return launch;
     const Size items = std::get<Size>(launch.arguments.at("items"));
     const std::int64_t turns = ceil_div(items.max(), device.compute_units * nvidia::stage_items);

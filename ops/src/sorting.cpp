@@ -102,6 +102,7 @@ std::vector<Launch> selection_launches(const Capabilities& device, const Size& r
                                         .pass("kept", kept)
                                   : tile_launch(device, rows, columns, kept));
         launches.back().pass("y_columns", columns = tiles * kept);
+        launches.back().chainable = is_cpu;
     }
     return launches;
 }

@@ -8,17 +8,22 @@
 namespace quern::test {
 namespace {
 
-/// Two Llama layers, from token ids to logits. Seven tokens are in the cache already.
+/// A few Llama layers, from token ids to logits. Seven tokens are in the cache already.
 struct SmallModel {
     static constexpr std::int64_t width = 256, head_width = 64, vocabulary = 300, past = 7;
 
-    SmallModel(Type type, const std::vector<std::int64_t>& token_counts)
+    SmallModel(Type type, const std::vector<std::int64_t>& token_counts, int layers = 2)
         : type(type),
           tokens(c.symbol("tokens", token_counts)),
           ids(c.input(i32, {tokens}, below(vocabulary))),
           positions(c.input(i32, {tokens}, counting(past))),
-          logits(project(normed(layer(layer(get_rows(c.weight(type, {vocabulary, width}, uniform(-2, 2)), ids)))),
-                         vocabulary)) {}
+          logits(forward(layers)) {}
+
+    Value forward(int layers) {
+        Value x = get_rows(c.weight(type, {vocabulary, width}, uniform(-2, 2)), ids);
+        for (int i = 0; i < layers; ++i) x = layer(x);
+        return project(normed(x), vocabulary);
+    }
 
     Value project(const Value& x, std::int64_t rows) { return mul_mat(x, c.weight(type, {rows, x.size(-1).value()})); }
     Value normed(const Value& x) { return rms_norm(x) * c.weight(f32, {width}, uniform(0.5, 1.5)); }
@@ -118,13 +123,16 @@ TEST_CASE("the stages of a persistent kernel run side by side unless one needs t
 }
 
 TEST_CASE("a persistent kernel gives the same bits as its steps", "[chain]") {
-    if (device().capabilities().compute_capability < 70) SKIP("persistent kernels take an NVIDIA GPU");
-    const SmallModel model(q4_0, {1, 8});
+    const bool is_cpu = device().capabilities().family == Family::cpu;
+    if (!is_cpu && device().capabilities().compute_capability < 70)
+        SKIP("persistent kernels take a CPU or an NVIDIA GPU");
+    const SmallModel model(q4_0, {1, is_cpu ? 1 : 8}, is_cpu ? 5 : 2);
     Plan chained = compile(model.c.graph, {model.logits}, device());
     Plan apart = detail::compile_with(model.c.graph, {model.logits}, device(),
                                       {.device = device().capabilities(), .chain = false});
     REQUIRE(chained.explain() != apart.explain());
     for (const std::int64_t count : {1, 3, 8}) {
+        if (count > model.tokens.max()) break;
         const std::vector<float> expected = model.run(apart, count);
         for (int run = 0; run < 200; ++run) REQUIRE(model.run(chained, count) == expected);
     }

@@ -7,7 +7,7 @@
 namespace quern::detail {
 namespace {
 
-constexpr std::int64_t key_block = 32, row_vectors = 2;
+constexpr std::int64_t key_block = 32, row_vectors = 3;
 
 /// What decides the vectors and the local memory of a kernel.
 struct Heads {
@@ -77,6 +77,7 @@ std::vector<Launch> query(const Call& call, Workspace& workspace) {
     const Size groups = attention.batches * attention.queries * attention.key_heads;
     Launch launch = heads.launch("attention_query.cl", "attend_query", groups, heads.query_bytes());
     attention.pass_operands(launch, call, workspace);
+    launch.chainable = true;
     return {launch};
 }
 
@@ -92,6 +93,7 @@ std::vector<Launch> cpu_step(const Call& call, Workspace& workspace) {
     const Heads heads = heads_of(call, step);
     Launch launch = heads.launch("attention_step.cl", "attention_step", step.key_heads, heads.query_bytes());
     step.pass_operands(launch, call, workspace);
+    launch.chainable = true;
     return {launch};
 }
 

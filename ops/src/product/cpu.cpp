@@ -67,6 +67,7 @@ std::vector<Launch> cpu_matvec(const Call& call, Workspace& workspace) {
     // The size is part of the program, so most products ask for the same.
     launch.local_bytes =
         std::max(product.token_bytes(), std::min<std::int64_t>(64 * 1024, call.device.local_bytes / 2));
+    launch.chainable = true;
     launch.define("PREFETCH_DISTANCE", workspace.choose("prefetch_distance", {1024, 2048, 4096, 8192}, 2048));
     product.pass_activations(launch);
     product.pass_pairs(launch, product.lanes);

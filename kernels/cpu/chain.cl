@@ -1,0 +1,61 @@
+// Runs many launches as the stages of one persistent kernel, with a worker on every core. Waking a driver's threads
+// for a launch takes as long as a small product does.
+//
+// A worker waits until a stage's inputs are whole, and then takes its groups one by one. It holds none while it waits,
+// so any one worker can finish alone, however the others are scheduled. The table is that of nvidia/chain.cl.
+#include "common.cl"
+
+typedef struct {
+    long constant_part;
+    uint first_base, second_base;
+} Entry;
+
+// A stage's record is this, and then its Args.
+typedef struct {
+    long kind, groups, counter, groups_before, fault, fault_code;
+} Stage;
+
+// A stage's counter has the groups that were asked for in its low half, and those that are finished in its high half.
+#define FINISHED 0x10000
+
+// A long wait may be for a thread that has no core, so the worker then gives up its own for a moment.
+INLINE void idle(uint polls) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#ifdef __linux__
+    if (polls < 8192) return;
+    const long nanosleep = 35, duration[2] = {0, 20000};
+    long result;
+    __asm__ volatile("syscall" : "=a"(result) : "0"(nanosleep), "D"(duration), "S"(0L) : "rcx", "r11", "memory");
+#endif
+#endif
+}
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quern_chain(global const Entry* table,
+                                                                                        PARAMETERS) {
+    local uint16 storage[LOCAL_BYTES / 64];
+    local long bases[BASE_COUNT], record[RECORD_WORDS];
+    SET_BASES
+    local uchar* scratch = (local uchar*)storage;
+    local const Stage* stage = (local const Stage*)record;
+#pragma nounroll
+    for (int number = 0; number < STAGES; ++number) {
+        for (int i = 0; i < RECORD_WORDS; ++i, ++table)
+            record[i] = table->constant_part + bases[table->first_base] + bases[table->second_base];
+        volatile global int* counter = (volatile global int*)stage->counter;
+        for (uint polls = 0; counter[-1] / FINISHED < stage->groups_before; ++polls) idle(polls);
+
+        int finished = 0;
+        for (int group; (group = atomic_inc(counter) % FINISHED) < stage->groups; ++finished) {
+            mem_fence(CLK_GLOBAL_MEM_FENCE);
+            switch ((int)stage->kind) { RUN_STAGE }
+        }
+        mem_fence(CLK_GLOBAL_MEM_FENCE);
+        atomic_add(counter, finished * FINISHED);
+    }
+
+    // The first stage waits for no groups, so the counter below its own is free to count the workers that leave.
+    volatile global int* counters = (volatile global int*)stage->counter - STAGES;
+    if (atomic_inc(counters) == get_num_groups(0) - 1)
+        for (int number = 0; number <= STAGES; ++number) counters[number] = 0;
+}
