@@ -55,6 +55,8 @@ void transcribe(Options options) {
     if (!type && !options.compute.exact) type = f16;
     // What the user most likely got wrong is opened before anything slow.
     Audio audio(options.audio);
+    if (std::error_code missing; std::filesystem::equivalent(options.audio, options.output, missing))
+        throw programs::UsageError("the transcript would replace the recording; give it another name");
     std::optional<programs::AtomicFile> file;
     if (!options.output.empty()) file.emplace(options.output);
 

@@ -20,7 +20,8 @@ Session::Encoding Session::plan_encoder(const Model& model, const Device& device
     std::vector<Value> outputs;
     for (const Decoder::Layer& layer : model.decoder.layers) {
         const auto [keys, values] = layer.cross_attention.remember(encoded);
-        outputs.insert(outputs.end(), {cast(keys, memory_type), cast(values, memory_type)});
+        // Every token reads all of these, which is quickest if each head lies in one piece.
+        for (const Value& rows : {keys, values}) outputs.push_back(cast(transpose(rows, 0, 1), memory_type));
     }
     Encoding encoding{levels, peak, {}, compile(graph, outputs, device, options)};
     for (const Value& output : outputs) {
@@ -37,10 +38,10 @@ Session::Decoding Session::plan_decoder(const Model& model, const std::vector<Te
     const Value token = graph.input("token", i32, {1}), place = graph.input("place", i32, {1});
     std::vector<Memory> memories;
     for (std::size_t i = 0; i < sound.size(); i += 2)
-        memories.push_back({graph.state(sound[i]), graph.state(sound[i + 1])});
+        memories.push_back({transpose(graph.state(sound[i]), 0, 1), transpose(graph.state(sound[i + 1]), 0, 1)});
     const Tensor& like = sound.front();
     const Value logits = model.decoder(token, place, memories, [&](const Value& rows) {
-        const Tensor cache(like.device(), like.type(), {model.context(), like.shape()[1], like.shape()[2]});
+        const Tensor cache(like.device(), like.type(), {model.context(), like.shape()[0], like.shape()[2]});
         return slice(set_rows(graph.state(cache), place, rows), 0, 0, past + 1);
     });
     return {past, token, place, logits, compile(graph, {logits}, like.device(), options)};

@@ -27,7 +27,7 @@ public:
 private:
     struct Encoding {
         Value levels, peak;
-        /// The keys and then the values of each layer of the decoder.
+        /// The keys and then the values of each layer of the decoder, as [heads, positions, width].
         std::vector<Tensor> sound;
         Plan plan;
     };

@@ -86,9 +86,9 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         Rows shrink;
         FOR_EACH_VECTOR(r) shrink[r] = peaks[r];
         score(a, s, first, count, length, positions, peaks);
-        FOR_EACH_VECTOR(r) shrink[r] = exp(shrink[r] - peaks[r]), totals[r] *= shrink[r];
+        FOR_EACH_VECTOR(r) shrink[r] = softmax_weight(shrink[r] - peaks[r]), totals[r] *= shrink[r];
         for (int key = 0; key < count; ++key)
-            FOR_EACH_VECTOR(r) totals[r] += s->weights[key][r] = exp(s->weights[key][r] - peaks[r]);
+            FOR_EACH_VECTOR(r) totals[r] += s->weights[key][r] = softmax_weight(s->weights[key][r] - peaks[r]);
         add_values(s, count, shrink);
     }
 

@@ -60,6 +60,16 @@ INLINE void stage_keys(local Stage* stage, const Head* head, int first, int coun
 // One instruction, where fmax takes three. A NaN score is passed over here, and comes out through its weight.
 INLINE Real raised(Real peak, Real score) { return score > peak ? score : peak; }
 
+// exp(gap) for a score's gap to the peak, which is never positive. That makes it half the work of PoCL's own.
+INLINE Real softmax_weight(Real gap) {
+    // Adding this leaves the nearest power of two in the low bits, as a float's exponent.
+    const float shifter = 0x1.8p23f + 127;
+    const Real shifted = gap * M_LOG2E_F + shifter, x = gap - (shifted - shifter) * M_LN2_F;
+    const Real tail = 1.0f / 6 + x * (1.0f / 24 + x * (1.0f / 120 + x * (1.0f / 720)));
+    const Real series = 1.0f + x * (1.0f + x * (0.5f + x * tail));
+    return gap < -87.0f ? (Real)0 : series * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted) << 23);
+}
+
 #define HEAD_OF_OPERANDS(batch, head)                                  \
     {a->k + K_BYTES((batch) * a->k_batch + (head) * (long)a->k_head), \
      a->v + V_BYTES((batch) * a->v_batch + (head) * (long)a->v_head), K_BYTES(a->k_token), V_BYTES(a->v_token)}

@@ -35,10 +35,10 @@ INLINE void attend_to_stage(const Args* a, local Scratch* s, int h, int count, i
         peaks = raised(peaks, s->weights[i]);
     }
     const float peak = MAX_OF_LANES(peaks);
-    const Real shrink = exp((Real)(s->peaks[h] - peak));
+    const Real shrink = softmax_weight((Real)(s->peaks[h] - peak));
     s->peaks[h] = peak;
     s->totals[h] *= shrink;
-    for (int i = 0; i < vectors; ++i) s->totals[h] += s->weights[i] = exp(s->weights[i] - peak);
+    for (int i = 0; i < vectors; ++i) s->totals[h] += s->weights[i] = softmax_weight(s->weights[i] - peak);
 
     Real sums[VALUE_VECTORS];
     UNROLL for (int c = 0; c < VALUE_VECTORS; ++c) sums[c] = s->sums[h][c] * shrink;

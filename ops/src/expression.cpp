@@ -97,7 +97,7 @@ constexpr auto elementwise_rows = std::to_array<Elementwise>({
     {"elu", 2, "{0} > 0.0f ? {0} : expm1({0}) * {1}", ON_HOST(a > 0 ? a : std::expm1(a) * b),
      BACK(either(is_below(0.0, a), g, g* b* op_of("exp", a)), unless(is_below(0.0, a), g*(op_of("exp", a) - 1)))},
     {"gelu", 1, "gelu({0})", ON_HOST(host_gelu(a)), BACK(gelu_slope(a) * g)},
-    {"gelu_erf", 1, "0.5f * {0} * (1.0f + erf({0} * M_SQRT1_2_F))", ON_HOST(a / 2 * std::erfc(-a / std::sqrt(2.0))),
+    {"gelu_erf", 1, "gelu_erf({0})", ON_HOST(a / 2 * std::erfc(-a / std::sqrt(2.0))),
      BACK((normal_share(a) + a * normal_density(a)) * g)},
     {"gelu_quick", 1, "{0} / (1.0f + exp(-1.702f * {0}))", ON_HOST(host_sigmoid(1.702 * a) * a),
      BACK(gated_slope(1.702 * a, 1.702 * a) * g)},

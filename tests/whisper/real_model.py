@@ -77,7 +77,7 @@ def report(text: str, expected: str, case: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bin", type=Path, help="the folder of the built programs")
-    parser.add_argument("--repeats", type=int, default=1, help="take the best time of this many")
+    parser.add_argument("--repeats", type=int, default=2, help="take the best time of this many; the first compiles")
     parser.add_argument("--keep", type=Path, help="leave the recordings in this folder")
     args = parser.parse_args()
     logging.set_verbosity_error()

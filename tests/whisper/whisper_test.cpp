@@ -104,6 +104,9 @@ TEST_CASE("quern-whisper names what is wrong with its arguments", "[whisper]") {
     check(transcribe(sound, {}, QUERN_FIXTURES "/tiny-gpt2"), 1, "'model_type'");
 
     const ScratchFolder folder;
+    folder.write("a.wav", sound);
+    check(run_program("quern-whisper", {"-m", tiny_whisper, folder / "a.wav", "-o", folder / "a.wav"}), 2,
+          "would replace the recording");
     std::filesystem::copy(tiny_whisper, folder.path());
     folder.write("generation_config.json", R"({"decoder_start_token_id": 9000})");
     check(transcribe(sound, {}, folder.path()), 1, "the model has 315 tokens");
