@@ -72,7 +72,7 @@ std::span<const float> Generator::catch_up(std::span<const Token> sequence) {
     // The last token is fed even if it is cached, for its logits.
     cached_.erase(std::ranges::mismatch(cached_, sequence.first(sequence.size() - 1)).in1, cached_.end());
     session_.rewind(std::ssize(cached_));
-    reused_ += std::ssize(cached_);
+    reused_ = std::ssize(cached_);
     std::span<const float> logits;
     while (cached_.size() < sequence.size()) {
         if (is_interrupted()) return {};

@@ -21,8 +21,9 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM
 
 ROOT = Path(__file__).parents[2]
-TEXT = ROOT / "LICENSE", ROOT / "docs" / "architecture.md"
-CHUNK, CHUNKS, TOLERANCE = 128, 6, 0.01
+# Debian and Ubuntu have it, and it never changes. Over 2,016 scored tokens, rounding moves a perplexity by about 0.2%.
+TEXT = Path("/usr/share/common-licenses/GPL-3")
+CHUNK, CHUNKS, TOLERANCE = 128, 32, 0.01
 FORMATS = (
     "f32 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 iq4_nl mxfp4 q2_k q3_k q4_k q5_k q6_k "
     "iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_xs"
@@ -83,12 +84,8 @@ class Peers:
     folder: Path
     failures: int = 0
 
-    @property
-    def text(self) -> Path:
-        return self.folder / "text"
-
     def on_text(self, model: Path) -> list[object]:
-        return ["-m", model, "-f", self.text, "-c", CHUNK, "--chunks", CHUNKS]
+        return ["-m", model, "-f", TEXT, "-c", CHUNK, "--chunks", CHUNKS]
 
     def quantize(self, model: Path, kind: str, importance: Path | None = None) -> Path:
         out = self.folder / f"{model.stem}-{kind}.gguf"
@@ -100,15 +97,15 @@ class Peers:
         run(self.llama_cpp / "llama-imatrix", *self.on_text(model), "-o", out, "--output-format", output_format)
         return out
 
-    def compare(self, label: str, model: Path, reference: float | None = None, exact: bool = False) -> None:
-        ours = perplexity_from(self.quern, "perplexity", *self.on_text(model), *(["--exact"] if exact else []))
+    def compare(self, label: str, model: Path, reference: float | None = None) -> None:
+        ours = perplexity_from(self.quern, "perplexity", *self.on_text(model))
         others = {"llama.cpp": perplexity_from(self.llama_cpp / "llama-perplexity", *self.on_text(model))}
         if reference:
             others["transformers"] = reference
         passed = all(abs(value / ours - 1) <= TOLERANCE for value in others.values())
         self.failures += not passed
         figures = ", ".join(f"{name} {value:.3f} ({value / ours - 1:+.2%})" for name, value in others.items())
-        print(f"{'ok  ' if passed else 'FAIL'} {label}: quern{' --exact' * exact} {ours:.3f}, {figures}", flush=True)
+        print(f"{'ok  ' if passed else 'FAIL'} {label}: quern {ours:.3f}, {figures}", flush=True)
 
 
 def random_model(peers: Peers, name: str) -> tuple[Path, float]:
@@ -125,7 +122,7 @@ def random_model(peers: Peers, name: str) -> tuple[Path, float]:
         parameter.add_(torch.randn_like(parameter) * (0.12 if "lm_head" in key or "embed" in key else 0.06))
     model.save_pretrained(folder)
 
-    chunks = torch.tensor(tokenizer.encode(peers.text.read_text()).ids[: CHUNK * CHUNKS]).reshape(CHUNKS, CHUNK)
+    chunks = torch.tensor(tokenizer.encode(TEXT.read_text()).ids[: CHUNK * CHUNKS]).reshape(CHUNKS, CHUNK)
     if prefix := tokenizer.encode("").ids:
         chunks[:, 0] = prefix[0]
     logits = model(chunks).logits[:, CHUNK // 2 : -1].transpose(1, 2)
@@ -148,29 +145,26 @@ def check_formats(peers: Peers) -> None:
         peers.compare(f"random llama {kind}", peers.quantize(original, kind, importance))
 
 
-def check_real_model(
-    peers: Peers, name: str, our_kinds: list[str], their_kinds: list[str], exact: bool = False
-) -> None:
+def check_real_model(peers: Peers, name: str, our_kinds: list[str], their_kinds: list[str]) -> None:
     original = peers.quantize(Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])), "f16")
     importance = peers.importance(original)
     for kind in our_kinds:
-        peers.compare(f"{name} {kind} from quern-llm", peers.quantize(original, kind, importance), exact=exact)
+        peers.compare(f"{name} {kind} from quern-llm", peers.quantize(original, kind, importance))
     for kind in their_kinds:
         theirs = peers.folder / "theirs.gguf"
         run(peers.llama_cpp / "llama-quantize", "--imatrix", importance, original, theirs, kind)
         prefix = f"{original.stem}-{kind}-part"
         run(peers.llama_cpp / "llama-gguf-split", "--split-max-tensors", 32, theirs, peers.folder / prefix)
         parts = sorted(peers.folder.glob(prefix + "*"))
-        peers.compare(f"{name} {kind} from llama-quantize, in {len(parts)} parts", parts[0], exact=exact)
+        peers.compare(f"{name} {kind} from llama-quantize, in {len(parts)} parts", parts[0])
 
 
 CHECKS = {
     "architectures": check_architectures,
     "formats": check_formats,
     "smollm": lambda peers: check_real_model(peers, "HuggingFaceTB/SmolLM2-135M-Instruct", ["q4_0"], ["Q4_K_M"]),
-    # Its rows, unlike SmolLM2's, are whole blocks of 256. Rounding its activations to int8 costs 1.5 to 2%, and
-    # conda-forge's llama.cpp multiplies batches in f32 with BLAS, so the files are compared without that rounding.
-    "gpt2": lambda peers: check_real_model(peers, "distilbert/distilgpt2", ["q4_k_m", "iq3_s"], ["IQ3_XS"], exact=True),
+    # Its rows, unlike SmolLM2's, are whole blocks of 256.
+    "gpt2": lambda peers: check_real_model(peers, "distilbert/distilgpt2", ["q4_k_m", "iq3_s"], ["IQ3_XS"]),
 }
 
 
@@ -182,7 +176,6 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         peers = Peers(arguments.bin.resolve() / "quern-llm", arguments.llama_cpp, Path(folder))
-        peers.text.write_text("".join(path.read_text() for path in TEXT))
         for name in arguments.only or CHECKS:
             CHECKS[name](peers)
     sys.exit(1 if peers.failures else 0)

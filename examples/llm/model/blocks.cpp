@@ -43,6 +43,10 @@ Value Experts::operator()(const Value& x) const {
     return sum(mul_mat_id(swiglu(gates, ups), graph.weight(down), ids) * shares, {.axis = 1});
 }
 
+Block in_turn(Block first, Block second) {
+    return [first = std::move(first), second = std::move(second)](const Value& x) { return second(first(x)); };
+}
+
 Value Decoder::operator()(Pass& pass) const {
     Value x = embedding(pass);
     for (const Layer& layer : layers) {
@@ -50,7 +54,7 @@ Value Decoder::operator()(Pass& pass) const {
         x = pass.still_needed(x) + attended;
         x = x + layer.feed_forward(layer.feed_forward_norm(x));
     }
-    return output(output_norm(x));
+    return logits(x);
 }
 
 Value Embedding::operator()(Pass& pass) const { return get_rows(pass.weight(table), pass.ids()); }

@@ -67,6 +67,9 @@ struct Experts {
     Value operator()(const Value& x) const;
 };
 
+/// `first`, and then `second`.
+Block in_turn(Block first, Block second);
+
 /// x += attention(norm(x)), and then x += feed_forward(norm(x)).
 struct Layer {
     Block attention_norm;
@@ -79,8 +82,8 @@ struct Layer {
 struct Decoder {
     std::function<Value(Pass&)> embedding;
     std::vector<Layer> layers;
-    Block output_norm;
-    Block output;
+    /// The last norm and the output matrix.
+    Block logits;
 
     Value operator()(Pass& pass) const;
 };

@@ -96,6 +96,31 @@ Weight plus_one(const Weight& weight) {
     return {weight.name(), f32, weight.shape(), values};
 }
 
+Weight with_zeros_at(const Weight& vector, std::span<const std::int64_t> places) {
+    std::vector<float> values = decode(vector.type(), vector.bytes());
+    for (const std::int64_t place : places) values[place] = 0;
+    return {vector.name(), f32, vector.shape(), values};
+}
+
+Weight columns_of(const Weight& matrix, const std::vector<std::int64_t>& columns) {
+    const auto read = [=](std::int64_t first_row, std::span<std::byte> bytes) {
+        constexpr std::int64_t rows_at_a_time = 1024;
+        const std::int64_t row_bytes = bytes_of(matrix.type(), matrix.columns());
+        for (std::int64_t row = first_row; !bytes.empty(); row += rows_at_a_time) {
+            const std::int64_t rows = std::min(rows_at_a_time, std::ssize(bytes) / bytes_of(f32, std::ssize(columns)));
+            std::vector<std::byte> stored(rows * row_bytes);
+            matrix.read_rows(row, stored);
+            const std::vector<float> values = decode(matrix.type(), stored);
+            for (std::int64_t i = 0; i < rows; ++i)
+                for (const std::int64_t column : columns) {
+                    std::memcpy(bytes.data(), &values[i * matrix.columns() + column], sizeof(float));
+                    bytes = bytes.subspan(sizeof(float));
+                }
+        }
+    };
+    return Weight::from_rows(matrix.name() + "[:, some]", f32, {matrix.rows(), std::ssize(columns)}, read);
+}
+
 Weight transposed(const Weight& matrix) {
     const auto transposer = std::make_shared<Transposer>(matrix);
     return Weight::from_rows(matrix.name(), matrix.type(), {matrix.columns(), matrix.rows()},

@@ -18,6 +18,12 @@ Weight with_halves_interleaved(const Weight& weight, std::int64_t head_width);
 /// An f32 weight of the values plus one.
 Weight plus_one(const Weight& weight);
 
+/// An f32 vector with zeros at `places`.
+Weight with_zeros_at(const Weight& vector, std::span<const std::int64_t> places);
+
+/// Those columns of a matrix of any type, as f32.
+Weight columns_of(const Weight& matrix, const std::vector<std::int64_t>& columns);
+
 /// A matrix of a plain type with its axes swapped.
 Weight transposed(const Weight& matrix);
 

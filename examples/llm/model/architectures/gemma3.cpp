@@ -47,18 +47,16 @@ Decoder load_gemma3(const Loader& loader) {
         return Layer{.attention_norm = layer.rms_norm("attn_norm"),
                      .attention = [=](Pass& pass, const Value& x) { return after_attention(attention(pass, x)); },
                      .feed_forward_norm = layer.rms_norm("ffn_norm"),
-                     .feed_forward = [=](const Value& x) { return after_network(network(x)); }};
+                     .feed_forward = in_turn(network, after_network)};
     };
     const Loader::Ends ends = loader.ends();
     const auto boost = static_cast<float>(std::sqrt(loader.dimensions().width));
     const auto cap = static_cast<float>(settings.get_or("final_logit_softcapping", 0.0));
+    const Block logits = in_turn(loader.rms_norm("output_norm"), ends.output);
+    const Block capped = [=](const Value& x) { return scale(tanh(scale(x, 1 / cap)), cap); };
     return {.embedding = [=](Pass& pass) { return scale(ends.embedding(pass), boost); },
             .layers = loader.layers(load_layer),
-            .output_norm = loader.rms_norm("output_norm"),
-            .output =
-                [=](const Value& x) {
-                    return cap > 0 ? scale(tanh(scale(ends.output(x), 1 / cap)), cap) : ends.output(x);
-                }};
+            .logits = cap > 0 ? in_turn(logits, capped) : logits};
 }
 
 Translation translate_gemma3(const Metadata& config) {

@@ -1,9 +1,38 @@
 // GPT-2: layer norms, a table of positions, and a GELU network, all with biases.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "llm/model/architecture.hpp"
 #include "llm/model/pass.hpp"
 #include "llm/model/weight_views.hpp"
 
 namespace quern::llm {
+
+namespace {
+
+/// The last norm makes a few columns hundreds of times as large as the others. A quantized product would round their
+/// neighbours away, at a cost of 1.5% in perplexity, so the columns with the greatest gains are multiplied in f32.
+Block gpt2_logits(const LayerNorm& norm, const Linear& output) {
+    if (!is_quantized(output.matrix.type())) return [=](const Value& x) { return output(norm(x)); };
+    const std::vector<float> gains = decode(f32, norm.gain.bytes());
+    const std::int64_t width = std::ssize(gains), count = std::min<std::int64_t>(32, width / 2);
+    std::vector<std::int64_t> loud(width);
+    std::iota(loud.begin(), loud.end(), 0);
+    std::ranges::stable_sort(loud, std::greater{}, [&](std::int64_t i) { return std::fmax(std::abs(gains[i]), 0.F); });
+    loud.resize(count);
+
+    std::vector<float> ones(count * width);
+    for (std::int64_t i = 0; i < count; ++i) ones[i * width + loud[i]] = 1;
+    const Linear pick_loud{Weight("loud columns", f32, {count, width}, ones)}, from_loud{columns_of(output.matrix, loud)};
+    const LayerNorm quiet{with_zeros_at(norm.gain, loud), with_zeros_at(norm.bias, loud), norm.eps};
+    return [=](const Value& x) {
+        const Value rest = output(quiet(x));
+        return rest + from_loud(pick_loud(norm(x)));
+    };
+}
+
+}  // namespace
 
 Decoder load_gpt2(const Loader& loader) {
     const std::int64_t width = loader.dimensions().width;
@@ -30,7 +59,7 @@ Decoder load_gpt2(const Loader& loader) {
         const Value x = tokens(pass);
         return x + get_rows(pass.weight(positions), pass.positions());
     };
-    return {embedding, loader.layers(load_layer), loader.layer_norm("output_norm"), ends.output};
+    return {embedding, loader.layers(load_layer), gpt2_logits(loader.layer_norm("output_norm"), ends.output)};
 }
 
 Translation translate_gpt2(const Metadata& config) {

@@ -16,7 +16,7 @@ Decoder load_llama(const Loader& loader) {
                      .feed_forward = layer.gated_network(swiglu)};
     };
     const auto [embedding, output] = loader.ends();
-    return {embedding, loader.layers(load_layer), loader.rms_norm("output_norm"), output};
+    return {embedding, loader.layers(load_layer), in_turn(loader.rms_norm("output_norm"), output)};
 }
 
 Translation translate_llama(const Metadata& config) {

@@ -14,7 +14,7 @@ Decoder load_qwen(const Loader& loader) {
                      .feed_forward = layer.has("ffn_gate_inp") ? Block(layer.experts()) : layer.gated_network(swiglu)};
     };
     const auto [embedding, output] = loader.ends();
-    return {embedding, loader.layers(load_layer), loader.rms_norm("output_norm"), output};
+    return {embedding, loader.layers(load_layer), in_turn(loader.rms_norm("output_norm"), output)};
 }
 
 Translation translate_qwen(const Metadata& config) {
