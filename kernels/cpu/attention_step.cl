@@ -1,4 +1,5 @@
-// One token's work on a KV cache. A group takes one head of keys: it turns q and k, writes k and v, and attends.
+// One token's work on a KV cache. A group takes one head of keys: it norms and turns q and k, writes k and v, and
+// attends.
 #define KEY_WIDTH WIDTH
 #define VALUE_WIDTH WIDTH
 #include "cpu/one_query.cl"
@@ -13,6 +14,20 @@ INLINE void turn(local float* head, int pair, float2 rotation) {
 }
 #endif
 
+#ifdef Q_GAIN_TYPE
+INLINE float norm_factor(const Args* a, local const Real* head) {
+    Real squares = 0;
+    for (int c = 0; c < KEY_VECTORS; ++c) squares += head[c] * head[c];
+    return rsqrt(SUM_OF_LANES(squares) / WIDTH + a->eps);
+}
+
+#define NORM_HEAD(head, type, gain)                                                                    \
+    {                                                                                                  \
+        const float factor = norm_factor(a, head);                                                     \
+        for (int c = 0; c < KEY_VECTORS; ++c) (head)[c] *= factor * UNALIGNED(type, gain, c * LANES); \
+    }
+#endif
+
 INLINE void attention_step(const Args* a, int group, int groups, local uchar* scratch) {
     local Scratch* s = (local Scratch*)scratch;
     const long row = HAS_FAULT() ? -1 : checked_index(a, 0);
@@ -24,6 +39,10 @@ INLINE void attention_step(const Args* a, int group, int groups, local uchar* sc
         for (int h = 0; h < SHARING; ++h)
             s->q[h][c] = UNALIGNED(Q_TYPE, a->q, (group * SHARING + h) * WIDTH + c * LANES);
     }
+#ifdef Q_GAIN_TYPE
+    NORM_HEAD(k, K_GAIN_TYPE, a->k_gain)
+    for (int h = 0; h < SHARING; ++h) NORM_HEAD(s->q[h], Q_GAIN_TYPE, a->q_gain)
+#endif
 #if TURNED
     for (int pair = 0; pair < TURNED_PAIRS; ++pair) {
         const float2 rotation = rotation_of(a, 0, pair);

@@ -37,6 +37,7 @@ INLINE float2 moments_of(const Args* a, const Row* row, local uchar* scratch) {
 }
 
 INLINE void norm(const Args* a, int group, int groups, local uchar* scratch) {
+    AWAIT_INPUTS();
     Row row[1];
 #if PHASE == BOTH
     group = take_piece(a, groups, scratch);
@@ -61,7 +62,10 @@ INLINE void norm(const Args* a, int group, int groups, local uchar* scratch) {
 #endif
     if (row->is_spare) return;
     FOR_EACH_COLUMN {
-        const Real y = AFFINE((ROW_VALUE - moments.x) * factor, VECTOR, row->first + column);
+        Real y = AFFINE((ROW_VALUE - moments.x) * factor, VECTOR, row->first + column);
+#ifdef ADDEND_TYPE
+        y += VECTOR(ADDEND_TYPE, a->addend, ADDEND_AT(row->number) + row->first + column);
+#endif
         STORE_IN_ROW(y);
     }
 #endif

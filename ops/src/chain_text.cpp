@@ -42,7 +42,9 @@ std::string chain_text(const ChainShape& shape) {
         parameters.push_back(fmt::format("{} base{}", base <= shape.buffers ? "global uchar*" : "long", base));
         bases += fmt::format(" bases[{0}] = (long)base{0};", base);
     }
-    Launch entry{.file = shape.is_for_cpu() ? "cpu/chain.cl" : "nvidia/chain.cl", .function = {}, .group_size = shape.kinds[0].group_size};
+    Launch entry{.file = shape.is_for_cpu() ? "cpu/chain.cl" : "nvidia/chain.cl",
+                 .function = {},
+                 .group_size = shape.kinds[0].group_size};
     entry.define("PARAMETERS", join(parameters, ", ")).define("SET_BASES", bases).define("RUN_STAGE", cases);
     entry.define("BASE_COUNT", std::ssize(parameters) + 1)
         .define("LOCAL_BYTES", round_up(std::max<std::int64_t>(shape.scratch_bytes, 1), 64));

@@ -56,5 +56,6 @@ void add_sorting(OpRegistry& registry);
 void add_ssm_conv(OpRegistry& registry);
 void add_upscale(OpRegistry& registry);
 void add_views(OpRegistry& registry);
+void add_weighted_sum(OpRegistry& registry);
 
 }  // namespace quern::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "ops/src/definition.hpp"
@@ -17,6 +18,7 @@ void pass_norm(Launch& launch, const NormAttributes& norm, std::span<const Opera
     launch.define("CENTERED", norm.centered).pass_float("eps", norm.eps);
     if (norm.gain) pass_tensor(launch, "gain", inputs[1]);
     if (norm.bias) pass_tensor(launch, "bias", inputs[norm.input_count() - 1]);
+    if (norm.added) pass_rows(launch, "addend", inputs.back());
 }
 
 Launch norm_launch(const Call& call, const NormAttributes& norm) {
@@ -40,6 +42,7 @@ std::vector<double> reference_norm(const NormAttributes& norm, std::span<const H
             row[i] = row[i] / deviation * (norm.gain ? inputs[1].values[i] : 1) +
                      (norm.bias ? inputs[norm.input_count() - 1].values[i] : 0);
     }
+    if (norm.added) std::ranges::transform(y, inputs.back().values, y.begin(), std::plus{});
     return y;
 }
 
@@ -47,7 +50,7 @@ namespace {
 
 std::vector<TensorType> infer_norm(Inference& call) {
     const auto norm = call.attributes.as<NormAttributes>();
-    expect_inputs(call, norm.input_count());
+    expect_inputs(call, norm.input_count() + (norm.added ? 1 : 0));
     for (const auto& input : call.inputs) expect_float("x", input, 1);
     if (std::isnan(norm.eps) || norm.eps < 0) fail<GraphError>("eps is {}, but must be zero or more", norm.eps);
     return {call.inputs[0]};
@@ -70,7 +73,7 @@ void reference_l2_norm(const Attributes& attributes, const std::vector<HostArray
 }
 
 std::vector<Launch> dispatch_norm(const Call& call, Workspace& workspace) {
-    auto launches = row_launches(call, workspace, "rows/norm.cl", "norm", row_lanes(call.device, call.inputs));
+    auto launches = row_stages(call, workspace, "rows/norm.cl", "norm", row_lanes(call.device, call.inputs));
     for (Launch& launch : launches) pass_norm(launch, call.attributes.as<NormAttributes>(), call.inputs);
     return launches;
 }

@@ -11,10 +11,13 @@ struct NormAttributes {
     float eps = 0;
     bool gain = false;
     bool bias = false;
+    /// Whether one more input, of x's shape, is added to the result. A norm inside another op has none.
+    bool added = false;
     void fields(auto visit) {
-        visit("centered", centered), visit("eps", eps), visit("gain", gain), visit("bias", bias);
+        visit("centered", centered), visit("eps", eps), visit("gain", gain), visit("bias", bias), visit("added", added);
     }
 
+    /// Without the addend.
     std::size_t input_count() const { return 1 + (gain ? 1 : 0) + (bias ? 1 : 0); }
 };
 

@@ -46,6 +46,7 @@ const OpRegistry& OpRegistry::standard() {
         add_ssm_conv(ops);
         add_upscale(ops);
         add_views(ops);
+        add_weighted_sum(ops);
         for (auto& [name, op] : ops.ops_) op = as_built_in(*op);
         return ops;
     }();

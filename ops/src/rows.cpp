@@ -116,6 +116,21 @@ std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::st
             row_launch(call, launch, RowPhase::finish, lanes, item_columns)};
 }
 
+std::vector<Launch> row_stages(const Call& call, Workspace& workspace, std::string file, std::string function,
+                               std::int64_t lanes) {
+    const Capabilities& device = call.device;
+    const Size rows = rows_of(call.inputs[0].shape), columns = call.inputs[0].shape.back();
+    if (device.family == Family::nvidia && device.max_group_size >= nvidia::stage_items &&
+        rows.max() <= device.compute_units && piece_columns_for(device, call.inputs[0], lanes) == 0) {
+        Launch stage{std::move(file), std::move(function), rows * min(columns, 1), nvidia::stage_items};
+        stage.chainable = true;
+        return {row_launch(call, stage, RowPhase::whole, lanes, ceil_div(columns.max(), nvidia::stage_items))};
+    }
+    auto launches = row_launches(call, workspace, std::move(file), std::move(function), lanes);
+    for (Launch& launch : launches) launch.chainable = device.family == Family::cpu;
+    return launches;
+}
+
 std::vector<Variant> row_variants(const Variant& generic) {
     std::vector<Variant> variants = with_sub_group_rows(generic);
     variants.insert(variants.begin(), nvidia_long_rows(generic));

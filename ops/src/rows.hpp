@@ -10,6 +10,10 @@ Launch whole_rows_launch(const Call& call, std::string file, std::string functio
 /// That, or for long rows, a launch that measures their pieces and one that finishes them.
 std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::string file, std::string function,
                                  std::int64_t lanes);
+/// As `row_launches`, but fit to be stages of a persistent kernel if the device has those and the rows are few. The
+/// function must start with AWAIT_INPUTS().
+std::vector<Launch> row_stages(const Call& call, Workspace& workspace, std::string file, std::string function,
+                               std::int64_t lanes);
 
 /// The `generic` variant of a norm or softmax, after each family's form of it.
 std::vector<Variant> row_variants(const Variant& generic);

@@ -13,15 +13,6 @@ namespace quern {
 namespace detail {
 namespace {
 
-/// The inputs are x, and then any of the mask, the slopes and the sinks.
-struct SoftmaxAttributes {
-    float scale = 1;
-    bool masked = false, has_slopes = false, has_sinks = false;
-    void fields(auto visit) {
-        visit("scale", scale), visit("masked", masked), visit("has_slopes", has_slopes), visit("has_sinks", has_sinks);
-    }
-};
-
 std::vector<TensorType> infer_softmax(Inference& call) {
     const auto [scale, masked, has_slopes, has_sinks] = call.attributes.as<SoftmaxAttributes>();
     const std::size_t first_of_heads = masked ? 2 : 1;

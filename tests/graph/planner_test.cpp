@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/described.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/llama_layers.hpp"
 
@@ -12,24 +13,11 @@ using namespace detail;
 using Names = std::vector<std::string>;
 
 Capabilities described(Family family) {
-    Capabilities device;
+    Capabilities device = family == Family::nvidia ? hopper() : family == Family::cpu ? eight_cores() : Capabilities{};
     device.name = name_of(family);
     device.family = family;
     device.memory_bytes = std::int64_t{80} << 30;
     device.max_allocation_bytes = std::int64_t{20} << 30;
-    if (family == Family::nvidia) {
-        device.kind = DeviceKind::discrete_gpu;
-        device.compute_units = 132;
-        device.max_group_size = 1024;
-        device.local_bytes = 48 << 10;
-        device.max_argument_bytes = 4352;
-        device.compute_capability = 90;
-    } else if (family == Family::cpu) {
-        device.kind = DeviceKind::cpu;
-        device.compute_units = 8;
-        device.local_bytes = 512 << 10;
-        device.vector_width = 8;
-    }
     return device;
 }
 

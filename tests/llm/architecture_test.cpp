@@ -1,6 +1,9 @@
+#include "graph/src/planner.hpp"
 #include "llm/model/loader.hpp"
+#include "llm/model/pass.hpp"
 #include "llm/model/weight_views.hpp"
 #include "tests/llm/tiny_models.hpp"
+#include "tests/support/described.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"
 
@@ -40,6 +43,41 @@ TEST_CASE("GGUF files from the gguf package give the same logits", "[llm]") {
 TEST_CASE("Llama's logits match on the device, however the prompt is fed", "[llm]") { check_on_device("tiny-llama"); }
 
 TEST_CASE("Every architecture's logits match on the device", "[llm][.][slow]") { check_on_device(EVERY_TINY_MODEL); }
+
+TEST_CASE("A decoded layer takes few steps, which on NVIDIA are stages of one kernel", "[llm]") {
+    const auto [name, on_cpu, on_nvidia] = GENERATE(table<std::string, std::size_t, std::size_t>(
+        {{"tiny-qwen2", 5, 5}, {"tiny-qwen3", 5, 7}, {"tiny-gemma3", 7, 9}, {"tiny-qwen3-moe", 8, 10}}));
+    CAPTURE(name);
+    const auto decoding = [model = load(name)](const Capabilities& device, std::size_t layers) {
+        Decoder decoder = *model.forward.target<Decoder>();
+        decoder.layers.assign(layers, Layer(decoder.layers.front()));
+        Pass pass(model.dimensions, test::device(), {48, 1, f16, Logits::all});
+        return detail::Planner({device}).plan(pass.graph(), {decoder(pass)}).lists.at(0);
+    };
+    const auto steps = [&](const Capabilities& device) {
+        return decoding(device, 3).steps.size() - decoding(device, 2).steps.size();
+    };
+    CHECK(steps(test::eight_cores()) == on_cpu);
+    CHECK(steps(test::hopper()) == on_nvidia);
+    if (name != "tiny-qwen3-moe") CHECK(decoding(test::hopper(), 3).chains.size() == 1);
+}
+
+TEST_CASE("GPT-2's loudest columns do not drown their neighbours in a quantized output", "[llm]") {
+    const WeightFile file = WeightFile::open(fixtures / "tiny-gpt2/model.gguf");
+    std::vector<Weight> weights = file.weights();
+    for (Weight& weight : weights) {
+        std::vector<float> values = values_of(weight);
+        // Column 5 gets a great gain, and no say in the logits.
+        if (weight.name() == "output_norm.weight") values[5] = 1000;
+        if (weight.name() == "token_embd.weight")
+            for (std::size_t at = 5; at < values.size(); at += weight.columns()) values[at] = 0;
+        weight = Weight(weight.name(), weight.name() == "token_embd.weight" ? q8_0 : f32, weight.shape(), values);
+    }
+    const Model model = load_model(Checkpoint({file.metadata(), weights}));
+    const std::vector<Token> tokens = Expected("tiny-gpt2").tokens;
+    Session session(model, test::device(), {.batch = 1, .logits = Logits::all});
+    CHECK(worst_error(feed_in_pieces(session, tokens, 1), logits_on_host(model, tokens)) < 2e-2);
+}
 
 TEST_CASE("Each KV cache type is as near as its bits allow", "[llm]") {
     double finer = equivalent;

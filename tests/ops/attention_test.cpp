@@ -14,6 +14,8 @@ struct Heads {
     std::int64_t sharing = 1;
     std::int64_t width = 64;
     Type cache = f16;
+    /// Whether a cached layer norms each head of q and k.
+    bool normed = false;
 };
 
 /// Chunks of queries at the start of a context and deep in it.
@@ -36,7 +38,10 @@ Coverage check_cached(const Heads& heads, std::optional<RopeOptions> turn, const
     const Size past = c.symbol("past", {0, 1, 7, 8, 63, 64, 257, 1000, 1040, 2999});
     const Value positions = c.input(i32, {tokens}, counting(past));
     const auto fresh = [&](std::int64_t count) { return c.input(f32, {tokens, count, heads.width}); };
-    const auto turned = [&](const Value& x) { return turn ? rope(x, positions, *turn) : x; };
+    const auto turned = [&](Value x) {
+        if (heads.normed) x = rms_norm(x, {.eps = 0.1F}) * c.weight(f32, {heads.width}, uniform(0.5, 1.5));
+        return turn ? rope(x, positions, *turn) : x;
+    };
     const auto cached = [&](const Value& rows) {
         // Rows that no run may read hold NaN.
         const Fill fill = [values = 3000 * heads.key_heads * heads.width](const Spot& spot) {
@@ -124,6 +129,12 @@ TEST_CASE("a cached layer with interleaved rope", "[attention]") {
 
 TEST_CASE("a cached layer with NeoX rope", "[attention]") {
     check_cached({.sharing = 4, .width = 128}, RopeOptions{.style = RopeStyle::neox, .base = 500000});
+}
+
+TEST_CASE("a cached layer with a norm on each head of q and k", "[attention]") {
+    const Coverage coverage = check_cached({.sharing = 3, .normed = true}, RopeOptions{}, {.exact = false});
+    if (device().capabilities().family == Family::cpu)
+        CHECK(coverage.labels.contains("rms_norm+mul+rms_norm+mul+rope+rope+set_rows+set_rows+attention"));
 }
 
 TEST_CASE("a cached layer without rope", "[attention]") { check_cached({.key_heads = 3}, std::nullopt); }

@@ -107,6 +107,18 @@ TEST_CASE("an id outside the experts makes the run throw", "[experts]") {
     }
 }
 
+TEST_CASE("the experts' results are weighed and added up in one step", "[experts]") {
+    Case c;
+    const Size tokens = c.symbol("tokens", {1, 45});
+    const auto mixed = [&](const Value& shares, std::int64_t columns) {
+        return sum(reshape(shares, {tokens, 3, 1}) * c.input(f32, {tokens, 3, columns}), {.axis = 1});
+    };
+    const Value scores = c.input(f32, {tokens, 3}, uniform(900, 905));
+    const Value with_residual = c.input(f32, {tokens, 96}) + mixed(softmax(scores), 96);
+    CHECK(c.check({with_residual, mixed(c.input(f32, {tokens, 3}), 37)}, and_gpu).labels ==
+          std::set<std::string>{"mul+sum", "softmax+mul+sum+add"});
+}
+
 TEST_CASE("mul_mat_id and out_prod name operands that do not fit", "[experts]") {
     Graph g;
     const Value x = g.input("x", f32, {5, 32}), w = g.input("w", q4_0, {4, 8, 32}), ids = g.input("ids", i32, {5, 2});

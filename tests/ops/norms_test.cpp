@@ -48,6 +48,14 @@ TEST_CASE("norms take short, long and strided rows", "[norm]") {
             and_gpu);
 }
 
+TEST_CASE("a norm takes in the residual that is added to it", "[norm]") {
+    Case c;
+    const Size n = c.symbol("n", {1, 6});
+    const Value branch = rms_norm(c.input(f32, {n, 1152})) * c.weight(f32, {1152}, uniform(1, 2));
+    const Value residual = slice(c.input(f32, {n, 1200}), 1, 0, 1152);
+    CHECK(c.check({residual + branch}, and_gpu).labels == std::set<std::string>{"rms_norm+mul+add"});
+}
+
 TEST_CASE("softmax gives nothing to masked values, and zeros to a masked row", "[softmax]") {
     Case c;
     const Value x = c.input(f32, {3, 3}, repeating({1, 2, -inf, -inf, -inf, -inf, 1, nan, 2}));

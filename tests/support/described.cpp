@@ -83,6 +83,28 @@ Capabilities amd_gfx908() {
                                     DeviceKind::discrete_gpu, 120, 256, 64));
 }
 
+Capabilities hopper() {
+    Capabilities device;
+    device.family = Family::nvidia;
+    device.kind = DeviceKind::discrete_gpu;
+    device.compute_units = 132;
+    device.max_group_size = 1024;
+    device.local_bytes = 48 << 10;
+    device.max_argument_bytes = 4352;
+    device.compute_capability = 90;
+    return device;
+}
+
+Capabilities eight_cores() {
+    Capabilities device;
+    device.family = Family::cpu;
+    device.kind = DeviceKind::cpu;
+    device.compute_units = 8;
+    device.local_bytes = 512 << 10;
+    device.vector_width = 8;
+    return device;
+}
+
 Capabilities stand_in_for(Capabilities described) {
     const Capabilities& own = device().capabilities();
     // Integer dots and DPAS stay, since kernels emulate them where the compiler has none.

@@ -18,6 +18,9 @@ Capabilities arc_a750();
 Capabilities arc_b580();
 Capabilities mali_g610();
 Capabilities amd_gfx908();
+Capabilities hopper();
+/// A CPU with AVX2.
+Capabilities eight_cores();
 
 /// The described device, less what the device under test can neither do nor emulate.
 Capabilities stand_in_for(Capabilities described);

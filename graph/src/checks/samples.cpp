@@ -32,6 +32,10 @@ void add_row_samples(SampleWriter& add) {
     };
     add("rms_norm", [](Trial& t) { return rms_norm(ragged_rows(t)); });
     add("rms_norm", [=](Trial& t) { return affine(t, rms_norm(sample_rows(t))); });
+    add("rms_norm", [](Trial& t) {
+        const Value y = rms_norm(sample_rows(t));
+        return y + sample_rows(t);
+    });
     add("layer_norm", [](Trial& t) { return layer_norm(ragged_rows(t)); });
     add("layer_norm", [=](Trial& t) { return affine(t, layer_norm(sample_rows(t))); });
     add("softmax", [](Trial& t) { return softmax(ragged_rows(t)); });

@@ -42,14 +42,17 @@ void add_expert_samples(SampleWriter& add, Type type, std::int64_t tokens) {
 }
 
 /// New keys and values go into caches, to whose first rows the new queries attend.
-Value cached_attention(Trial& t, std::int64_t tokens) {
+Value cached_attention(Trial& t, std::int64_t tokens, bool normed = false) {
     constexpr std::int64_t keys = 300, width = 64;
     const Value positions = t.input(i32, {tokens}, {0, keys});
     const auto fresh = [&](std::int64_t heads) { return t.input(f32, {tokens, heads, width}); };
     const auto cached = [&](const Value& x) {
         return slice(set_rows(t.state(f16, {keys + 20, 2, width}), positions, x), 0, 0, keys);
     };
-    const Value q = rope(fresh(6), positions), k = cached(rope(fresh(2), positions)), v = cached(fresh(2));
+    const auto turned = [&](const Value& x) {
+        return rope(normed ? rms_norm(x) * t.input(f32, {width}) : x, positions);
+    };
+    const Value q = turned(fresh(6)), k = cached(turned(fresh(2))), v = cached(fresh(2));
     return attention(q, k, v, {.causal = true});
 }
 
@@ -72,6 +75,10 @@ void add_product_samples(SampleWriter& add) {
     add("mul_mat_id", [](Trial& t) {
         const Value x = t.input(f32, {1, 512}), w = t.weight(q4_0, {3, sample_weight_rows, 512});
         return mul_mat_id(x, w, t.input(i32, {1, 2}, {0, 3}));
+    });
+    add("weighted_sum", [](Trial& t) {
+        const Value x = t.input(f32, {5, 3, 72}), shares = reshape(softmax(t.input(f32, {5, 3})), {5, 3, 1});
+        return t.input(f32, {5, 72}) + sum(x * shares, {.axis = 1});
     });
     add("mul_mat", [](Trial& t) { return out_prod(t.input(f32, {37, 70}), t.input(f32, {37, 133})); });
     add("mul_mat", [](Trial& t) {
@@ -99,6 +106,7 @@ void add_attention_samples(SampleWriter& add) {
             q, k, v, {.causal = true, .window = 50, .max_bias = 8, .soft_cap = 3, .sinks = sinks, .lengths = lengths});
     });
     add("attention_step", [](Trial& t) { return cached_attention(t, 1); });
+    add("attention_step", [](Trial& t) { return cached_attention(t, 1, true); });
 
     for (const RopeStyle style : {RopeStyle::interleaved, RopeStyle::neox})
         add("rope", [=](Trial& t) {

@@ -1,5 +1,6 @@
 #include "graph/src/passes/fusion.hpp"
 #include "ops/src/attention/attention.hpp"
+#include "ops/src/norms.hpp"
 #include "ops/src/rope.hpp"
 #include "ops/src/views.hpp"
 
@@ -23,6 +24,23 @@ const Node* cache_write_behind(const Rewriter& graph, int value) {
 const Node* rope_behind(const Rewriter& graph, int value) {
     const Node* rope = graph.absorbable(value);
     return is_op(rope, "rope") && graph.type(value).type == f32 ? rope : nullptr;
+}
+
+/// The step with the norms of q and k inside it, if both have the same RMS norm with a gain.
+std::optional<Node> with_head_norms(const Rewriter& graph, Node fused) {
+    using Step = AttentionStepAttributes;
+    auto step = fused.attributes.as<Step>();
+    const Node *q = graph.absorbable(fused.inputs[Step::q]), *k = graph.absorbable(fused.inputs[Step::k]);
+    if (!step.turned || !is_op(q, "rms_norm") || !is_op(k, "rms_norm") || q == k || q->attributes != k->attributes)
+        return {};
+    const auto norm = q->attributes.as<NormAttributes>();
+    if (!norm.gain || norm.bias) return {};
+    step.normed = true, step.eps = norm.eps;
+    fused.attributes = Attributes::from(step);
+    fused.inputs[Step::q] = q->inputs[0], fused.inputs[Step::k] = k->inputs[0];
+    fused.inputs.insert(fused.inputs.begin() + Step::q_gain, {q->inputs[1], k->inputs[1]});
+    fused.label = q->label + "+" + k->label + "+" + fused.label;
+    return fused;
 }
 
 }  // namespace
@@ -62,7 +80,10 @@ void fuse_attention_steps(Rewriter& graph, const FusionTarget& target) {
         }
         fused.inputs.insert(fused.inputs.end(), node.inputs.end() - form.head_vectors(), node.inputs.end());
         fused.attributes = Attributes::from(step);
-        if (target.can_run(fused)) graph.replace(fused);
+        if (const auto normed = with_head_norms(graph, fused); normed && target.can_run(*normed))
+            graph.replace(*normed);
+        else if (target.can_run(fused))
+            graph.replace(fused);
     });
 }
 

@@ -10,8 +10,7 @@ void fuse_norm_affine(Rewriter& graph) {
     graph.for_each_node([&](const Node& node) {
         const bool is_gain = is_op(&node, "mul");
         if ((!is_gain && !is_op(&node, "add")) || node.inputs.size() != 2) return;
-        for (const auto& [value, vector] :
-             {std::pair{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}) {
+        for (const auto& [value, vector] : either_way(node)) {
             const Node* norm = graph.absorbable_in_order(value);
             if (!is_norm(norm) || value == vector || graph.type(value).type != f32) continue;
             auto form = norm->attributes.as<NormAttributes>();

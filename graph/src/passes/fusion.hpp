@@ -1,6 +1,8 @@
 // Each pass replaces a pattern of nodes by one that does the same work in fewer launches. `fuse` runs them in order.
 #pragma once
 
+#include <array>
+
 #include "graph/src/passes/rewriter.hpp"
 
 namespace quern::detail {
@@ -14,6 +16,7 @@ struct FusionTarget {
 };
 
 void fuse_norm_affine(Rewriter& graph);
+void fuse_weighted_sums(Rewriter& graph);
 void fuse_elementwise(Rewriter& graph);
 void fuse_epilogues(Rewriter& graph, const FusionTarget& target);
 void merge_sibling_products(Rewriter& graph, const FusionTarget& target);
@@ -21,9 +24,11 @@ void fuse_norms_into_products(Rewriter& graph);
 void read_products_in_place(Rewriter& graph, const FusionTarget& target);
 void fuse_attention_steps(Rewriter& graph, const FusionTarget& target);
 void fuse_rope_stores(Rewriter& graph);
+void fuse_residuals(Rewriter& graph);
 
 inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_norm_affine(graph);
+    fuse_weighted_sums(graph);
     fuse_elementwise(graph);
     fuse_epilogues(graph, target);
     merge_sibling_products(graph, target);
@@ -31,6 +36,7 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_norms_into_products(graph);
     fuse_attention_steps(graph, target);
     fuse_rope_stores(graph);
+    fuse_residuals(graph);
     graph.sort();
 }
 
@@ -39,5 +45,9 @@ inline bool is_op(const Node* node, std::string_view name) {
     return node != nullptr && node->fusable && node->op->name == name;
 }
 inline bool is_norm(const Node* node) { return is_op(node, "rms_norm") || is_op(node, "layer_norm"); }
+/// The two inputs of an op that commutes, in both orders.
+inline std::array<std::pair<int, int>, 2> either_way(const Node& node) {
+    return {{{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}};
+}
 
 }  // namespace quern::detail

@@ -112,6 +112,9 @@ void AttentionStep::pass_operands(Launch& launch, const Call& call, Workspace& w
         pass_tensor(launch, name, call.inputs[input]);
     pass_indices(launch, workspace, call.inputs[index], cache);
     if (turned) pass_rotation(launch, rope, call.inputs[position], call.inputs[frequencies]);
+    if (!normed) return;
+    pass_tensor(launch.pass_float("eps", eps), "q_gain", call.inputs[q_gain]);
+    pass_tensor(launch, "k_gain", call.inputs[k_gain]);
 }
 
 namespace {
@@ -205,7 +208,7 @@ void add_attention(OpRegistry& registry) {
         .infer =
             [](Inference& call) {
                 const auto step = call.attributes.as<AttentionStepAttributes>();
-                expect_inputs(call, (step.turned ? 8 : 6) + step.head_vectors());
+                expect_inputs(call, (step.normed ? 10 : step.turned ? 8 : 6) + step.head_vectors());
                 call.require(step.keys, call.inputs[0].shape[0], "there are more keys than the cache has rows");
                 return std::vector{call.inputs[0], call.inputs[1],
                                    TensorType{f32, call.inputs[AttentionStepAttributes::q].shape}};

@@ -59,15 +59,18 @@ struct Attention : AttentionAttributes {
 /// `attention_step` is one token's work on a KV cache: turn q and k, write k and v at an index, and attend to the
 /// first `keys` rows. Its outputs are the two caches and the result. All inputs are dense.
 struct AttentionStepAttributes : Scoring {
-    enum Input : std::uint8_t { key_cache, value_cache, index, q, k, v, position, frequencies };
+    enum Input : std::uint8_t { key_cache, value_cache, index, q, k, v, position, frequencies, q_gain, k_gain };
 
     Size keys{};
     /// Without it, the position and the frequencies are absent.
     bool turned = false;
     RopeAttributes rope{};
+    /// Whether each head of q and k goes through an RMS norm with its gain before it is turned.
+    bool normed = false;
+    float eps = 0;
     void fields(auto visit) {
         Scoring::fields(visit), rope.fields(visit);
-        visit("keys", keys), visit("turned", turned);
+        visit("keys", keys), visit("turned", turned), visit("normed", normed), visit("eps", eps);
     }
 
     /// The keys that the query sees.

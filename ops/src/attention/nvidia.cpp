@@ -49,6 +49,7 @@ std::vector<Launch> tiled(const Call& call, Workspace& workspace) {
 std::string step_declines(const Call& call) {
     const AttentionStep step(call);
     if (auto reason = nvidia::needs_capability(call.device, 80); !reason.empty()) return reason;
+    if (step.normed) return "takes no norm of q and k";
     if (step.cache.type == bf16) return "needs an f16 or f32 cache";
     for (const auto input : {AttentionStep::q, AttentionStep::k, AttentionStep::v})
         if (call.inputs[input].type != f32) return "needs q, k and v in f32";

@@ -5,6 +5,7 @@
 
 #include "ops/src/attention/attention.hpp"
 #include "ops/src/definition.hpp"
+#include "ops/src/norms.hpp"
 #include "ops/src/softmax.hpp"
 
 namespace quern::detail {
@@ -85,13 +86,15 @@ void reference_attention_step(const Attributes& attributes, const std::vector<Ho
                               std::vector<HostArray>& outputs) {
     using Step = AttentionStepAttributes;
     const auto step = attributes.as<Step>();
-    const auto turned = [&](const HostArray& x) {
+    const auto turned = [&](Step::Input which, Step::Input gain) {
+        HostArray x = inputs[which];
+        if (step.normed) x.values = reference_norm({.eps = step.eps, .gain = true}, std::vector{x, inputs[gain]});
         return step.turned ? reference_rope(step.rope, x, inputs[Step::position], inputs[Step::frequencies]) : x;
     };
-    std::vector operands{turned(inputs[Step::q])};
+    std::vector operands{turned(Step::q, Step::q_gain)};
     for (const auto cache : {Step::key_cache, Step::value_cache}) {
         std::vector written{inputs[cache]};
-        const HostArray fresh = cache == Step::key_cache ? turned(inputs[Step::k]) : inputs[Step::v];
+        const HostArray fresh = cache == Step::key_cache ? turned(Step::k, Step::k_gain) : inputs[Step::v];
         OpRegistry::standard()["set_rows"].reference({}, {inputs[cache], inputs[Step::index], fresh}, written);
         outputs[cache] = written[0];
         written[0].shape[0] = step.keys.value();

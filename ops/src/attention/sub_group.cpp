@@ -120,6 +120,7 @@ Variant sub_group_step_for(Family family) {
     };
     const auto declines = [=](const Call& call) {
         const AttentionStep step(call);
+        if (step.normed) return std::string("takes no norm of q and k");
         return share_of(family, call, step).declines(step.cache, call.inputs[AttentionStep::value_cache]);
     };
     return {family, "attention_step", dispatch, declines};

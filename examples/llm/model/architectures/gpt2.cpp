@@ -24,7 +24,8 @@ Block gpt2_logits(const LayerNorm& norm, const Linear& output) {
 
     std::vector<float> ones(count * width);
     for (std::int64_t i = 0; i < count; ++i) ones[i * width + loud[i]] = 1;
-    const Linear pick_loud{Weight("loud columns", f32, {count, width}, ones)}, from_loud{columns_of(output.matrix, loud)};
+    const Linear pick_loud{Weight("loud columns", f32, {count, width}, ones)},
+        from_loud{columns_of(output.matrix, loud)};
     const LayerNorm quiet{with_zeros_at(norm.gain, loud), with_zeros_at(norm.bias, loud), norm.eps};
     return [=](const Value& x) {
         const Value rest = output(quiet(x));
