@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "llm/hub/sha256.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/loopback_server.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -69,7 +70,8 @@ struct FakeHub {
     const std::string blob = folder + "blobs/" + etag_of(weights);
     const std::string partial = blob + ".incomplete";
 
-    static std::string etag_of(const std::string& contents) {
+    std::string etag_of(const std::string& contents) const {
+        if (contents == weights) return "0ce76d1becc225f4a15428c17aeddbdca960a543f41361bccb5c2c09c080c40b";
         return fmt::format("{:x}", std::hash<std::string>{}(contents));
     }
 
@@ -172,6 +174,32 @@ TEST_CASE_METHOD(FakeHub, "a failed download leaves nothing under a final name, 
     CHECK(storage.take_requests().at(0).headers.at("Range") == "bytes=1000-");
     CHECK(cached("model.safetensors") == weights);
     CHECK_FALSE(fs::exists(cache / partial));
+}
+
+TEST_CASE_METHOD(FakeHub, "a download with a wrong byte is discarded, and made afresh the next time", "[hub]") {
+    SECTION("from the server") {
+        storage_fault = [](const Request&, Reply& reply) { reply.body[20000] = 'x'; };
+    }
+    SECTION("from an earlier try") { cache.write(partial, "x"); }
+    CHECK_THROWS_WITH(fetch(), ContainsSubstring("model.safetensors does not have the SHA-256"));
+    CHECK_FALSE(fs::exists(cache / blob));
+    storage_fault = [](const Request&, Reply&) {};
+    fetch();
+    CHECK(cached("model.safetensors") == weights);
+}
+
+TEST_CASE("SHA-256 agrees with Python's hashlib at each kind of last block", "[hub]") {
+    const std::map<std::size_t, std::string> digests{
+        {0, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"},
+        {55, "f603c58744b9ee22853ee5a28a55c70f411a4aba0f4e8f374ec386f35ee7aa4b"},
+        {56, "7bc8a9728d438f2d42dae1775184916892d748e0dd25ea1304df3771d0da25a9"},
+        {64, "f45aad2290c4255239f65c9769867246cd56ab9cd751bc4792bd366280b5b3e8"},
+    };
+    const test::ScratchFolder folder;
+    for (const auto& [length, digest] : digests) {
+        folder.write("file", distinct_bytes().substr(0, length));
+        CHECK(sha256_of_file(folder / "file") == digest);
+    }
 }
 
 TEST_CASE_METHOD(FakeHub, "a wrong answer is an error that names it", "[hub]") {

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "common/progress_line.hpp"
+#include "llm/hub/sha256.hpp"
 
 namespace quern::llm {
 namespace {
@@ -93,6 +94,12 @@ void download(const Download& job) {
         } catch (const DownloadError&) {
             if (size_of(partial) <= furthest) throw;
         }
+    }
+    // The bytes of earlier tries count too, so the file is read again.
+    if (!job.sha256.empty() && sha256_of_file(partial) != job.sha256) {
+        fs::remove(partial);
+        throw DownloadError(
+            fmt::format("{} does not have the SHA-256 that the hub announced, and was discarded; try again", job.name));
     }
     fs::rename(partial, job.target);
 }

@@ -14,9 +14,12 @@ struct Download {
     std::filesystem::path lock;
     /// What progress and errors call the file.
     std::string name;
+    /// In lower-case hexadecimal, if it is known.
+    std::string sha256{};
 };
 
-/// Gathers the bytes in TARGET.incomplete, going on from those already there, and renames it once it is whole.
+/// Gathers the bytes in TARGET.incomplete, going on from those already there, and renames it once it is whole and
+/// has the right digest.
 void download(const Download& job);
 
 }  // namespace quern::llm

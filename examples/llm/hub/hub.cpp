@@ -143,8 +143,15 @@ private:
         if (!is_plain_name(etag) || size < 0)
             throw DownloadError(fmt::format("the hub gave no usable ETag and size for {}", file));
 
-        download(
-            {.request = request, .size = size, .target = cache_.blob(etag), .lock = cache_.lock(etag), .name = file});
+        // The linked ETag of a file in LFS is its SHA-256. That of another file is git's name for it, which is shorter.
+        const bool is_digest = response.headers.contains("x-linked-etag") && etag.size() == 64 &&
+                               etag.find_first_not_of("0123456789abcdef") == std::string::npos;
+        download({.request = request,
+                  .size = size,
+                  .target = cache_.blob(etag),
+                  .lock = cache_.lock(etag),
+                  .name = file,
+                  .sha256 = is_digest ? etag : ""});
         cache_.link(commit, file, etag);
         return true;
     }
