@@ -103,6 +103,7 @@ public:
     Context& operator=(const Context&) = delete;
 
     const Capabilities& capabilities() const { return capabilities_; }
+    const cl::Device& handle() const { return *device_; }
     /// Empty if nothing is kept on disk.
     const std::filesystem::path& cache_directory() const { return cache_directory_; }
 

@@ -67,6 +67,47 @@ TEST_CASE("devices are listed best first, and found by index or name", "[device]
     CHECK_ERROR(DeviceError, "no device matches 'abacus'; the devices are 0: " + all[0].name(), Device::find("abacus"));
 }
 
+TEST_CASE("a CPU divides into devices that each have some of its cores", "[device]") {
+    const std::int64_t cores = device().capabilities().compute_units;
+    if (device().capabilities().kind != DeviceKind::cpu) {
+        CHECK_ERROR(DeviceError, "is no CPU", device().divide({1}));
+        return;
+    }
+    CHECK_ERROR(ArgumentError, "no parts", device().divide({}));
+    CHECK_ERROR(ArgumentError, "needs 1 or more cores, not 0", device().divide({0}));
+    CHECK_ERROR(ArgumentError, fmt::format("has {} cores", cores), device().divide({cores, 1}));
+    if (cores < 2) SKIP("needs two cores");
+
+    // The parts outlive the device that they came from.
+    const std::vector<Device> parts = Device::find(device().name(), no_cache).divide({1, cores - 1});
+    REQUIRE(parts.size() == 2);
+    CHECK(parts[0].capabilities().compute_units == 1);
+    CHECK(parts[1].capabilities().compute_units == cores - 1);
+    for (const Device& part : parts) CHECK(Sum(part).works());
+
+    const TemporaryFolder cache;
+    for (const int compilations : {1, 0}) {
+        const Device part = Device::find(device().name(), {.cache_directory = cache.path()}).divide({1})[0];
+        const Driver driver;
+        CHECK(Sum(part).works());
+        CHECK(driver.create_from_source.calls() == compilations);
+    }
+}
+
+TEST_CASE("a CPU divides by NUMA node, or says that its driver cannot", "[device]") {
+    if (device().capabilities().kind != DeviceKind::cpu) SKIP("needs a CPU");
+    std::int64_t cores = 0;
+    try {
+        for (const Device& node : device().divide_by_numa_node()) {
+            cores += node.capabilities().compute_units;
+            CHECK(Sum(node).works());
+        }
+        CHECK(cores == device().capabilities().compute_units);
+    } catch (const DeviceError& error) {
+        CHECK_THAT(error.what(), ContainsSubstring("cannot divide it by NUMA node"));
+    }
+}
+
 TEST_CASE("with no device, the error says what to do", "[device]") {
     Driver driver;
     driver.platform_copies = 0;

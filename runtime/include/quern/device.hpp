@@ -36,6 +36,12 @@ public:
     const Capabilities& capabilities() const;
     const std::string& name() const { return capabilities().name; }
 
+    /// Divides a CPU into devices that each have so many of its cores. They share no tensors or weights. Throws an
+    /// ArgumentError if it has too few cores, and a DeviceError if its driver cannot divide it.
+    std::vector<Device> divide(const std::vector<std::int64_t>& cores) const;
+    /// The same, with a device for each NUMA node.
+    std::vector<Device> divide_by_numa_node() const;
+
     bool operator==(const Device&) const = default;
 
     /// For Quern's own layers.
