@@ -145,5 +145,55 @@ TEST_CASE("a product that is wrong for one format is still used for the others",
         CHECK(difference(plan.read<float>(result), std::vector<float>(8200, 5), 0) == "");
 }
 
+/// Compiles `op` of a product with a q4_0 weight, and returns the warnings. The device's own choice of variant is
+/// passed off as an Adreno's, with a change to its kernel.
+std::string compile_disguised(std::int64_t tokens, const Extents& shape, Value (*op)(const Value&, Location),
+                              const std::function<void(const Call&, Launch&)>& change) {
+    const auto build = [&](Graph& g) {
+        const auto zeros = [](std::int64_t, std::span<std::byte> bytes) { std::ranges::fill(bytes, std::byte{}); };
+        const Value w = g.weight(Weight::from_rows("w", q4_0, shape, zeros));
+        return op(mul_mat(g.input("x", f32, {tokens, shape[1]}), w), Location::current());
+    };
+    detail::PlannerSettings settings{.device = device().capabilities(), .check_first_use = true};
+    Graph usual;
+    const detail::Blueprint blueprint = detail::Planner(settings).plan(usual, {build(usual)});
+    Variant variant = *blueprint.lists[0].tasks[0].variant;
+    variant.family = Family::adreno;
+    variant.name = "disguised";
+    variant.dispatch = [change, dispatch = variant.dispatch](const Call& call, Workspace& workspace) {
+        auto launches = dispatch(call, workspace);
+        for (Launch& launch : launches)
+            if (launch.defines.contains("EPILOGUE")) change(call, launch);
+        return launches;
+    };
+    OpRegistry registry = OpRegistry::standard();
+    registry.add_variant("mul_mat", variant);
+
+    Graph g(registry);
+    const Warnings warnings;
+    settings.preferred = {"adreno/disguised"};
+    detail::compile_with(g, {build(g)}, device(), settings);
+    return warnings.text();
+}
+
+TEST_CASE("the check of a square weight keeps the columns that its kernel has compiled in", "[first_use]") {
+    const auto wrong_at_4096 = [](const Call& call, Launch& launch) {
+        if (call.inputs[1].shape[1] == 4096) launch.define("EPILOGUE", "return first;");
+    };
+    CHECK_THAT(compile_disguised(1, {4096, 4096}, neg, wrong_at_4096), ContainsSubstring("differs from the reference"));
+}
+
+TEST_CASE("a product that rounds x passes its check with `sign` after it, unless it is wrong", "[first_use]") {
+    const Extents shape{512, 256};
+    CHECK(compile_disguised(9, shape, sign, [](const Call&, Launch&) {}) == "");
+    const auto negated = [](const Call&, Launch& launch) { launch.define("EPILOGUE", "return -sign(first);"); };
+    CHECK_THAT(compile_disguised(9, shape, sign, negated), ContainsSubstring("of 4608 values are wrong"));
+    // No sign shows this fault.
+    const auto doubled = [](const Call&, Launch& launch) {
+        launch.define("EPILOGUE", "first *= 2.0f; " + launch.defines.at("EPILOGUE"));
+    };
+    CHECK_THAT(compile_disguised(9, shape, sign, doubled), ContainsSubstring("the relative L2 error is 1"));
+}
+
 }  // namespace
 }  // namespace quern::test

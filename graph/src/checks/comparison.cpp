@@ -11,6 +11,10 @@
 namespace quern::detail {
 namespace {
 
+double single_value_limit(double expected, double typical, double tolerance) {
+    return 20 * tolerance * (typical + std::abs(expected));
+}
+
 double squared_distance(const HostArray& a, const HostArray& b) {
     double sum = 0;
     for (std::size_t i = 0; i < a.values.size(); ++i) sum += (a.values[i] - b.values[i]) * (a.values[i] - b.values[i]);
@@ -49,7 +53,7 @@ std::string discrepancy(std::span<const double> actual, std::span<const double> 
     const double relative = std::sqrt(error / norm), typical = std::sqrt(norm / static_cast<double>(count));
     std::string summary = fmt::format("the relative L2 error is {:.3g}, with {:.3g} allowed", relative, tolerance);
     for (std::size_t i = 0; i < count; ++i)
-        if (std::abs(actual[i] - expected[i]) > 20 * tolerance * (typical + std::abs(expected[i])))
+        if (std::abs(actual[i] - expected[i]) > single_value_limit(expected[i], typical, tolerance))
             return describe(i) + "; " + summary;
     return relative > tolerance ? summary : "";
 }
@@ -60,6 +64,25 @@ std::string discrepancy(const HostArray& actual, const HostArray& expected, doub
     // An error in its last f32 bits can tip a 16-bit result's rounding the other way.
     const double rounding = type == f16 ? 0x1p-11 : type == bf16 ? 0x1p-8 : 0;
     return discrepancy(actual.values, expected.values, is_integer(type) ? 0 : tolerance + rounding);
+}
+
+std::string gross_discrepancy(std::span<const double> actual, std::span<const double> expected, double tolerance) {
+    // The median, since a value near a pole would swamp a mean.
+    std::vector<double> sizes;
+    for (const double value : expected)
+        if (std::isfinite(value)) sizes.push_back(std::abs(value));
+    std::ranges::sort(sizes);
+    const double typical = sizes.empty() ? 0 : sizes[sizes.size() / 2];
+
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+        const double got = actual[i], wanted = expected[i];
+        const bool is_close = std::isfinite(wanted)
+                                  ? std::abs(got - wanted) <= single_value_limit(wanted, typical, tolerance)
+                                  : got == wanted || (std::isnan(got) && std::isnan(wanted));
+        wrong += is_close ? 0 : 1;
+    }
+    return wrong > expected.size() / 10 ? fmt::format("{} of {} values are wrong", wrong, expected.size()) : "";
 }
 
 double tolerance_of(const Task& task, Precision precision) {

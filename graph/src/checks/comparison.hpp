@@ -13,6 +13,9 @@ std::string discrepancy(std::span<const double> actual, std::span<const double> 
 /// The same, with room for the rounding of the arrays' type. Integers must be equal.
 std::string discrepancy(const HostArray& actual, const HostArray& expected, double tolerance);
 
+/// Lets a tenth of the values be off by any amount, and holds each of the others to the limit for a single value.
+std::string gross_discrepancy(std::span<const double> actual, std::span<const double> expected, double tolerance);
+
 /// The relative L2 error that Quern promises for a task.
 double tolerance_of(const Task& task, Precision precision);
 

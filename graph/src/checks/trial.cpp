@@ -50,12 +50,14 @@ public:
         tensor.write(std::vector(bytes_of(tensor.type(), tensor.count()), poison));
     }
 
-    std::string discrepancy(double tolerance) const {
+    std::string discrepancy(double tolerance, Agreement agreement) const {
         const auto bytes = tensor.read<std::byte>();
         const auto used = std::span(bytes).first(bytes_of(expected_.type, std::ssize(expected_.values)));
         if (std::any_of(bytes.begin() + std::ssize(used), bytes.end(), [](std::byte byte) { return byte != poison; }))
             return "bytes past the end of an output were written";
-        return detail::discrepancy(to_host_array(expected_.type, expected_.shape, used), expected_, tolerance);
+        const HostArray actual = to_host_array(expected_.type, expected_.shape, used);
+        return agreement == Agreement::all_values ? detail::discrepancy(actual, expected_, tolerance)
+                                                  : gross_discrepancy(actual.values, expected_.values, tolerance);
     }
 
     Tensor tensor;
@@ -135,7 +137,7 @@ std::string Trial::state_discrepancy(double tolerance) const {
     return "";
 }
 
-std::string Trial::run(const PlannerSettings& settings) {
+std::string Trial::run(const PlannerSettings& settings, Agreement agreement) {
     prepare();
     Plan plan = compile_with(graph, outputs, device_, settings);
     // Otherwise the variant that took its place would be the one to pass.
@@ -160,7 +162,7 @@ std::string Trial::run(const PlannerSettings& settings) {
     for (const Task& task : steps(settings).tasks)
         tolerance = std::max(tolerance, tolerance_of(task, settings.precision));
     for (const PoisonedOutput& result : results)
-        if (auto fault = result.discrepancy(tolerance); !fault.empty()) return fault;
+        if (auto fault = result.discrepancy(tolerance, agreement); !fault.empty()) return fault;
     return state_discrepancy(tolerance);
 }
 

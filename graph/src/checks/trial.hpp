@@ -4,6 +4,9 @@
 
 namespace quern::detail {
 
+/// How much of an output must be close to its reference. See `gross_discrepancy`.
+enum class Agreement : bool { all_values, most_values };
+
 /// A small graph with seeded data, on which kernels are compared with the references. The data and the right results
 /// are made when it first runs, so a trial that is only planned is cheap.
 class Trial {
@@ -32,7 +35,7 @@ public:
     /// Runs the references, unless they have run. Throws an ArgumentError if they refuse the data.
     void prepare();
     /// Runs those steps, and says how their results differ from the references', or nothing if they agree.
-    std::string run(const PlannerSettings& settings);
+    std::string run(const PlannerSettings& settings, Agreement agreement = Agreement::all_values);
 
     Graph graph;
     std::vector<Value> outputs;
