@@ -18,9 +18,9 @@
 #endif
 #else
 #define ENTRY_ATTRIBUTES __attribute__((intel_reqd_sub_group_size(SUB_GROUP_SIZE)))
-#if SUB_GROUP_SIZE >= 64
+#if SUB_GROUP_SIZE >= 64 && !defined(AS_ON_ADRENO)
 // Only a CPU standing in for an Adreno gets here. Each value fills many of its registers, and unrolled loops would
-// take minutes to compile.
+// take minutes to compile. The full tests pay that, and define AS_ON_ADRENO.
 #undef UNROLL
 #define UNROLL _Pragma("nounroll")
 #endif

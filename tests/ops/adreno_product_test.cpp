@@ -139,6 +139,20 @@ TEST_CASE("an Adreno reads only large weights that fit the limit through images"
     CHECK_THAT(explained(511), ContainsSubstring("adreno/wave_matvec  ") && ContainsSubstring("at least 512 rows"));
 }
 
+TEST_CASE("a driver with no images over sub-buffers gets images only if they reach all of a buffer",
+          "[planner][adreno]") {
+    Capabilities pocl = adreno_740();
+    pocl.adreno = AdrenoGeneration::none;
+    pocl.platform = "Portable Computing Language";
+    Case c;
+    const Value y = mul_mat(c.input(f32, {c.symbol("tokens", {1, 9}), 512}), c.weight(q4_0, {512, 512}));
+    CHECK_THAT(explain(c.graph, {y}, pocl), ContainsSubstring("adreno/matvec  ") && ContainsSubstring("adreno/gemm  "));
+    pocl.image_buffer_pixels = 1 << 20;
+    CHECK_THAT(explain(c.graph, {y}, pocl), !ContainsSubstring("adreno/matvec  ") &&
+                                                !ContainsSubstring("adreno/gemm  ") &&
+                                                ContainsSubstring("needs images over sub-buffers"));
+}
+
 TEST_CASE("a weight one row over the image limit is read from its buffer", "[.][standin][adreno]") {
     NEEDS_STAND_IN();
     Capabilities gpu = stand_in_for(adreno_740());

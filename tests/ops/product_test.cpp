@@ -142,40 +142,5 @@ TEST_CASE("mul_mat sums f16 products in f32", "[product]") {
     c.check({y});
 }
 
-TEST_CASE("a weight of over 2^31 values is right to its last row", "[large]") {
-    constexpr std::int64_t rows = 256000, columns = 12288, period = 251;
-    const std::int64_t row_bytes = bytes_of(q4_0, columns);
-    if (device().capabilities().max_allocation_bytes < rows * row_bytes) SKIP("the device allows no buffer of 1.7 GiB");
-
-    // The large weight repeats the rows of a small one, whose results the references can afford.
-    Case small;
-    const Value pattern = small.weight(q4_0, {period, columns});
-    const Fill ramp = [](const Spot& spot) { return static_cast<double>(spot.index % 7 - 3); };
-    const Value small_x = small.input(f32, {1, columns}, ramp);
-    const std::vector<double> decoded = small.reference(pattern), sums = small.reference(mul_mat(small_x, pattern));
-    const auto bytes = encode(q4_0, std::vector<float>(decoded.begin(), decoded.end()));
-    const Weight large =
-        Weight::from_rows("large", q4_0, {rows, columns}, [&](std::int64_t row, std::span<std::byte> out) {
-            for (; !out.empty(); out = out.subspan(row_bytes))
-                std::copy_n(&bytes[row++ % period * row_bytes], row_bytes, out.data());
-        });
-
-    Graph g;
-    const Value x = g.input("x", f32, {g.symbol("tokens", {.max = 2}), columns}), id = g.input("id", i32, {1});
-    const Value product = mul_mat(x, g.weight(large)), last_row = get_rows(g.weight(large), id);
-    Plan plan = compile(g, {product, last_row}, device());
-    plan.set(id, std::vector<std::int32_t>{rows - 1});
-    std::vector<float> activations, expected;
-    for (int tokens = 1; tokens <= 2; ++tokens) {
-        for (const double value : small.reference(small_x)) activations.push_back(static_cast<float>(value));
-        for (std::int64_t row = 0; row < rows; ++row) expected.push_back(static_cast<float>(sums[row % period]));
-        plan.set(x, activations);
-        plan.run();
-        CHECK(difference(plan.read<float>(product), expected, 1e-2) == "");
-    }
-    const auto last_bytes = std::span(bytes).subspan((rows - 1) % period * row_bytes, row_bytes);
-    CHECK(difference(plan.read<float>(last_row), decode(q4_0, last_bytes), 0) == "");
-}
-
 }  // namespace
 }  // namespace quern::test

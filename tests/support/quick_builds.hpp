@@ -6,16 +6,19 @@
 
 namespace quern::test {
 
-/// While it lives, Intel's CPU runtime does not optimise, unless QUERN_TEST_OPTIMISE is set. It would take 2 to 20 s
-/// to vectorise each program that has sub-groups of 64 lanes.
+/// While it lives, Intel's CPU runtime does not optimise. It would take 2 to 20 s to vectorise each program that has
+/// sub-groups of 64 lanes. With QUERN_TEST_AS_SHIPPED it does, and their loops are unrolled as on an Adreno.
 class QuickBuilds {
 public:
     QuickBuilds() {
         const Capabilities& own = device().capabilities();
         const bool is_slow = own.kind == DeviceKind::cpu && own.platform.starts_with("Intel");
-        // Inlined and not optimised, a group's variables would outgrow the runtime's stack.
-        if (is_slow && !detail::environment("QUERN_TEST_OPTIMISE"))
+        if (detail::environment("QUERN_TEST_AS_SHIPPED")) {
+            driver_.extra_options = " -DAS_ON_ADRENO";
+        } else if (is_slow) {
+            // Inlined and not optimised, a group's variables would outgrow the runtime's stack.
             driver_.extra_options = " -cl-opt-disable -Dalways_inline=";
+        }
     }
 
 private:

@@ -20,7 +20,14 @@ constexpr std::int64_t least_side = 512;
 /// A mat-vec takes up to this many, and an item of a GEMM exactly this many.
 constexpr std::int64_t block_tokens = 8;
 
+/// Whether an image could lie so far into its buffer that only a sub-buffer reaches it, on a driver that allows none.
+bool may_be_out_of_reach(const Capabilities& device, Type channel) {
+    return has_quirk(device, Quirk::no_images_over_sub_buffers) &&
+           device.max_allocation_bytes / bytes_of(channel, 4) > device.image_buffer_pixels;
+}
+
 bool fits_image(const Capabilities& device, const Launch::Image& image) {
+    if (may_be_out_of_reach(device, image.channel)) return false;
     // Storage starts at a multiple of 256 bytes, and an image may have to start before it.
     const std::int64_t bytes = image.bytes + std::max<std::int64_t>(0, device.image_alignment_bytes - 256);
     // Kernels number an image's bytes with 32 bits.
@@ -121,6 +128,7 @@ std::string image_matvec_declines(const Call& call) {
     const AdrenoProduct product(call);
     if (product.reads_images()) return "";
     if (product.is_small()) return fmt::format("is for at least {} rows and columns", least_side);
+    if (may_be_out_of_reach(call.device, i32)) return "needs images over sub-buffers";
     if (!product.fits_images())
         return fmt::format("needs each weight to fit in an image of {} pixels", call.device.image_buffer_pixels);
     return "needs a weight that can be laid out in " + transposed_tiles.to_string();
@@ -167,6 +175,7 @@ void add_gemm(const AdrenoProduct& product, Workspace& workspace, std::vector<La
 
 std::string lacks_room(const Call& call, const Launch::Image& x) {
     if (call.device.image_buffer_pixels == 0) return "needs images";
+    if (may_be_out_of_reach(call.device, x.channel)) return "needs images over sub-buffers";
     return fits_image(call.device, x) ? "" : "needs x to fit in an image";
 }
 
