@@ -29,7 +29,7 @@ target_link_libraries(quern_runtime PRIVATE OpenCL::OpenCL spdlog::spdlog nlohma
 quern_add_layer(ops)
 target_link_libraries(quern_ops PUBLIC quern_runtime PRIVATE quern_kernels)
 quern_add_layer(graph)
-target_link_libraries(quern_graph PUBLIC quern_ops)
+target_link_libraries(quern_graph PUBLIC quern_ops PRIVATE nlohmann_json::nlohmann_json)
 add_library(quern::quern ALIAS quern_graph)
 
 if(QUERN_BUILD_PROGRAMS)

@@ -1,3 +1,4 @@
+#include "benchmarks/graph.hpp"
 #include "benchmarks/llm.hpp"
 #include "benchmarks/ops.hpp"
 #include "benchmarks/tune.hpp"
@@ -8,6 +9,7 @@ int main(int argc, char** argv) {
     return programs::run_program("quern-bench", "Measures Quern's speed", argc, argv, [](programs::Command& program) {
         bench::add_llm_command(program);
         bench::add_ops_command(program);
+        bench::add_graph_command(program);
         bench::add_tune_command(program);
     });
 }

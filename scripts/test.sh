@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds Quern, and runs its tests, which need no network.
-# --full adds the slow tests, Oclgrind, the stand-ins for GPUs, training on Fashion-MNIST, and real models beside
-# transformers and llama.cpp.
+# --full adds the slow tests, Oclgrind, ThreadSanitizer, the stand-ins for GPUs, training on Fashion-MNIST, and real
+# models beside transformers and llama.cpp.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -27,6 +27,17 @@ check_kernels_in_oclgrind() {
         head -n 60 "$reports" >&2
         fail "Oclgrind found faults; all are in $reports"
     fi
+}
+
+check_threads_in_sanitizer() {
+    local build_dir=$build_dir/thread-sanitizer
+    configure -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 -fsanitize=thread"
+    build quern-thread-tests
+    say "checking plans on several threads for races"
+    # The sanitizer of g++ 12 and 13 cannot start where newer kernels randomise addresses widely.
+    local launcher=(setarch --addr-no-randomize)
+    "${launcher[@]}" true 2>/dev/null || launcher=()
+    TSAN_OPTIONS=halt_on_error=1 "${launcher[@]}" "$build_dir/bin/quern-thread-tests"
 }
 
 # check_accuracy LEAST [OPTION...]: quern-train must reach that many percent.
@@ -70,6 +81,7 @@ if $full; then
     say "running the slow tests"
     "$build_dir/bin/quern-tests" "[slow]"
     check_kernels_in_oclgrind
+    check_threads_in_sanitizer
     check_accuracy 84 --epochs 1
     check_accuracy 89
     compare_with_transformers

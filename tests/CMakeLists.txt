@@ -7,7 +7,9 @@ endif()
 if(NOT TARGET quern-whisper)
     list(FILTER sources EXCLUDE REGEX "whisper/whisper_test.cpp$")
 endif()
+set(catch_library Catch2::Catch2)
 if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+    set(catch_library Catch2::Catch2WithMain)
     list(FILTER sources EXCLUDE REGEX "support/main.cpp$")
 endif()
 
@@ -21,9 +23,14 @@ target_compile_options(quern-tests PRIVATE -O0)
 target_include_directories(quern-tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                QUERN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt Threads::Threads OpenCL::OpenCL ${CMAKE_DL_LIBS}
-    $<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,Catch2::Catch2WithMain,Catch2::Catch2>
-    quern_llm_model quern_llm_quantize $<TARGET_NAME_IF_EXISTS:quern_llm_text> $<TARGET_NAME_IF_EXISTS:quern_llm_hub>)
+target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt nlohmann_json::nlohmann_json Threads::Threads OpenCL::OpenCL ${CMAKE_DL_LIBS}
+    ${catch_library} quern_llm_model quern_llm_quantize $<TARGET_NAME_IF_EXISTS:quern_llm_text> $<TARGET_NAME_IF_EXISTS:quern_llm_hub>)
+
+# What scripts/test.sh builds with ThreadSanitizer.
+list(FILTER sources INCLUDE REGEX "(graph/threads_test|support/(device|main))\\.cpp$")
+add_executable(quern-thread-tests EXCLUDE_FROM_ALL ${sources})
+quern_configure(quern-thread-tests INTERNAL)
+target_link_libraries(quern-thread-tests PRIVATE quern::quern fmt::fmt Threads::Threads ${catch_library})
 
 # A process for each case, so that they run side by side. A case counts as skipped only if nothing in it failed.
 include(Catch)

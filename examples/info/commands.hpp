@@ -12,6 +12,7 @@ void print_capabilities(const Capabilities& device);
 void print_ops(bool json);
 void print_ops_page();
 void print_weight_file(const std::string& path, bool json);
+void print_graph_file(const std::string& path, bool json);
 /// Throws if a variant differs from its reference. An empty name stands for the best device.
 void print_check(const std::string& device_name, const std::string& filter);
 

@@ -31,12 +31,6 @@ std::string abridge(const Json& value) {
     return to_text(value);
 }
 
-/// With control characters escaped, so that a file cannot steer the terminal.
-std::string printable(const std::string& name) {
-    const std::string quoted = to_text(name);
-    return quoted.substr(1, quoted.size() - 2);
-}
-
 Json to_json(const WeightFile& file) {
     Json metadata = Json::object(), tensors = Json::array();
     for (const auto& [key, item] : file.metadata().items()) metadata[key] = to_json(item);

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "common/command_line.hpp"
+#include "graph/src/files/reader.hpp"
 #include "info/commands.hpp"
 
 namespace quern::info {
@@ -28,9 +29,11 @@ void declare(programs::Command& program) {
         options->markdown ? print_ops_page() : print_ops(options->json);
     });
 
-    programs::Command inspect = subcommand("inspect", "List the metadata and tensors of a weight file");
-    inspect.option("FILE", options->file, "A GGUF or safetensors file").required();
-    inspect.on_run([options] { print_weight_file(options->file, options->json); });
+    programs::Command inspect = subcommand("inspect", "List what a weight file or a graph file holds");
+    inspect.option("FILE", options->file, "A GGUF, safetensors or graph file").required();
+    inspect.on_run([options] {
+        (detail::is_graph_file(options->file) ? print_graph_file : print_weight_file)(options->file, options->json);
+    });
 
     programs::Command check =
         program.subcommand("check", "Compare every kernel that suits a device with its reference");
@@ -43,6 +46,6 @@ void declare(programs::Command& program) {
 }  // namespace quern::info
 
 int main(int argc, char** argv) {
-    return quern::programs::run_program("quern-info", "Describes devices, ops and weight files, and checks kernels",
-                                        argc, argv, quern::info::declare);
+    return quern::programs::run_program("quern-info", "Describes devices, ops and files, and checks kernels", argc,
+                                        argv, quern::info::declare);
 }

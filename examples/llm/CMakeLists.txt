@@ -2,7 +2,7 @@ add_subdirectory(hub)
 add_subdirectory(model)
 add_subdirectory(quantize)
 
-add_executable(quern-llm logits.cpp main.cpp model_options.cpp)
+add_executable(quern-llm export.cpp logits.cpp main.cpp model_options.cpp)
 quern_configure(quern-llm)
 target_link_libraries(quern-llm PRIVATE quern_llm_hub quern_llm_model)
 

@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
         quern::llm::add_tokenize(program);
         quern::llm::add_perplexity(program);
         quern::llm::add_quantize(program);
+        quern::llm::add_export(program);
     };
     return quern::programs::run_program("quern-llm", "Runs language models on OpenCL", argc, argv, declare);
 }

@@ -51,6 +51,11 @@ struct Graph::Contents {
         for (const auto& output : outputs) check(output);
         for (const auto& [name, field] : node.attributes.entries)
             if (const auto* size = std::get_if<Size>(&field)) check(*size);
+        // Two negative sizes would make a count that looks right.
+        for (const auto& types : {std::span<const TensorType>(inference.inputs), {outputs}})
+            for (const TensorType& type : types)
+                for (const Size& size : type.shape)
+                    if (size.min() < 0) inference.require(0, size, type.to_string() + " has a negative size");
         for (const int input : std::span(node.inputs).first(node.op->updated_inputs))
             if (versions.contains(input) && overwritten.contains(versions.at(input)))
                 throw GraphError(
@@ -90,11 +95,14 @@ Value Graph::value_at(int index) const { return make_value(index, data().values[
 Size Graph::symbol(std::string name, Bounds bounds, Location where) {
     static std::atomic<std::uint64_t> next_id;
     auto& symbols = contents().data.symbols;
+    if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
+        reject("symbol", "a name cannot hold control characters", where);
     if (bounds.min < 0 || bounds.max < bounds.min)
         reject("symbol", fmt::format("'{}' needs 0 <= min <= max, not min {} and max {}", name, bounds.min, bounds.max),
                where);
-    // Plans tell sizes apart by their text.
-    if (name.find_first_not_of("0123456789") != 0 || name.find_first_of("+-*/(),") != std::string::npos)
+    // Plans and graph files tell sizes apart by their text.
+    if (name.find_first_not_of("0123456789 ") != 0 || name.ends_with(' ') ||
+        name.find_first_of("+-*/(),") != std::string::npos)
         reject("symbol", fmt::format("the name '{}' could be read as a number or a formula", name), where);
     if (std::ranges::count(symbols, name, &Symbol::name) != 0)
         reject("symbol", fmt::format("the name '{}' is taken", name), where);

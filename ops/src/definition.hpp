@@ -25,6 +25,11 @@ void expect_type(std::string_view role, const TensorType& x, const TensorType& t
 void expect_axis(const TensorType& x, int axis);
 void expect_indices(std::string_view role, const TensorType& x);
 void expect_broadcast(std::string_view role, const TensorType& x, const Shape& shape);
+/// Attributes from a file may hold any number where an enumeration belongs.
+template <class Enumeration>
+void expect_enumerator(std::string_view name, Enumeration value, Enumeration last) {
+    if (value > last) fail<GraphError>("the attribute '{}' cannot be {}", name, static_cast<int>(value));
+}
 
 /// NumPy's rule. A symbolic size matches only itself and 1.
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);

@@ -42,7 +42,10 @@ std::string number_attribute(std::size_t operand) { return fmt::format("number{}
 
 const double* number_at(const Attributes& attributes, std::size_t operand) {
     const auto entry = attributes.entries.find(number_attribute(operand));
-    return entry == attributes.entries.end() ? nullptr : std::get_if<double>(&entry->second);
+    if (entry == attributes.entries.end()) return nullptr;
+    const double* number = std::get_if<double>(&entry->second);
+    if (number == nullptr) fail<GraphError>("the attribute '{}' holds the wrong kind of value", entry->first);
+    return number;
 }
 
 std::string expression_of_row(const Elementwise& row, const Attributes& attributes) {
@@ -71,6 +74,15 @@ Type type_of_row(const Elementwise& row, const Inference& call) {
     if (call.inputs.empty()) throw GraphError("one of its operands must be a value");
     const Type type = row.name == "where" ? type_of_where(call.inputs) : common_type(call.inputs, row.takes_integers);
     for (const double number : numbers) expect_number_of(type, number);
+    return type;
+}
+
+Type type_of_map(const Inference& call) {
+    const auto [expression, type] = call.attributes.as<MapAttributes>();
+    expect_plain("the result", {type});
+    for (const TensorType& input : call.inputs) expect_plain("an operand", input);
+    // Evaluating it meets every word that is out of place.
+    Expression(expression).evaluate(std::vector<double>(call.inputs.size()));
     return type;
 }
 
@@ -167,12 +179,12 @@ void add_elementwise(OpRegistry& registry) {
         },
         [](Inference& call) {
             expect_inputs(call, 1);
+            call.attributes.as<ScaleAttributes>();
             return common_type(call.inputs, false);
         }));
 
     auto map = define_map(
-        "map", [](const Attributes& attributes) { return attributes.as<MapAttributes>().expression; },
-        [](Inference& call) { return call.attributes.as<MapAttributes>().type; });
+        "map", [](const Attributes& attributes) { return attributes.as<MapAttributes>().expression; }, type_of_map);
     map.internal = true;
     registry.add(map);
 }

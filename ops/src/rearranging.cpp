@@ -113,10 +113,17 @@ std::vector<TensorType> infer_shift(Inference& call) {
     const auto [outside, before, after, value] = call.attributes.as<ShiftAttributes>();
     const TensorType& x = call.inputs[0];
     expect_plain("x", x, 1);
+    expect_enumerator("outside", outside, Outside::wrap);
     expect_number_of(x.type, value);
     if (before.size() != x.shape.size() || after.size() != x.shape.size())
         fail<GraphError>("{} does not have {} axes", x.to_string(), before.size());
     TensorType y = x;
+    for (int axis = 0; axis < x.rank() && outside == Outside::wrap; ++axis) {
+        const auto message =
+            fmt::format("a shift of {} is outside axis {} of {}", before[axis].to_string(), axis, x.to_string());
+        call.require(0, before[axis], message);
+        call.require(before[axis], x.shape[axis], message);
+    }
     for (int axis = 0; axis < x.rank() && outside != Outside::wrap; ++axis)
         for (const Size& side : {before[axis], after[axis]}) {
             const auto padding = fmt::format("a padding of {} on axis {} of {}", side.to_string(), axis, x.to_string());

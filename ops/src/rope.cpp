@@ -18,6 +18,7 @@ std::vector<TensorType> infer(Inference& call) {
     const TensorType &x = call.inputs[0], &positions = call.inputs[1], &frequencies = call.inputs[2];
     expect_float("x", x, 3);
     const auto rope = call.attributes.as<RopeAttributes>();
+    expect_enumerator("style", rope.style, RopeStyle::neox);
     const auto positions_for = [&](int axes) {
         TensorType type{i32, Shape(x.shape.end() - 2 - axes, x.shape.end() - 2)};
         if (rope.sections != 0) type.shape.insert(type.shape.begin(), rope.sections);
@@ -27,7 +28,7 @@ std::vector<TensorType> infer(Inference& call) {
     if (positions != positions_for(1) && !(batched && positions == positions_for(2)))
         fail<GraphError>("x is {}, so the positions must be {}{}, not {}", x.to_string(), positions_for(1).to_string(),
                          batched ? " or " + positions_for(2).to_string() : "", positions.to_string());
-    if (frequencies.type != f32 || frequencies.rank() != 1 || rope.sections < 0 ||
+    if (frequencies.type != f32 || frequencies.rank() != 1 || rope.sections < 0 || frequencies.shape[0] == 0 ||
         !frequencies.shape[0].is_multiple_of(rope.section_count()))
         fail<GraphError>("the frequencies must be an f32 vector with a part for each section");
     const std::int64_t width = x.shape.back().value(), turned = 2 * frequencies.shape[0].value() / rope.section_count();

@@ -1,8 +1,10 @@
 #include "quern/value.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "ops/src/definition.hpp"
+#include "runtime/src/weight_files/header.hpp"
 
 namespace quern {
 
@@ -13,6 +15,17 @@ const Attributes::Field* Attributes::find(std::string_view name, std::size_t kin
     if (found == entries.end()) return nullptr;
     if (found->second.index() != kind) fail<GraphError>("the attribute '{}' holds the wrong kind of value", name);
     return &found->second;
+}
+
+void Attributes::assign(std::string_view name, Type& field, const std::string& value) {
+    const auto types = all_types();
+    const auto found = std::ranges::find(types, std::string_view(value), [](Type type) { return name_of(type); });
+    if (found == types.end()) refuse(name, in_quotes(value));
+    field = *found;
+}
+
+void Attributes::refuse(std::string_view name, std::string_view value) {
+    fail<GraphError>("the attribute '{}' cannot be {}", name, value);
 }
 
 Size TensorType::count() const { return count_of(shape); }

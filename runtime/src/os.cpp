@@ -62,19 +62,26 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
 }
 
 void write_file(const std::filesystem::path& path, std::string_view content, Flush flush) {
+    write_file(path, [&](std::ostream& file) { file << content; }, flush);
+}
+
+void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush) {
     auto temporary = path;
     temporary += fmt::format(".{}-{:x}.tmp", getpid(), std::random_device{}());
-    errno = EIO;
-    std::ofstream file(temporary, std::ios::binary);
-    file << content;
-    file.close();
-    std::error_code error = file ? std::error_code{} : last_error();
-    if (!error && flush == Flush::to_disk) error = flush_to_disk(temporary);
-    if (!error) std::filesystem::rename(temporary, path, error);
-    if (!error) return;
-    std::error_code ignored;
-    std::filesystem::remove(temporary, ignored);
-    fail<FileError>("cannot write {}: {}", path.string(), error.message());
+    try {
+        errno = EIO;
+        std::ofstream file(temporary, std::ios::binary);
+        if (file) write(file);
+        file.close();
+        std::error_code error = file ? std::error_code{} : last_error();
+        if (!error && flush == Flush::to_disk) error = flush_to_disk(temporary);
+        if (!error) std::filesystem::rename(temporary, path, error);
+        if (error) fail<FileError>("cannot write {}: {}", path.string(), error.message());
+    } catch (...) {
+        std::error_code ignored;
+        std::filesystem::remove(temporary, ignored);
+        throw;
+    }
 }
 
 MappedFile::MappedFile(const std::filesystem::path& path) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <ostream>
 #include <span>
 #include <string>
 
@@ -23,6 +25,8 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 enum class Flush : bool { to_system, to_disk };
 /// Writes under a temporary name and renames, so that no reader sees a part. Throws a FileError.
 void write_file(const std::filesystem::path& path, std::string_view content, Flush flush = Flush::to_system);
+/// The same for content that is made piece by piece. An exception from `write` passes through, and leaves no file.
+void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush);
 
 /// A whole file, mapped for reading.
 class MappedFile {

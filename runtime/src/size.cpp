@@ -205,6 +205,10 @@ Size operator*(const Size& a, const Size& b) {
     if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant_, b.constant_);
     if (a == 1) return b;
     if (b == 1) return a;
+    // Multiplying sums out grows exponentially, and a graph file could ask for that in a few bytes.
+    constexpr std::size_t most_terms = 4096;
+    if (a.terms_ && b.terms_ && a.terms_->size() * b.terms_->size() > most_terms)
+        fail<GraphError>("a product of sizes would have more than {} terms", most_terms);
     std::vector<Size::Term> terms;
     for (const auto& left : a.all_terms())
         for (const auto& right : b.all_terms()) {
@@ -224,7 +228,7 @@ Size operator/(const Size& a, const Size& b) {
     // A divisor of one term that goes into each of a's terms leaves a polynomial.
     const auto exact_quotient = [&]() -> std::optional<Size> {
         const auto divisors = b.all_terms();
-        if (divisors.size() != 1) return {};
+        if (divisors.size() != 1 || divisors[0].coefficient < 0) return {};
         auto terms = (b.is_constant() ? a - a.constant_ : a).all_terms();
         for (auto& term : terms) {
             if (term.coefficient % divisors[0].coefficient != 0) return {};

@@ -2,7 +2,9 @@
 #include <cmath>
 #include <quern/quern.hpp>
 
+#include "tests/llm/tiny_models.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/device.hpp"
 #include "tests/support/run_program.hpp"
 
 namespace quern::test {
@@ -30,6 +32,29 @@ TEST_CASE("bad usage exits with 2, and an error with 1", "[programs]") {
     expect({"-m", tiny_llama, "--tokens", "1,99999", "--batch", "1", "--exact"}, 1, "99999");
     CHECK(run_program("quern-llm", {}).status == 2);
     CHECK(run_program("quern-llm", {"--help"}).status == 0);
+}
+
+TEST_CASE("an exported model gives transformers' logits with no model code", "[programs][graph_file]") {
+    const ScratchFolder folder;
+    const std::string path = folder / "tiny.quern";
+    REQUIRE(run_program("quern-llm", {"export", "-m", tiny_llama, "--out", path, "--cache-type", "f32", "--all-logits"})
+                .status == 0);
+    const LoadedGraph model = load_graph(path, device());
+    Plan plan = compile(model.graph, model.outputs, device(), {.precision = Precision::exact});
+
+    const llm::tiny::Expected expected("tiny-llama");
+    std::vector<float> logits;
+    // All but the last token at once, and then that one.
+    for (std::int32_t past = 0; const std::size_t count : {expected.tokens.size() - 1, std::size_t{1}}) {
+        plan.set(model.symbol("past"), past);
+        plan.set(model["ids"], std::span(expected.tokens).subspan(past, count));
+        std::vector<std::int32_t> positions(count);
+        for (std::int32_t& position : positions) position = past++;
+        plan.set(model["positions"], positions);
+        plan.run();
+        for (const float logit : plan.read<float>(model["logits"])) logits.push_back(logit);
+    }
+    CHECK(llm::tiny::worst_error(logits, expected.logits) < llm::tiny::equivalent);
 }
 
 TEST_CASE("quern-llm logits writes what transformers computes, with a plan and a profile", "[programs]") {

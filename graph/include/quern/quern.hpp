@@ -5,6 +5,7 @@
 #include "quern/error.hpp"
 #include "quern/gradients.hpp"
 #include "quern/graph.hpp"
+#include "quern/graph_file.hpp"
 #include "quern/lbfgs.hpp"
 #include "quern/log.hpp"
 #include "quern/ops.hpp"

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "quern/size.hpp"
+#include "quern/type.hpp"
 
 namespace quern {
 
@@ -16,7 +17,7 @@ namespace quern {
 ///         void fields(auto visit) { visit("low", low), visit("high", high); }
 ///     };
 ///
-/// A field is a number, a bool, an enumeration, a string, a Size or a Shape.
+/// A field is a number, a bool, an enumeration, a string, a Size or a Shape. A Type is kept as its name.
 struct Attributes {
     using Field = std::variant<std::int64_t, double, std::string, Size, Shape>;
     std::map<std::string, Field, std::less<>> entries;
@@ -25,18 +26,21 @@ struct Attributes {
     static Attributes from(Struct settings) {
         Attributes attributes;
         settings.fields([&]<class T>(const char* name, const T& field) {
-            attributes.entries.emplace(name, static_cast<Stored<T>>(field));
+            if constexpr (std::is_same_v<T, Type>)
+                attributes.entries.emplace(name, std::string(name_of(field)));
+            else
+                attributes.entries.emplace(name, static_cast<Stored<T>>(field));
         });
         return attributes;
     }
 
-    /// Fields without an entry keep their defaults. Throws a GraphError for an entry of the wrong kind.
+    /// Fields without an entry keep their defaults. Throws a GraphError for an entry that its field cannot hold.
     template <class Struct>
     Struct as() const {
         Struct settings;
         settings.fields([&]<class T>(const char* name, T& field) {
             if (const Field* entry = find(name, Field(Stored<T>{}).index()))
-                field = static_cast<T>(std::get<Stored<T>>(*entry));
+                assign(name, field, std::get<Stored<T>>(*entry));
         });
         return settings;
     }
@@ -45,9 +49,20 @@ struct Attributes {
 
 private:
     template <class T>
-    using Stored = std::conditional_t<std::is_class_v<T>, T,
-                                      std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>>;
+    using Number = std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>;
+    template <class T>
+    using Stored =
+        std::conditional_t<std::is_same_v<T, Type>, std::string, std::conditional_t<std::is_class_v<T>, T, Number<T>>>;
+
     const Field* find(std::string_view name, std::size_t kind) const;
+    template <class T>
+    static void assign(std::string_view name, T& field, const Stored<T>& value) {
+        field = static_cast<T>(value);
+        if constexpr (std::is_same_v<Stored<T>, std::int64_t>)
+            if (static_cast<std::int64_t>(field) != value) refuse(name, std::to_string(value));
+    }
+    static void assign(std::string_view name, Type& field, const std::string& value);
+    [[noreturn]] static void refuse(std::string_view name, std::string_view value);
 };
 
 }  // namespace quern

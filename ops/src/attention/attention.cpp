@@ -12,6 +12,9 @@ namespace quern {
 namespace detail {
 namespace {
 
+/// Kernels add a window to a position in 32 bits.
+constexpr int widest_window = 1 << 30;
+
 /// Defines K_QUANTIZED or V_QUANTIZED, and with that prefix, what the format's decoder needs.
 void define_decoder(Launch& launch, const std::string& prefix, const Operand& x) {
     if (!is_quantized(x.type)) return;
@@ -131,7 +134,7 @@ void infer_options(const Inference& call, const AttentionAttributes& form) {
     if (form.has_slopes)
         expect_vector("slopes", call.inputs[call.inputs.size() - form.head_vectors()], f32, from_end(q.shape, 2));
     if (form.has_sinks) expect_vector("sinks", call.inputs.back(), f32, from_end(q.shape, 2));
-    if (form.window < 0) fail<GraphError>("the window cannot be {}", form.window);
+    if (form.window < 0 || form.window > widest_window) fail<GraphError>("the window cannot be {}", form.window);
     if (!std::isfinite(form.soft_cap) || form.soft_cap < 0)
         fail<GraphError>("the soft cap cannot be {}", form.soft_cap);
 }
@@ -229,16 +232,14 @@ void add_attention(OpRegistry& registry) {
 }  // namespace detail
 
 Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options, Location where) {
-    // Kernels add a window to a position in 32 bits.
-    constexpr int widest_window = 1 << 30;
     if (options.window && *options.window < 1)
         detail::reject("attention", fmt::format("a window of {} holds no key", *options.window), where);
     if (!std::isfinite(options.max_bias) || options.max_bias < 0)
         detail::reject("attention", fmt::format("max_bias cannot be {}", options.max_bias), where);
     const auto size = [&](int axis) { return q.shape()[detail::axis_of("attention", q, axis, where)].max(); };
     const detail::AttentionAttributes attributes{{options.scale.value_or(1 / std::sqrt(static_cast<float>(size(-1)))),
-                                                  std::min(options.window.value_or(0), widest_window), options.soft_cap,
-                                                  options.max_bias > 0, options.sinks.has_value()},
+                                                  std::min(options.window.value_or(0), detail::widest_window),
+                                                  options.soft_cap, options.max_bias > 0, options.sinks.has_value()},
                                                  options.causal,
                                                  options.mask.has_value(),
                                                  options.lengths.has_value()};

@@ -16,6 +16,7 @@ struct PoolGradientAttributes : PoolAttributes {
 
 std::vector<TensorType> infer_pool_gradient(Inference& call) {
     const auto pool = call.attributes.as<PoolGradientAttributes>();
+    expect_enumerator("kind", pool.kind, Pooling::average_inside);
     expect_inputs(call, pool.kind == Pooling::max ? 3 : 1);
     const TensorType x{f32, pool.shape};
     expect_images("x", x, x.rank() == 3 ? 1 : 2);

@@ -15,6 +15,7 @@ namespace {
 std::vector<TensorType> infer_pool(Inference& call, int axes) {
     expect_inputs(call, 1);
     const auto pool = call.attributes.as<PoolAttributes>();
+    expect_enumerator("kind", pool.kind, Pooling::average_inside);
     TensorType y = call.inputs[0];
     expect_images("x", y, axes);
     expect_per_axis("window", pool.window, axes, 1);

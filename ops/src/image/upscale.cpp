@@ -20,6 +20,7 @@ std::vector<TensorType> infer_upscale(Inference& call) {
     const auto attributes = call.attributes.as<UpscaleAttributes>();
     const TensorType& x = call.inputs[0];
     expect_images("x", x, 2);
+    expect_enumerator("mode", attributes.mode, Interpolation::bilinear);
     if (attributes.align_corners && attributes.mode != Interpolation::bilinear)
         fail<GraphError>("only bilinear interpolation can align corners");
     const TensorType y{x.type, {x.shape[0], x.shape[1], attributes.height, attributes.width}};

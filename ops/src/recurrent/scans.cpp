@@ -44,6 +44,7 @@ struct ScanAttributes {
 
 std::vector<TensorType> infer(const Scan& scan, Inference& call) {
     expect_inputs(call, scan.inputs());
+    call.attributes.as<ScanAttributes>();
     const auto& in = call.inputs;
     for (std::size_t i = 0; i < in.size(); ++i) expect_float(scan.roles[i], in[i]);
     for (const Input i : {values, keys})

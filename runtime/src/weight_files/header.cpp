@@ -19,9 +19,12 @@ std::string_view what_it_is_instead(Bytes file) {
     if (start.find("<!doctype html") != std::string::npos || start.find("<html") != std::string::npos)
         return "it is an HTML page, not a weight file; download it again from a direct link";
     if (start.starts_with("pk\x03\x04")) return "it is a zip archive, as PyTorch writes; convert it to safetensors";
+    if (as_text(file).starts_with(graph_file_magic)) return "it is a graph file, not a weight file";
     if (file.size() <= sizeof(std::uint64_t)) return "it is cut off before the end of any header";
     return "it is neither GGUF nor safetensors";
 }
+
+}  // namespace
 
 void check_apart(const std::vector<StoredTensor>& tensors) {
     std::vector<const StoredTensor*> in_order;
@@ -32,8 +35,6 @@ void check_apart(const std::vector<StoredTensor>& tensors) {
         if (const StoredTensor &a = *in_order[i - 1], &b = *in_order[i]; a.data.data() + a.data.size() > b.data.data())
             fail<FileError>("the data of tensors {} and {} overlap", in_quotes(a.name), in_quotes(b.name));
 }
-
-}  // namespace
 
 Header read_header(Bytes file) {
     if (!is_gguf(file) && !is_safetensors(file)) fail<FileError>("{}", what_it_is_instead(file));

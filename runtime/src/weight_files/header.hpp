@@ -26,6 +26,8 @@ struct Header {
 /// Recognises the format. Each tensor of the result lies inside the file, and apart from the others.
 Header read_header(Bytes file);
 
+constexpr std::string_view graph_file_magic = "QUERNGRF";
+
 bool is_gguf(Bytes file);
 Header read_gguf(Bytes file);
 bool is_safetensors(Bytes file);
@@ -38,5 +40,11 @@ std::string in_quotes(std::string_view text);
 std::uint64_t stored_size(const StoredTensor& tensor);
 /// The part of the data section that holds the tensor. Fails if it is not all there.
 Bytes locate(const StoredTensor& tensor, Bytes section, std::uint64_t offset, std::uint64_t size);
+/// Fails if the data of two overlap.
+void check_apart(const std::vector<StoredTensor>& tensors);
+
+/// Called with each part of a file once it has been copied. It also keeps the file's bytes alive.
+using AfterRead = std::function<void(Bytes)>;
+Weight lazy_weight(const StoredTensor& tensor, Type type, const AfterRead& after_read);
 
 }  // namespace quern::detail

@@ -24,11 +24,6 @@ struct WeightIndex {
     }
 };
 
-namespace {
-
-/// Called with each part of a file once it has been copied. It also keeps the file's bytes alive.
-using AfterRead = std::function<void(Bytes)>;
-
 Weight lazy_weight(const StoredTensor& tensor, Type type, const AfterRead& after_read) {
     const std::int64_t row_bytes = bytes_of(type, tensor.shape.empty() ? 1 : tensor.shape.back());
     const auto read = [data = tensor.data, row_bytes, after_read](std::int64_t first_row, std::span<std::byte> bytes) {
@@ -38,6 +33,8 @@ Weight lazy_weight(const StoredTensor& tensor, Type type, const AfterRead& after
     };
     return Weight::from_rows(tensor.name, type, tensor.shape, read);
 }
+
+namespace {
 
 std::shared_ptr<const WeightIndex> index_of(Bytes file, std::string name, const AfterRead& after_read) {
     Header header;

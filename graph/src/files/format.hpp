@@ -1,0 +1,34 @@
+// What the writer and the reader of graph files agree on. See docs/graph-files.md.
+#pragma once
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "graph/src/graph_data.hpp"
+#include "runtime/src/weight_files/header.hpp"
+
+namespace quern::detail {
+
+constexpr std::uint64_t graph_file_version = 1;
+/// Of the data section within the file, and of each tensor within that.
+constexpr std::int64_t graph_file_alignment = 64;
+
+/// The numbers between the magic and the description.
+struct GraphFileHead {
+    std::uint64_t version = graph_file_version;
+    std::uint64_t description_bytes = 0;
+    std::uint64_t data_bytes = 0;
+};
+constexpr std::int64_t description_start = graph_file_magic.size() + sizeof(GraphFileHead);
+
+/// The key under which each kind of `Attributes::Field` is written, in the order of that variant.
+constexpr std::array<std::string_view, std::variant_size_v<Attributes::Field>> attribute_kinds{"integer", "real",
+                                                                                               "text", "size", "shape"};
+
+/// The attributes that follow from an op's name or that only fusion changes, with the values that they have before it.
+/// Files leave them out, so that fusion is free to change, and never meets a form that it did not make.
+///
+/// Throws a GraphError for an op that only fusion makes.
+Attributes implied_attributes(const OpDefinition& definition);
+
+}  // namespace quern::detail

@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <cmath>
+#include <ostream>
+
+#include "graph/src/files/format.hpp"
+#include "graph/src/files/formula.hpp"
+#include "ops/src/definition.hpp"
+#include "quern/graph_file.hpp"
+#include "runtime/src/os.hpp"
+#include "runtime/src/tensor_storage.hpp"
+#include "runtime/src/text.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+std::int64_t stored_bytes(const ValueData& value) { return bytes_of(value.type.type, value.type.count().value()); }
+
+/// A graph's description, and the tensors that go into the data section.
+class GraphDescriber {
+public:
+    GraphDescriber(const GraphData& graph, const SaveGraphOptions& options) : graph_(graph), options_(options) {
+        for (const ValueData& value : graph.values)
+            if (value.weight) ++weight_names_[value.weight->name()];
+    }
+
+    std::string describe(const std::vector<int>& outputs) {
+        OrderedJson symbols = OrderedJson::array(), names = OrderedJson::array();
+        for (const auto& [id, name, bounds] : graph_.symbols)
+            symbols.push_back({{"name", name}, {"min", bounds.min}, {"max", bounds.max}});
+        std::vector<std::string> nodes;
+        auto node = graph_.nodes.begin();
+        for (int index = 0; index < std::ssize(graph_.values); ++index) {
+            const ValueData& value = graph_.values[index];
+            if (value.origin != ValueData::Origin::computed)
+                nodes.push_back(source(value).dump());
+            else if (node != graph_.nodes.end() && node->outputs[0] == index)
+                nodes.push_back(op(*node++).dump());
+            if (value.watched) names.push_back({{"value", index}, {"name", value.name}});
+        }
+        // A line for each node, so that a pager or a diff can show it.
+        return fmt::format(
+            "{{\n\"notes\":{},\n\"symbols\":{},\n\"nodes\":[\n{}\n],\n\"names\":{},\n\"outputs\":{}\n}}\n",
+            OrderedJson(options_.notes).dump(), symbols.dump(), join(nodes, ",\n"), names.dump(),
+            OrderedJson(outputs).dump());
+    }
+
+    std::vector<const ValueData*> tensors;
+    std::int64_t data_bytes = 0;
+
+private:
+    OrderedJson json_of(std::int64_t number) const { return number; }
+    OrderedJson json_of(double number) const {
+        if (std::isfinite(number)) return number;
+        return std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf";
+    }
+    OrderedJson json_of(const std::string& text) const { return text; }
+    OrderedJson json_of(const Size& size) const {
+        if (size.is_constant()) return size.value();
+        const std::string formula = size.to_string();
+        if (parse_formula(formula, graph_.symbols) != size) fail<GraphError>("the size {} does not read back", formula);
+        return formula;
+    }
+    OrderedJson json_of(const Shape& shape) const {
+        OrderedJson sizes = OrderedJson::array();
+        for (const Size& size : shape) sizes.push_back(json_of(size));
+        return sizes;
+    }
+    OrderedJson json_of(const TensorType& type) const {
+        return {{"type", name_of(type.type)}, {"shape", json_of(type.shape)}};
+    }
+
+    bool is_stored(const ValueData& value) const {
+        if (value.state) return options_.state_values && value.state->storage().is_allocated();
+        if (!value.weight) return false;
+        const std::string& name = value.weight->name();
+        return options_.weights || name.empty() || name == "constant" || weight_names_.at(name) > 1;
+    }
+
+    OrderedJson source(const ValueData& value) {
+        OrderedJson node{{"kind", value.weight ? "weight" : value.state ? "state" : "input"}};
+        if (!value.state) node["name"] = value.weight ? value.weight->name() : value.name;
+        node.update(json_of(value.type));
+        if (is_stored(value)) {
+            node["offset"] = data_bytes;
+            data_bytes += round_up(stored_bytes(value), graph_file_alignment);
+            tensors.push_back(&value);
+        }
+        return node;
+    }
+
+    OrderedJson op(const Node& node) const {
+        const Attributes implied = implied_attributes(*node.op);
+        OrderedJson attributes = OrderedJson::object(), results = OrderedJson::array();
+        for (const auto& [name, field] : node.attributes.entries) {
+            if (const auto usual = implied.entries.find(name); usual == implied.entries.end())
+                attributes[name][std::string(attribute_kinds[field.index()])] =
+                    std::visit([this](const auto& value) { return json_of(value); }, field);
+            else if (usual->second != field)
+                reject(node.label, fmt::format("only fusion may set the attribute '{}'", name), node.where);
+        }
+        for (const int output : node.outputs) results.push_back(json_of(graph_.values[output].type));
+        return {{"kind", "op"},
+                {"op", node.op->name},
+                {"inputs", node.inputs},
+                {"attributes", std::move(attributes)},
+                {"results", std::move(results)}};
+    }
+
+    const GraphData& graph_;
+    const SaveGraphOptions& options_;
+    std::map<std::string, int> weight_names_;
+};
+
+void write_padding(std::ostream& file, std::int64_t written) {
+    file << std::string(round_up(written, graph_file_alignment) - written, '\0');
+}
+
+/// In pieces of whole rows, so that a model need not fit in the host's memory.
+void write_values(std::ostream& file, const ValueData& value) {
+    constexpr std::int64_t piece_bytes = 1 << 24;
+    const std::int64_t bytes = stored_bytes(value);
+    if (bytes == 0) return;
+    const std::int64_t rows = rows_of(value.type.shape).value(), row_bytes = bytes / rows;
+    const std::int64_t piece_rows = ceil_div(piece_bytes, row_bytes);
+    std::vector<std::byte> piece;
+    for (std::int64_t row = 0; row < rows && file; row += piece_rows) {
+        piece.resize(std::min(piece_rows, rows - row) * row_bytes);
+        if (value.weight)
+            value.weight->read_rows(row, piece);
+        else
+            value.state->read_into(piece, value.state->count() / rows * row);
+        file << as_text(piece);
+    }
+    write_padding(file, bytes);
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+void save_graph(const std::filesystem::path& path, const Graph& graph, const std::vector<Value>& outputs,
+                const SaveGraphOptions& options) {
+    std::vector<int> indices;
+    for (const Value& output : outputs) {
+        if (output.graph_id() != graph.id())
+            fail<GraphError>("save_graph: the output {} belongs to another graph", output.tensor_type().to_string());
+        indices.push_back(output.index());
+    }
+    GraphDescriber describer(graph.data(), options);
+    std::string description;
+    try {
+        description = describer.describe(indices);
+    } catch (const nlohmann::json::type_error& error) {
+        fail<GraphError>("save_graph: names, notes and attributes must be UTF-8: {}", error.what());
+    }
+
+    const GraphFileHead head{graph_file_version, description.size(), static_cast<std::uint64_t>(describer.data_bytes)};
+    const auto write = [&](std::ostream& file) {
+        file << graph_file_magic << as_text(std::as_bytes(std::span(&head, 1))) << description;
+        write_padding(file, description_start + std::ssize(description));
+        for (const ValueData* tensor : describer.tensors) write_values(file, *tensor);
+    };
+    write_file(path, write, Flush::to_disk);
+}
+
+}  // namespace quern
