@@ -119,6 +119,21 @@ TEST_CASE("an app's op keeps attributes of every kind, and loads with the app's 
     CHECK_ERROR(FileError, "nodes[1] uses the unknown op 'own'", load_graph(folder / "own.quern", device()));
 }
 
+TEST_CASE("a graph is saved before its gradients, which can be added after loading", "[graph_file]") {
+    Graph g;
+    const Value image = g.input("image", f32, {1, 1, 2}), loss = sum(pool_1d(image, Pooling::max, 2));
+    const ScratchFolder folder;
+    save_graph(folder / "loss", g, {loss});
+    CHECK_ERROR(GraphError, "add gradients and optimisers after loading",
+                save_graph(folder / "loss", g, gradients(loss, {image})));
+
+    const LoadedGraph loaded = load_graph(folder / "loss", device());
+    const Value gradient = gradients(loaded.outputs[0], loaded.inputs)[0];
+    const auto values =
+        detail::interpret(loaded.graph.data(), {{loaded["image"].index(), {f32, {1, 1, 2}, {3, 5}}}}, {});
+    CHECK(values[gradient.index()].values == std::vector<double>{0, 1});
+}
+
 TEST_CASE("sizes read back from their text", "[graph_file]") {
     Graph g;
     const Size n = g.symbol("min", {.max = 99}), m = g.symbol("batch size", {.max = 7});
@@ -137,6 +152,10 @@ TEST_CASE("the samples of every op come back from a file as they were", "[graph_
             const std::vector<Value> outputs = sample(trial);
             // Making the larger weights' values would take most of the time.
             if (trial.graph.data().values.at(0).type.count().max() > 4096 && op->name.starts_with("mul_mat")) continue;
+            const auto is_for_training = [](const detail::Node& node) {
+                return node.op->internal && node.op->name != "map" && !node.op->name.ends_with("quantize");
+            };
+            if (std::ranges::any_of(trial.graph.data().nodes, is_for_training)) continue;
             save_graph(folder / "sample", trial.graph, outputs);
             const LoadedGraph loaded = load_graph(folder / "sample", device());
             const auto same = [](const detail::Node& a, const detail::Node& b) {

@@ -16,7 +16,7 @@ struct SaveGraphOptions {
 };
 
 /// Saves the whole graph, and which of its values are `outputs`. The new file replaces an old one only once it is
-/// whole. Throws a FileError, or a GraphError if the graph has no form in a file.
+/// whole. Throws a FileError, or a GraphError for ops that only gradients and optimisers add.
 void save_graph(const std::filesystem::path& path, const Graph& graph, const std::vector<Value>& outputs,
                 const SaveGraphOptions& options = {});
 

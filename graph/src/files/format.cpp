@@ -9,18 +9,17 @@ namespace quern::detail {
 
 namespace {
 
-/// The internal ops that functions and gradients add to a graph, and whose `infer` checks everything. The others trust
-/// the pass that makes them.
-constexpr std::array saved_internal_ops{"adamw_update", "admit_batch", "conv_weight_gradient", "dequantize",
-                                        "expand",       "map",         "momentum_update",      "pool_gradient",
-                                        "quantize",     "sgd_update"};
+/// The internal ops that public functions add to a graph. The others belong to fusion or to training. They trust the
+/// code that makes them, and must stay free to change.
+constexpr std::array saved_internal_ops{"dequantize", "map", "quantize"};
 
 }  // namespace
 
 Attributes implied_attributes(const OpDefinition& definition) {
     const std::string& op = definition.name;
     if (definition.internal && std::ranges::count(saved_internal_ops, op) == 0)
-        fail<GraphError>("the op '{}' is internal, and has no form in a file", op);
+        fail<GraphError>(
+            "the op '{}' is internal, and has no form in a file; add gradients and optimisers after loading", op);
     if (op == "mul_mat" || op == "mul_mat_id") return Attributes::from(ProductAttributes{.routed = op == "mul_mat_id"});
     if (op != "rms_norm" && op != "layer_norm" && op != "l2_norm") return {};
     Attributes attributes = Attributes::from(NormAttributes{.centered = op == "layer_norm"});

@@ -28,7 +28,7 @@ constexpr std::array<std::string_view, std::variant_size_v<Attributes::Field>> a
 /// The attributes that follow from an op's name or that only fusion changes, with the values that they have before it.
 /// Files leave them out, so that fusion is free to change, and never meets a form that it did not make.
 ///
-/// Throws a GraphError for an op that only fusion makes.
+/// Throws a GraphError for an op that only fusion or training makes.
 Attributes implied_attributes(const OpDefinition& definition);
 
 }  // namespace quern::detail
