@@ -96,6 +96,13 @@ std::vector<OpFamily> op_families() {
 // clang-format on
 #undef CALL
 
+/// Whether the example has a result of floats, and all its ops have gradients or take no operand.
+bool is_differentiable(const detail::GraphData& graph) {
+    const auto passes = [](const detail::Node& node) { return node.op->gradient || node.inputs.empty(); };
+    const detail::Node& last = graph.nodes.back();
+    return last.op->gradient && is_float(graph.values[last.outputs.back()].type.type) && std::ranges::all_of(graph.nodes, passes);
+}
+
 void try_types(const OpExample& example, CatalogueEntry& entry) {
     for (const Type type : all_types()) {
         Probe probe{type};
@@ -105,7 +112,9 @@ void try_types(const OpExample& example, CatalogueEntry& entry) {
             continue;
         }
         entry.types.emplace_back(name_of(type));
-        if (entry.kind != "composite" || type != f32) continue;
+        if (type != f32) continue;
+        entry.has_gradient = is_differentiable(probe.graph.data());
+        if (entry.kind != "composite") continue;
         for (const detail::Node& node : probe.graph.data().nodes)
             if (!node.op->internal && std::ranges::count(entry.parts, node.op->name) == 0)
                 entry.parts.push_back(node.op->name);

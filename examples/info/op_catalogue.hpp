@@ -16,6 +16,8 @@ struct CatalogueEntry {
     std::vector<std::string> types{};
     /// A composite has no variants, but parts: the ops that it is made of.
     std::vector<std::string> variants{}, parts{};
+    /// Whether `gradients` can pass through it.
+    bool has_gradient = false;
 };
 
 std::vector<CatalogueEntry> catalogue_of_ops();

@@ -50,8 +50,9 @@ PyTorch, or in ggml where PyTorch lacks it. Operands may be views, symbolic in s
 
 This page is the output of `quern-info ops --markdown`.
 
-*Types* are those that the op accepts for its first operand, unless another is named. *Variants* are the ways to run it,
-as `family/name`. A device tries its own family's in this order, and then the generic ones.
+*Types* are those that the op accepts for its first operand, unless another is named. *Gradient* says whether
+[`gradients`](gradients.md) can pass through it. *Variants* are the ways to run it, as `family/name`. A device tries its
+own family's in this order, and then the generic ones.
 
 | Kind | Types |
 |---|---|
@@ -67,7 +68,8 @@ void print_ops(bool json) {
                             {"family", op.family},
                             {"kind", op.kind},
                             {"types", op.types},
-                            {"variants", op.variants}});
+                            {"gradient", op.has_gradient},
+{"variants", op.variants}});
         else
             fmt::print("{:<23} {:<28} {}\n", op.name, types_text(op), variants_text(op));
     }
@@ -80,8 +82,8 @@ void print_ops_page() {
     std::string family;
     for (const CatalogueEntry& op : catalogue_of_ops()) {
         if (op.family != family)
-            fmt::print("\n## {}\n\n| Op | Types | Variants |\n|---|---|---|\n", family = op.family);
-        fmt::print("| `{}` | {} | {} |\n", op.name, types_text(op), variants_text(op));
+            fmt::print("\n## {}\n\n| Op | Types | Gradient | Variants |\n|---|---|---|---|\n", family = op.family);
+        fmt::print("| `{}` | {} | {} | {} |\n", op.name, types_text(op), op.has_gradient ? "yes" : "no", variants_text(op));
     }
 }
 

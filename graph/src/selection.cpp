@@ -44,7 +44,7 @@ Selection::Selection(const PlannerSettings& settings, const GraphData& graph) : 
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
             const ValueData& input = graph.values[node.inputs[i]];
             // Experts are tiled as one matrix of all their rows, which other ops would not expect.
-            const bool is_matrix = input.type.rank() == (node.op->name == "mul_mat_id" ? 3 : 2);
+            const bool is_matrix = input.type.rank() == (node.op->name.starts_with("mul_mat_id") ? 3 : 2);
             if (input.weight && (!is_matrix || access_of(node, i) != Access::any_layout)) layouts_[node.inputs[i]] = {};
         }
 }

@@ -9,6 +9,7 @@
 #include "ops/src/elementwise.hpp"
 #include "ops/src/host_positions.hpp"
 #include "quern/ops/views.hpp"
+#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -117,6 +118,12 @@ std::vector<Launch> dispatch_diag(const Call& call, Workspace& /*workspace*/) {
     return {band_launch(call, in_every_row, 0, 0, 0)};
 }
 
+Gradients diag_gradient(const Backward& call) {
+    const Value& x = call.inputs[0];
+    const Value diagonal = expand(arange(x.builder(), Size(0), x.size(-1)), x.shape());
+    return {reshape(gather(call.gradients[0], -1, with_unit_axis(diagonal, -1)), x.shape())};
+}
+
 struct DiagMaskAttributes {
     Size past{};
     double value = 0;
@@ -143,6 +150,10 @@ std::vector<Launch> dispatch_diag_mask(const Call& call, Workspace& /*workspace*
     const auto [past, value] = call.attributes.as<DiagMaskAttributes>();
     const Operand& x = call.inputs[0];
     return {band_launch(call, x, 0 - x.shape[x.rank() - 2], past, value)};
+}
+
+Gradients diag_mask_gradient(const Backward& call) {
+    return {diag_mask(call.gradients[0], {.past = call.attributes.as<DiagMaskAttributes>().past, .value = 0})};
 }
 
 Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit& end, const ArangeOptions& options,
@@ -181,11 +192,13 @@ void add_construction(OpRegistry& registry) {
                   .infer = infer_diag,
                   .reference = reference_diag,
                   .variants = {{Family::generic, "band", dispatch_diag}},
-                  .access = any_strides});
+                  .access = any_strides,
+.gradient = diag_gradient});
     registry.add({.name = "diag_mask",
                   .infer = infer_diag_mask,
                   .reference = reference_diag_mask,
-                  .variants = {{Family::generic, "band", dispatch_diag_mask}}});
+                  .variants = {{Family::generic, "band", dispatch_diag_mask}},
+.gradient = diag_mask_gradient});
 }
 
 }  // namespace detail

@@ -31,6 +31,9 @@ void expect_enumerator(std::string_view name, Enumeration value, Enumeration las
     if (value > last) fail<GraphError>("the attribute '{}' cannot be {}", name, static_cast<int>(value));
 }
 
+/// An `OpDefinition::access` for ops that take only dense inputs.
+inline Access dense_only(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::dense; }
+
 /// NumPy's rule. A symbolic size matches only itself and 1.
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);
 
@@ -45,6 +48,7 @@ void add_convolutions(OpRegistry& registry);
 void add_copies(OpRegistry& registry);
 void add_cross_entropy(OpRegistry& registry);
 void add_elementwise(OpRegistry& registry);
+void add_im2col(OpRegistry& registry);
 void add_indexing(OpRegistry& registry);
 void add_norms(OpRegistry& registry);
 void add_partitions(OpRegistry& registry);
@@ -54,11 +58,14 @@ void add_products(OpRegistry& registry);
 void add_rearranging(OpRegistry& registry);
 void add_reductions(OpRegistry& registry);
 void add_rope(OpRegistry& registry);
+void add_row_gradients(OpRegistry& registry);
 void add_scans(OpRegistry& registry);
+void add_scatter(OpRegistry& registry);
 void add_slices(OpRegistry& registry);
 void add_softmax(OpRegistry& registry);
 void add_sorting(OpRegistry& registry);
 void add_ssm_conv(OpRegistry& registry);
+void add_transposed_products(OpRegistry& registry);
 void add_upscale(OpRegistry& registry);
 void add_views(OpRegistry& registry);
 void add_weighted_sum(OpRegistry& registry);

@@ -25,6 +25,7 @@ double host_gelu(double x) {
 using Formula = const Expression&;
 Expression op_of(std::string_view op, Formula x) { return Expression::of(op, {x}); }
 Expression is_below(Formula a, Formula b) { return Expression::of("less", {a, b}); }
+Expression greater(Formula a, Formula b) { return Expression::of("maximum", {a, b}); }
 Expression is_same(Formula a, Formula b) { return Expression::of("equal", {a, b}); }
 Expression either(Formula condition, Formula a, Formula b = 0.0) { return Expression::of("where", {condition, a, b}); }
 Expression unless(Formula condition, Formula a) { return either(condition, 0.0, a); }
@@ -67,8 +68,7 @@ constexpr auto elementwise_rows = std::to_array<Elementwise>({
     {"minimum", 2, "lesser_of({0}, {1})", ON_HOST(host_minimum(a, b)), BACK(if_greater(b, a, g), if_greater(a, b, g)),
      integers_too},
     {"clamp", 3, "lesser_of(greater_of({0}, {1}), {2})", ON_HOST(host_minimum(host_maximum(a, b), c)),
-     BACK(either(is_same(y, a), g), unless(is_same(y, a) + is_same(y, c), g),
-          unless(is_same(y, a), either(is_same(y, c), g))),
+     BACK(if_greater(a, b, if_greater(c, greater(a, b), g)), if_greater(b, a, if_greater(c, greater(a, b), g)), if_greater(greater(a, b), c, g)),
      integers_too},
     {"equal", 2, "ONE_IF({0} == {1})", ON_HOST(a == b), BACK(), integers_too},
     {"less", 2, "ONE_IF({0} < {1})", ON_HOST(a < b), BACK(), integers_too},

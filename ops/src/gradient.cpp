@@ -49,6 +49,20 @@ Value with_unit_axis(const Value& x, int axis) {
     return reshape(x, shape);
 }
 
+Value block_at(Value x, const Shape& begins, const Shape& shape) {
+    for (int axis = 0; axis < x.rank(); ++axis)
+        if (x.size(axis) != shape[axis]) x = slice(x, axis, begins[axis], begins[axis] + shape[axis]);
+    return x;
+}
+
+Value placed_in(const Value& block, const Shape& begins, const Shape& shape) {
+    if (block.shape() == shape) return block;
+    std::vector<Padding> sides(shape.size());
+    for (int axis = 0; axis < block.rank(); ++axis)
+        sides[axis] = {begins[axis], shape[axis] - begins[axis] - block.size(axis)};
+    return pad(block, sides);
+}
+
 Value flip(const Value& x, int axis) {
     Shape along(x.rank() - axis, 1);
     along[0] = x.size(axis);

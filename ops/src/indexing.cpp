@@ -6,6 +6,7 @@
 #include "ops/src/dispatch.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/text.hpp"
+#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -96,6 +97,16 @@ std::vector<TensorType> infer_set_rows(Inference& call) {
     return {table};
 }
 
+Gradients get_rows_gradient(const Backward& call) {
+    return {sum_rows(call.gradients[0], call.inputs[1], call.inputs[0].shape(),
+                     call.attributes.as<GetRowsAttributes>().batch_axes)};
+}
+
+Value set_rows_gradient(const Backward& call, std::size_t input) {
+    const Value &indices = call.inputs[1], &g = call.gradients[0];
+    return input == 0 ? set_rows(g, indices, full(g.builder(), f32, call.inputs[2].shape(), 0)) : get_rows(g, indices);
+}
+
 }  // namespace
 
 Launch decode_launch(const Capabilities& device, const Operand& matrix, const Operand& output) {
@@ -161,6 +172,7 @@ void add_indexing(OpRegistry& registry) {
         .variants = {{Family::generic, "get_rows", dispatch_get_rows}},
         .access = [](const Attributes&,
                      std::size_t input) { return input == 0 ? Access::any_layout : Access::strided; },
+        .gradient = get_rows_gradient,
     });
     registry.add({
         .name = "set_rows",
@@ -177,6 +189,7 @@ void add_indexing(OpRegistry& registry) {
         .variants = {{Family::generic, "set_rows", dispatch_set_rows}},
         .access = [](const Attributes&, std::size_t) { return Access::strided; },
         .updated_inputs = 1,
+        .gradient = for_each_input(set_rows_gradient),
     });
 }
 

@@ -10,6 +10,7 @@
 #include "ops/src/rows.hpp"
 #include "quern/ops/norms.hpp"
 #include "quern/ops/views.hpp"
+#include "ops/src/row_gradients.hpp"
 
 namespace quern {
 namespace detail {
@@ -84,6 +85,13 @@ std::vector<Launch> dispatch_l2_norm(const Call& call, Workspace& workspace) {
     return launches;
 }
 
+template <bool unit_length>
+Gradients gradient_of_norm(const Backward& call) {
+    const auto norm = call.attributes.as<NormAttributes>();
+    if (norm.input_count() > 1) throw GraphError("a fused norm has no gradient");
+    return {norm_gradient(call.inputs[0], call.gradients[0], norm, unit_length)};
+}
+
 }  // namespace
 
 void add_norms(OpRegistry& registry) {
@@ -91,11 +99,13 @@ void add_norms(OpRegistry& registry) {
         registry.add({.name = name,
                       .infer = infer_norm,
                       .reference = reference_row_norm,
-                      .variants = row_variants({Family::generic, "norm", dispatch_norm})});
+                      .variants = row_variants({Family::generic, "norm", dispatch_norm}),
+.gradient = gradient_of_norm<false>});
     registry.add({.name = "l2_norm",
                   .infer = infer_norm,
                   .reference = reference_l2_norm,
-                  .variants = row_variants({Family::generic, "norm", dispatch_l2_norm})});
+                  .variants = row_variants({Family::generic, "norm", dispatch_l2_norm}),
+.gradient = gradient_of_norm<true>});
     registry.add_composite("group_norm");
 }
 

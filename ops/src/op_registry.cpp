@@ -29,6 +29,7 @@ const OpRegistry& OpRegistry::standard() {
         add_copies(ops);
         add_cross_entropy(ops);
         add_elementwise(ops);
+        add_im2col(ops);
         add_indexing(ops);
         add_norms(ops);
         add_optimizer_ops(ops);
@@ -39,11 +40,14 @@ const OpRegistry& OpRegistry::standard() {
         add_rearranging(ops);
         add_reductions(ops);
         add_rope(ops);
+        add_row_gradients(ops);
         add_scans(ops);
+        add_scatter(ops);
         add_slices(ops);
         add_softmax(ops);
         add_sorting(ops);
         add_ssm_conv(ops);
+        add_transposed_products(ops);
         add_upscale(ops);
         add_views(ops);
         add_weighted_sum(ops);

@@ -7,6 +7,7 @@
 #include "ops/src/host_positions.hpp"
 #include "ops/src/views.hpp"
 #include "quern/ops/copies.hpp"
+#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -52,6 +53,16 @@ std::vector<Launch> dispatch_repeat(const Call& call, Workspace& /*workspace*/) 
     return {map_launch(call.device, Expression::input(0), {x}, dense_operand(x, call.outputs[0].address))};
 }
 
+/// The axes that the repeat added are summed as any broadcast's are.
+Gradients repeat_gradient(const Backward& call) {
+    const Shape counts = call.attributes.as<RepeatAttributes>().counts;
+    const Value& x = call.inputs[0];
+    Value g = call.gradients[0];
+    for (int back = 1; back <= x.rank(); ++back)
+        g = sum_copies(g, g.rank() - back, 1, counts[g.rank() - back], x.size(-back));
+    return {g};
+}
+
 std::vector<TensorType> infer_concat(Inference& call) {
     if (call.inputs.empty()) throw GraphError("there are no parts");
     const int axis = call.attributes.as<AxisAttributes>().axis;
@@ -93,6 +104,16 @@ std::vector<Launch> dispatch_concat(const Call& call, Workspace& /*workspace*/) 
         begins[axis] = begins[axis] + part.shape[axis];
     }
     return launches;
+}
+
+Gradients concat_gradient(const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    Gradients parts;
+    for (Size begin = 0; const Value& part : call.inputs) {
+        parts.emplace_back(slice(call.gradients[0], axis, begin, begin + part.size(axis)));
+        begin = begin + part.size(axis);
+    }
+    return parts;
 }
 
 /// What lies outside x. The numbers are those of kernels/copies/shift.cl.
@@ -205,6 +226,28 @@ std::vector<Launch> dispatch_shift(const Call& call, Workspace& /*workspace*/) {
                 .pass("slots", slots)};
 }
 
+/// Cuts the mirror images from one axis, and adds each to the positions that it shows.
+Value fold_mirrors(const Value& g, int axis, const Size& before, const Size& after) {
+    const Size end = g.size(axis) - after;
+    Value inside = slice(g, axis, before, end);
+    if (before != 0) inside = add_slice(inside, axis, 1, flip(slice(g, axis, 0, before), axis));
+    if (after != 0)
+        inside = add_slice(inside, axis, end - before - 1 - after, flip(slice(g, axis, end, end + after), axis));
+    return inside;
+}
+
+Gradients shift_gradient(const Backward& call) {
+    const auto form = call.attributes.as<ShiftAttributes>();
+    Value g = call.gradients[0];
+    if (form.outside == Outside::constant) return {block_at(g, form.before, call.inputs[0].shape())};
+    for (int axis = 0; axis < g.rank(); ++axis) {
+        if (form.before[axis] == 0 && form.after[axis] == 0) continue;
+        g = form.outside == Outside::wrap ? roll(g, {0 - form.before[axis]}, {axis})
+                                          : fold_mirrors(g, axis, form.before[axis], form.after[axis]);
+    }
+    return {g};
+}
+
 }  // namespace
 }  // namespace rearranging
 
@@ -213,17 +256,20 @@ void add_rearranging(OpRegistry& registry) {
                   .infer = rearranging::infer_repeat,
                   .reference = rearranging::reference_repeat,
                   .variants = {{Family::generic, "map", rearranging::dispatch_repeat}},
-                  .access = any_strides});
+                  .access = any_strides,
+.gradient = rearranging::repeat_gradient});
     registry.add({.name = "concat",
                   .infer = rearranging::infer_concat,
                   .reference = rearranging::reference_concat,
                   .variants = {{Family::generic, "map", rearranging::dispatch_concat}},
-                  .access = any_strides});
+                  .access = any_strides,
+.gradient = rearranging::concat_gradient});
     for (const char* name : {"pad", "roll"})
         registry.add({.name = name,
                       .infer = rearranging::infer_shift,
                       .reference = rearranging::reference_shift,
-                      .variants = {{Family::generic, "shift", rearranging::dispatch_shift}}});
+                      .variants = {{Family::generic, "shift", rearranging::dispatch_shift}},
+.gradient = rearranging::shift_gradient});
 }
 
 }  // namespace detail

@@ -55,6 +55,11 @@ Launch rotate(const Call& call, std::span<const Operand> inputs) {
         .pass("tokens", count_of(std::span(inputs[1].shape).subspan(rope.sections == 0 ? 0 : 1)));
 }
 
+/// Turns the gradient back by the same angles.
+Gradients rope_gradient(const Backward& call) {
+    return {apply("rope", {call.gradients[0], -call.inputs[1], call.inputs[2]}, call.attributes, Location::current())};
+}
+
 /// Why a head with this many turning values cannot have these options, or "".
 std::string rope_fault(const RopeOptions& options, std::int64_t width) {
     const auto& factors = options.frequency_factors;
@@ -159,6 +164,7 @@ void add_rope(OpRegistry& registry) {
         .variants = {{Family::generic, "rope",
                       [](const Call& call, Workspace&) { return std::vector{rotate(call, call.inputs)}; }}},
         .access = [](const Attributes&, std::size_t input) { return input == 1 ? Access::dense : Access::rows; },
+        .gradient = rope_gradient,
     });
     registry.add({
         .name = "rope_store",

@@ -5,6 +5,7 @@
 #include "ops/src/host_positions.hpp"
 #include "ops/src/views.hpp"
 #include "quern/ops/indexing.hpp"
+#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -50,6 +51,15 @@ std::vector<Launch> dispatch_gather(const Call& call, Workspace& workspace) {
     pass_strided(launch, "indices", indices, x.rank());
     workspace.guard(launch, fmt::format("the index {{}} is outside axis {} of {}", axis, x.to_string()));
     return {launch.define("INTEGERS", is_integer(x.type)).pass("extent", x.shape[axis]).pass("step", x.strides[axis])};
+}
+
+Gradients gather_gradient(const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    const Value &x = call.inputs[0], indices = transpose(call.inputs[1], axis, -1);
+    Shape lines = indices.shape();
+    lines.back() = x.size(axis);
+    const Value sums = sum_rows(transpose(call.gradients[0], axis, -1), indices, lines, x.rank() - 1);
+    return {placed_in(transpose(sums, axis, -1), Shape(x.rank(), 0), x.shape())};
 }
 
 struct BlockAttributes {
@@ -98,12 +108,19 @@ OpDefinition define_block_write(std::string name, bool adds) {
         workspace.guard(launch, "");
         return std::vector{launch.define("WRITES_STATE", 1)};
     };
+    const auto gradient = [=](const Backward& call, std::size_t input) {
+        const Shape begins = call.attributes.as<BlockAttributes>().begins, &block = call.inputs[1].shape();
+        const Value& g = call.gradients[0];
+        if (input == 1) return block_at(g, begins, block);
+        return adds ? g : set_slice(g, begins, full(g.builder(), f32, block, 0));
+    };
     return {.name = std::move(name),
             .infer = infer_block_write,
             .reference = reference,
             .variants = {{Family::generic, "map", dispatch}},
             .access = any_strides,
-            .updated_inputs = 1};
+            .updated_inputs = 1,
+.gradient = for_each_input(gradient)};
 }
 
 Value write_slice(std::string_view op, const Value& x, int axis, const Size& begin, const Value& values,
@@ -127,7 +144,8 @@ void add_slices(OpRegistry& registry) {
                   .infer = infer_gather,
                   .reference = reference_gather,
                   .variants = {{Family::generic, "gather", dispatch_gather}},
-                  .access = any_strides});
+                  .access = any_strides,
+.gradient = gather_gradient});
     registry.add(define_block_write("set_slice", false));
     registry.add(define_block_write("add_slice", true));
 }

@@ -8,6 +8,8 @@
 #include "ops/src/dispatch.hpp"
 #include "ops/src/rows.hpp"
 #include "quern/ops/norms.hpp"
+#include "ops/src/gradient.hpp"
+#include "ops/src/row_gradients.hpp"
 
 namespace quern {
 namespace detail {
@@ -69,6 +71,20 @@ std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
     return launches;
 }
 
+Gradients gradient_of_softmax(const Backward& call) {
+    const auto form = call.attributes.as<SoftmaxAttributes>();
+    const Value &y = call.outputs[0], &g = call.gradients[0];
+    Gradients parts(call.inputs.size());
+    if (call.wanted[0]) parts[0] = softmax_gradient(y, g, form.scale);
+    if (form.masked && call.wanted[1]) {
+        const Value of_scores = softmax_gradient(y, g, 1);
+        parts[1] = form.has_slopes ? of_scores * reshape(call.inputs[2], {y.size(-3), 1, 1}) : of_scores;
+    }
+    // A sink has the share that the row lacks, and no gradient of its own.
+    if (form.has_sinks && call.wanted.back()) parts.back() = sum((sum(cast(y, f32)) - 1) * sum(y * g));
+    return parts;
+}
+
 }  // namespace
 
 void reference_softmax(std::span<double> row) {
@@ -93,7 +109,8 @@ void add_softmax(OpRegistry& registry) {
     registry.add({.name = "softmax",
                   .infer = infer_softmax,
                   .reference = softmax_reference,
-                  .variants = row_variants({Family::generic, "softmax", dispatch_softmax})});
+                  .variants = row_variants({Family::generic, "softmax", dispatch_softmax}),
+.gradient = gradient_of_softmax});
 }
 
 }  // namespace detail

@@ -10,6 +10,7 @@
 #include "ops/src/dispatch.hpp"
 #include "quern/ops/sorting.hpp"
 #include "quern/ops/views.hpp"
+#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -158,6 +159,11 @@ std::vector<Launch> dispatch_sort(const Call& call, Workspace& workspace) {
     return launches;
 }
 
+Gradients top_k_gradient(const Backward& call) {
+    const Value& x = call.inputs[0];
+    return {sum_rows(call.gradients[1], call.outputs[0], x.shape(), x.rank() - 1)};
+}
+
 /// The op's outputs, for an op that works on the last axis.
 std::vector<Value> sort_axis(std::string_view op, const Value& x, int axis, const SortAttributes& form,
                              const Location& where) {
@@ -180,7 +186,8 @@ void add_sorting(OpRegistry& registry) {
     registry.add({.name = "top_k",
                   .infer = sorting::infer_top_k,
                   .reference = sorting::reference_sort,
-                  .variants = {{Family::generic, "select", sorting::dispatch_sort}}});
+                  .variants = {{Family::generic, "select", sorting::dispatch_sort}},
+.gradient = sorting::top_k_gradient});
 }
 
 }  // namespace detail

@@ -150,12 +150,10 @@ void reference_expand(const Attributes& /*attributes*/, const std::vector<HostAr
 Gradients reshape_gradient(const Backward& call) { return {reshape(call.gradients[0], call.inputs[0].shape())}; }
 
 Gradients slice_gradient(const Backward& call) {
-    const auto [axis, begin, end] = call.attributes.as<SliceAttributes>();
-    const Value& x = call.inputs[0];
-    if (x.shape() == call.outputs[0].shape()) return {call.gradients[0]};
-    std::vector<Padding> sides(x.rank());
-    sides[axis] = {begin, x.size(axis) - end};
-    return {pad(call.gradients[0], sides)};
+    const auto slice = call.attributes.as<SliceAttributes>();
+    Shape begins(call.inputs[0].rank(), 0);
+    begins[slice.axis] = slice.begin;
+    return {placed_in(call.gradients[0], begins, call.inputs[0].shape())};
 }
 
 Gradients permute_gradient(const Backward& call) {

@@ -89,7 +89,17 @@ std::vector<Value> cached_layer(Case& c) {
 
 std::vector<Value> backward(Case& c) {
     const Value image = c.input(f32, {1, 2, 5, 4});
-    return gradients(sum(pool_2d(image, Pooling::max, 2), {.axis = all_axes}), {image});
+    const Value x = c.input(f32, {3, 2, 32}), experts = c.input(f32, {2, 5, 32}), ids = c.input(i32, {3, 2}, below(2));
+    std::vector<Value> results;
+    const auto add = [&](const Value& y, const std::vector<Value>& parameters) {
+        const Value loss = sum(y * c.input(f32, y.shape()), {.axis = all_axes});
+        for (const Value& gradient : gradients(loss, parameters)) results.push_back(gradient);
+    };
+    for (const Value& y : {pool_2d(image, Pooling::max, 2), upscale(image, 7, 3), im2col(image, 2)}) add(y, {image});
+    for (const Value& y : {rms_norm(x), softmax(x), get_rows(x, ids), mul_mat(x, c.weight(q4_0, {5, 32})), attention(x, x, x)})
+        add(y, {x});
+    add(mul_mat_id(x, experts, ids), {x, experts});
+    return results;
 }
 
 TEST_CASE("every variant of the device's family, and every generic one, runs somewhere", "[variants][oclgrind]") {

@@ -1,7 +1,6 @@
 #include "graph/src/checks/samples.hpp"
 
 #include "quern/error.hpp"
-#include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::detail {
@@ -115,16 +114,12 @@ SampleWriter all_samples() {
     SampleWriter writer;
     for (const auto add_family :
          {add_elementwise_samples, add_row_samples, add_reduction_samples, add_construction_samples, add_copy_samples,
-          add_indexing_samples, add_transformer_samples, add_signal_samples, add_training_samples})
+          add_indexing_samples, add_transformer_samples, add_signal_samples, add_training_samples, add_gradient_samples})
         add_family(writer);
     return writer;
 }
 
 }  // namespace
-
-std::vector<Value> sample_gradients(Trial& t, const Value& y, const std::vector<Value>& parameters) {
-    return gradients(sum(y * t.input(f32, y.shape()), {.axis = all_axes}), parameters);
-}
 
 std::vector<Sample> samples_of(const OpDefinition& op) {
     static const auto table = all_samples().table;

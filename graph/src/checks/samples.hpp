@@ -11,9 +11,6 @@ using Sample = std::function<std::vector<Value>(Trial&)>;
 /// An elementwise op has one without an entry in the table.
 std::vector<Sample> samples_of(const OpDefinition& op);
 
-/// The gradients of a random weighted sum of y.
-std::vector<Value> sample_gradients(Trial& t, const Value& y, const std::vector<Value>& parameters);
-
 /// Fills the table of samples.
 struct SampleWriter {
     /// `build` takes a trial, and gives a value or a vector of them.
@@ -31,5 +28,7 @@ void add_transformer_samples(SampleWriter& add);
 void add_signal_samples(SampleWriter& add);
 /// The steps of optimisers, and the layers that they train.
 void add_training_samples(SampleWriter& add);
+/// The ops that only backward passes use.
+void add_gradient_samples(SampleWriter& add);
 
 }  // namespace quern::detail

@@ -76,11 +76,6 @@ void add_signal_samples(SampleWriter& add) {
     add("pool_1d",
         [](Trial& t) { return pool_1d(sample_signal(t), Pooling::average, 3, {.stride = 2, .padding = 1}); });
     add("pool_2d", [](Trial& t) { return pool_2d(sample_image(t), Pooling::max, 3, {.stride = 2, .padding = 1}); });
-    for (const Pooling kind : {Pooling::max, Pooling::average_inside})
-        add("pool_gradient", [=](Trial& t) {
-            const Value x = sample_image(t);
-            return sample_gradients(t, pool_2d(x, kind, 3, {.stride = 2, .padding = 1}), {x});
-        });
     add("im2col", [](Trial& t) { return im2col(sample_image(t), 3, {.padding = 1}); });
     for (const Interpolation mode : {Interpolation::nearest, Interpolation::bilinear})
         add("upscale", [=](Trial& t) { return upscale(sample_image(t), 22, 30, {.mode = mode}); });

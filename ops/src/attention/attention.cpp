@@ -7,6 +7,7 @@
 #include "ops/src/dispatch.hpp"
 #include "ops/src/indexing.hpp"
 #include "ops/src/softmax.hpp"
+#include "ops/src/attention/backward.hpp"
 
 namespace quern {
 namespace detail {
@@ -51,20 +52,13 @@ Size Attention::keys_in_reach(const Size& tile_queries) const {
     return window == 0 ? keys : min(keys, std::int64_t{causal ? 1 : 2} * (window - 1) + tile_queries);
 }
 
-void Attention::pass_operands(Launch& launch, const Call& call, Workspace& workspace) const {
+void Attention::pass_options(Launch& launch, const Call& call, Workspace& workspace) const {
     launch.define("HEADS", heads)
         .define("KEY_HEADS", key_heads)
         .define("KEY_WIDTH", key_width)
         .define("VALUE_WIDTH", value_width);
-    launch.define("CAUSAL", causal).pass("y", call.outputs[0].address).pass("queries", queries).pass("keys", keys);
+    launch.define("CAUSAL", causal).pass("queries", queries).pass("keys", keys);
     pass_scoring(launch, call);
-    for (const auto& [name, x] : {std::pair<std::string, const Operand&>{"q", q}, {"k", k}, {"v", v}}) {
-        pass_tensor(launch, name, x);
-        launch.pass(name + "_batch", from_end(x.strides, 4))
-            .pass(name + "_token", from_end(x.strides, 3))
-            .pass(name + "_head", from_end(x.strides, 2));
-    }
-    define_decoder(launch, "K_", k), define_decoder(launch, "V_", v);
     if (masked) {
         const Operand mask = broadcast_to(call.inputs[3], {batches, heads, queries, keys});
         pass_rows(launch, "mask", mask);
@@ -74,6 +68,17 @@ void Attention::pass_operands(Launch& launch, const Call& call, Workspace& works
         pass_tensor(launch, "lengths", call.inputs[lengths_input()]);
         workspace.guard(launch, "the length {} does not fit the keys of " + k.to_string());
     }
+}
+
+void Attention::pass_operands(Launch& launch, const Call& call, Workspace& workspace) const {
+    pass_options(launch.pass("y", call.outputs[0].address), call, workspace);
+    for (const auto& [name, x] : {std::pair<std::string, const Operand&>{"q", q}, {"k", k}, {"v", v}}) {
+        pass_tensor(launch, name, x);
+        launch.pass(name + "_batch", from_end(x.strides, 4))
+            .pass(name + "_token", from_end(x.strides, 3))
+            .pass(name + "_head", from_end(x.strides, 2));
+    }
+    define_decoder(launch, "K_", k), define_decoder(launch, "V_", v);
 }
 
 std::vector<Launch> Attention::split_keys(Launch launch, const Call& call, Workspace& workspace,
@@ -205,7 +210,9 @@ void add_attention(OpRegistry& registry) {
         .tokens = [](const std::vector<TensorType>& inputs) { return from_end(inputs[0].shape, 3); },
         .flops = attention_flops,
         .bytes_read = attention_bytes_read,
+        .gradient = attention_gradient,
     });
+    registry.add(define_attention_gradient());
     registry.add({
         .name = "attention_step",
         .infer =

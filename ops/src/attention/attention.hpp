@@ -46,9 +46,11 @@ struct Attention : AttentionAttributes {
 
     /// The most keys that `tile_queries` neighbouring queries see between them.
     Size keys_in_reach(const Size& tile_queries = 1) const;
-    /// Defines HEADS, KEY_HEADS, KEY_WIDTH and VALUE_WIDTH. Passes `y`, `queries`, `keys`, and q, k and v, each with
-    /// its `_batch`, `_token` and `_head` strides in values. Passes every option, for scores.cl and cache.cl in
-    /// kernels/attention. A variant declines those that its kernel does not take from there.
+    /// Defines HEADS, KEY_HEADS, KEY_WIDTH and VALUE_WIDTH. Passes `queries`, `keys`, and every option, for
+    /// kernels/attention/scores.cl. A variant declines those that its kernel does not take from there.
+    void pass_options(Launch& launch, const Call& call, Workspace& workspace) const;
+    /// Passes those, `y`, and q, k and v, each with its `_batch`, `_token` and `_head` strides in values, and with what
+    /// kernels/attention/cache.cl needs.
     void pass_operands(Launch& launch, const Call& call, Workspace& workspace) const;
     /// Completes a launch that has `groups` for all keys. If those cannot fill the device, it shares the keys among
     /// more, with SPLIT and `splits`, and adds a launch of kernels/attention/merge_splits.cl.

@@ -1,4 +1,3 @@
-// Windows without weights: pools and im2col.
 #include "ops/src/image/pooling.hpp"
 
 #include <algorithm>
@@ -74,40 +73,6 @@ Value apply_pool(std::string_view op, const Value& x, Pooling kind, PerAxis wind
     return apply(op, {x}, Attributes::from(PoolAttributes{windows, kind}), where);
 }
 
-std::vector<TensorType> infer_im2col(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& x = call.inputs[0];
-    expect_images("x", x, 2);
-    const Shape window = call.attributes.as<WindowAttributes>().window, counts = count_windows(call, x, window);
-    return {{x.type, {x.shape[0], counts[0], counts[1], x.shape[1] * window[0].value() * window[1].value()}}};
-}
-
-void reference_im2col(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
-    const auto windows = attributes.as<WindowAttributes>();
-    const HostArray& x = in[0];
-    HostArray& y = out[0];
-    const Extents window = evaluate(windows.window, {}), counts{y.shape[1], y.shape[2]};
-    const std::int64_t channels = x.shape[1], x_plane = plane_size(x), rows = count_of(counts), taps = count_of(window);
-    for_each_tap(windows, x.shape, window, counts, [&](std::int64_t input, std::int64_t tap, std::int64_t output) {
-        for (std::int64_t plane = 0; plane < x.shape[0] * channels; ++plane)
-            y.values[((plane / channels * rows + output) * channels + plane % channels) * taps + tap] =
-                x.values[plane * x_plane + input];
-    });
-}
-
-std::vector<Launch> dispatch_im2col(const Call& call, Workspace& /*workspace*/) {
-    constexpr std::int64_t columns = 8;
-    const auto attributes = call.attributes.as<WindowAttributes>();
-    const Operand &x = call.inputs[0], &y = call.outputs[0];
-    Windows windows{.outers = x.shape[0], .channels = x.shape[1], .x = Planes::of(x, 1, 0)};
-    windows.y = {y.type, y.address, 0, y.strides[0], 1, y.strides[1], y.strides[2], count_of(y.shape)};
-    windows.set_axes(attributes, x.shape, {y.shape[1], y.shape[2]}, attributes.window);
-    const Size items = y.shape[0] * y.shape[1] * ceil_div(y.shape[2], columns) * y.shape[3];
-    Launch launch = spread(call.device, "image/im2col.cl", "im2col", items, columns);
-    windows.pass(launch);
-    return {launch.define("COLUMNS", columns)};
-}
-
 }  // namespace
 
 void add_pooling(OpRegistry& registry) {
@@ -123,11 +88,6 @@ void add_pooling(OpRegistry& registry) {
                       .gradient = pool_gradient});
     }
     registry.add(define_pool_gradient());
-    registry.add({.name = "im2col",
-                  .infer = infer_im2col,
-                  .reference = reference_im2col,
-                  .variants = {{Family::generic, "im2col", dispatch_im2col}},
-                  .access = any_strides});
 }
 
 }  // namespace detail
@@ -141,12 +101,6 @@ Value pool_1d(const Value& x, Pooling kind, int window, const PoolOptions<int>& 
 Value pool_2d(const Value& x, Pooling kind, HeightWidth window, const PoolOptions<HeightWidth>& options,
               Location where) {
     return apply_pool("pool_2d", x, kind, window, options, where);
-}
-
-Value im2col(const Value& x, HeightWidth window, const Im2colOptions& options, Location where) {
-    const WindowAttributes attributes{per_axis(options.stride), per_axis(options.padding), per_axis(options.dilation),
-                                      per_axis(window)};
-    return apply("im2col", {x}, Attributes::from(attributes), where);
 }
 
 }  // namespace quern

@@ -8,9 +8,7 @@
 #include "ops/src/product/product.hpp"
 
 namespace quern::detail {
-namespace {
 
-/// Defines `macro(batch)`: the number of the operand's matrix that goes into that matrix of the result.
 void define_matrix_number(Launch& launch, const std::string& macro, const Operand& operand, const Shape& result) {
     std::string sum = "0";
     Size inner = 1, stride = 1;
@@ -27,6 +25,8 @@ void define_matrix_number(Launch& launch, const std::string& macro, const Operan
     }
     launch.define(macro + "(batch)", "(" + sum + ")");
 }
+
+namespace {
 
 /// Completes a launch whose groups each take one pair of bands and `tile_tokens` tokens.
 std::vector<Launch> finish(Product product, Workspace& workspace, Launch launch, std::int64_t band_rows,

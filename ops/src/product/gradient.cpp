@@ -1,11 +1,16 @@
-// The gradients of mul_mat.
+// The gradients of mul_mat and mul_mat_id.
 #include "ops/src/gradient.hpp"
 
 #include "ops/src/definition.hpp"
 #include "ops/src/product/product.hpp"
+#include "ops/src/product/transposed.hpp"
 
 namespace quern::detail {
 namespace {
+
+void expect_unfused(const Backward& call) {
+    if (!call.attributes.as<ProductAttributes>().is_plain()) throw GraphError("a fused product has no gradient");
+}
 
 Value as_matrix(const Value& x) { return x.rank() == 2 ? x : reshape(x, {rows_of(x.shape()), x.size(-1)}); }
 
@@ -21,8 +26,23 @@ Value sum_shared_matrices(Value batch, const Value& operand) {
 
 Value mul_mat_gradient(const Backward& call, std::size_t input) {
     const Value &x = call.inputs[0], &w = call.inputs[1], &g = call.gradients[0];
-    if (input == 0) return sum_shared_matrices(mul_mat(g, transpose(w)), x);
+    expect_unfused(call);
+    // A frozen weight may be quantized, and lie in tiles.
+    if (input == 0) return sum_shared_matrices(call.wanted[1] && is_float(w.type()) ? mul_mat(g, transpose(w)) : mul_mat_transposed(g, w), x);
     return w.rank() == 2 ? out_prod(as_matrix(g), as_matrix(x)) : sum_shared_matrices(out_prod(g, x), w);
+}
+
+Gradients mul_mat_id_gradient(const Backward& call) {
+    expect_unfused(call);
+    const Value &x = call.inputs[0], &w = call.inputs[1], &ids = call.inputs[2], &g = call.gradients[0];
+    const Value order = sorting_order(reshape(ids, {ids.tensor_type().count()}));
+    Gradients parts(2);
+    if (call.wanted[0]) {
+        const Value of_choices = mul_mat_id_transposed(g, w, ids, order);
+        parts[0] = x.rank() == ids.rank() ? sum(of_choices, {.axis = -2}) : of_choices;
+    }
+    if (call.wanted[1]) parts[1] = expert_gradients(g, x, ids, order, w.size(0));
+    return parts;
 }
 
 }  // namespace quern::detail

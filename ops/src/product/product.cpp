@@ -237,7 +237,7 @@ void add_products(OpRegistry& registry) {
     op.name = "mul_mat_id";
     op.tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs.back().shape); };
     op.bytes_read = expert_bytes_read;
-    op.gradient = {};
+    op.gradient = mul_mat_id_gradient;
     registry.add(op);
     registry.add_composite("out_prod");
 }

@@ -85,7 +85,11 @@ private:
 /// The layout in which GPUs read weights: 32 neighbouring items each take one group of a tile.
 constexpr Layout gpu_tiles{.tile_rows = 8, .tile_groups = 4, .run_words = 4};
 
+/// Defines `macro(batch)`: the number of the operand's matrix that goes into that matrix of the result.
+void define_matrix_number(Launch& launch, const std::string& macro, const Operand& operand, const Shape& result);
+
 Value mul_mat_gradient(const Backward& call, std::size_t input);
+Gradients mul_mat_id_gradient(const Backward& call);
 
 std::vector<Variant> adreno_products();
 std::vector<Variant> cpu_products();
