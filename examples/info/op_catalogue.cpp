@@ -100,7 +100,8 @@ std::vector<OpFamily> op_families() {
 bool is_differentiable(const detail::GraphData& graph) {
     const auto passes = [](const detail::Node& node) { return node.op->gradient || node.inputs.empty(); };
     const detail::Node& last = graph.nodes.back();
-    return last.op->gradient && is_float(graph.values[last.outputs.back()].type.type) && std::ranges::all_of(graph.nodes, passes);
+    return last.op->gradient && is_float(graph.values[last.outputs.back()].type.type) &&
+           std::ranges::all_of(graph.nodes, passes);
 }
 
 void try_types(const OpExample& example, CatalogueEntry& entry) {

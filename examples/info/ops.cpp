@@ -69,7 +69,7 @@ void print_ops(bool json) {
                             {"kind", op.kind},
                             {"types", op.types},
                             {"gradient", op.has_gradient},
-{"variants", op.variants}});
+                            {"variants", op.variants}});
         else
             fmt::print("{:<23} {:<28} {}\n", op.name, types_text(op), variants_text(op));
     }
@@ -83,7 +83,8 @@ void print_ops_page() {
     for (const CatalogueEntry& op : catalogue_of_ops()) {
         if (op.family != family)
             fmt::print("\n## {}\n\n| Op | Types | Gradient | Variants |\n|---|---|---|---|\n", family = op.family);
-        fmt::print("| `{}` | {} | {} | {} |\n", op.name, types_text(op), op.has_gradient ? "yes" : "no", variants_text(op));
+        fmt::print("| `{}` | {} | {} | {} |\n", op.name, types_text(op), op.has_gradient ? "yes" : "no",
+                   variants_text(op));
     }
 }
 

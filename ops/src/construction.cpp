@@ -7,9 +7,9 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "ops/src/host_positions.hpp"
 #include "quern/ops/views.hpp"
-#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -193,12 +193,12 @@ void add_construction(OpRegistry& registry) {
                   .reference = reference_diag,
                   .variants = {{Family::generic, "band", dispatch_diag}},
                   .access = any_strides,
-.gradient = diag_gradient});
+                  .gradient = diag_gradient});
     registry.add({.name = "diag_mask",
                   .infer = infer_diag_mask,
                   .reference = reference_diag_mask,
                   .variants = {{Family::generic, "band", dispatch_diag_mask}},
-.gradient = diag_mask_gradient});
+                  .gradient = diag_mask_gradient});
 }
 
 }  // namespace detail

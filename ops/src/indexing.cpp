@@ -4,9 +4,9 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
+#include "ops/src/gradient.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/text.hpp"
-#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {

@@ -7,10 +7,10 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
+#include "ops/src/row_gradients.hpp"
 #include "ops/src/rows.hpp"
 #include "quern/ops/norms.hpp"
 #include "quern/ops/views.hpp"
-#include "ops/src/row_gradients.hpp"
 
 namespace quern {
 namespace detail {
@@ -100,12 +100,12 @@ void add_norms(OpRegistry& registry) {
                       .infer = infer_norm,
                       .reference = reference_row_norm,
                       .variants = row_variants({Family::generic, "norm", dispatch_norm}),
-.gradient = gradient_of_norm<false>});
+                      .gradient = gradient_of_norm<false>});
     registry.add({.name = "l2_norm",
                   .infer = infer_norm,
                   .reference = reference_l2_norm,
                   .variants = row_variants({Family::generic, "norm", dispatch_l2_norm}),
-.gradient = gradient_of_norm<true>});
+                  .gradient = gradient_of_norm<true>});
     registry.add_composite("group_norm");
 }
 

@@ -4,10 +4,10 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "ops/src/host_positions.hpp"
 #include "ops/src/views.hpp"
 #include "quern/ops/copies.hpp"
-#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -257,19 +257,19 @@ void add_rearranging(OpRegistry& registry) {
                   .reference = rearranging::reference_repeat,
                   .variants = {{Family::generic, "map", rearranging::dispatch_repeat}},
                   .access = any_strides,
-.gradient = rearranging::repeat_gradient});
+                  .gradient = rearranging::repeat_gradient});
     registry.add({.name = "concat",
                   .infer = rearranging::infer_concat,
                   .reference = rearranging::reference_concat,
                   .variants = {{Family::generic, "map", rearranging::dispatch_concat}},
                   .access = any_strides,
-.gradient = rearranging::concat_gradient});
+                  .gradient = rearranging::concat_gradient});
     for (const char* name : {"pad", "roll"})
         registry.add({.name = name,
                       .infer = rearranging::infer_shift,
                       .reference = rearranging::reference_shift,
                       .variants = {{Family::generic, "shift", rearranging::dispatch_shift}},
-.gradient = rearranging::shift_gradient});
+                      .gradient = rearranging::shift_gradient});
 }
 
 }  // namespace detail

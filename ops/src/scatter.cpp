@@ -62,7 +62,8 @@ Value sorting_order(const Value& indices) { return argsort(cast(indices, i32)); 
 
 Value sum_rows(const Value& rows, const Value& indices, const Shape& table, int batch_axes) {
     const auto axes = std::span(table);
-    const Size batch = count_of(axes.first(batch_axes)), count = count_of(std::span(indices.shape()).subspan(batch_axes));
+    const Size batch = count_of(axes.first(batch_axes)),
+               count = count_of(std::span(indices.shape()).subspan(batch_axes));
     const Value lists = reshape(indices, {batch, count});
     const Value flat = reshape(rows, {batch, count, count_of(axes.subspan(batch_axes + 1))});
     return reshape(apply("sum_rows", {flat, lists, sorting_order(lists)},

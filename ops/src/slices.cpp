@@ -2,10 +2,10 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
+#include "ops/src/gradient.hpp"
 #include "ops/src/host_positions.hpp"
 #include "ops/src/views.hpp"
 #include "quern/ops/indexing.hpp"
-#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -120,7 +120,7 @@ OpDefinition define_block_write(std::string name, bool adds) {
             .variants = {{Family::generic, "map", dispatch}},
             .access = any_strides,
             .updated_inputs = 1,
-.gradient = for_each_input(gradient)};
+            .gradient = for_each_input(gradient)};
 }
 
 Value write_slice(std::string_view op, const Value& x, int axis, const Size& begin, const Value& values,
@@ -145,7 +145,7 @@ void add_slices(OpRegistry& registry) {
                   .reference = reference_gather,
                   .variants = {{Family::generic, "gather", dispatch_gather}},
                   .access = any_strides,
-.gradient = gather_gradient});
+                  .gradient = gather_gradient});
     registry.add(define_block_write("set_slice", false));
     registry.add(define_block_write("add_slice", true));
 }

@@ -6,10 +6,10 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
-#include "ops/src/rows.hpp"
-#include "quern/ops/norms.hpp"
 #include "ops/src/gradient.hpp"
 #include "ops/src/row_gradients.hpp"
+#include "ops/src/rows.hpp"
+#include "quern/ops/norms.hpp"
 
 namespace quern {
 namespace detail {
@@ -110,7 +110,7 @@ void add_softmax(OpRegistry& registry) {
                   .infer = infer_softmax,
                   .reference = softmax_reference,
                   .variants = row_variants({Family::generic, "softmax", dispatch_softmax}),
-.gradient = gradient_of_softmax});
+                  .gradient = gradient_of_softmax});
 }
 
 }  // namespace detail

@@ -8,9 +8,9 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
+#include "ops/src/gradient.hpp"
 #include "quern/ops/sorting.hpp"
 #include "quern/ops/views.hpp"
-#include "ops/src/gradient.hpp"
 
 namespace quern {
 namespace detail {
@@ -187,7 +187,7 @@ void add_sorting(OpRegistry& registry) {
                   .infer = sorting::infer_top_k,
                   .reference = sorting::reference_sort,
                   .variants = {{Family::generic, "select", sorting::dispatch_sort}},
-.gradient = sorting::top_k_gradient});
+                  .gradient = sorting::top_k_gradient});
 }
 
 }  // namespace detail

@@ -148,7 +148,8 @@ Examples image_examples() {
 
 std::vector<GradientExample> gradient_examples() {
     Examples all;
-    for (const auto family : {elementwise_examples, basic_examples, copy_examples, row_examples, attention_examples, product_examples, image_examples})
+    for (const auto family : {elementwise_examples, basic_examples, copy_examples, row_examples, attention_examples,
+                              product_examples, image_examples})
         std::ranges::move(family(), std::back_inserter(all));
     return all;
 }

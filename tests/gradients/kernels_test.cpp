@@ -17,7 +17,8 @@ std::vector<Value> backward_of(Case& c, const Value& y, const std::vector<Value>
 }
 
 /// The forward product is an output too, so that the weight lies in the device's tiles.
-void check_frozen_product(Type type, const Extents& weight, const std::vector<std::int64_t>& tokens, const Forms& forms) {
+void check_frozen_product(Type type, const Extents& weight, const std::vector<std::int64_t>& tokens,
+                          const Forms& forms) {
     INFO(name_of(type));
     Case c;
     const Value x = c.input(f32, {c.symbol("tokens", tokens), weight[1]}), w = c.weight(type, weight);
@@ -125,7 +126,14 @@ TEST_CASE("attention passes gradients back with every option", "[gradients][.slo
         const Value q = c.input(f32, {3, queries, 2, 24}), k = cache(24), v = cache(72);
         const Value mask = c.input(f32, {2, queries, keys}, except(uniform(-2, 2), 1, -HUGE_VAL));
         const Value sinks = c.input(f32, {2}, repeating({2, -HUGE_VAL}));
-        const Value y = attention(q, k, v, {.causal = true, .mask = mask, .window = 50, .max_bias = 8, .soft_cap = 3, .sinks = sinks, .lengths = lengths});
+        const Value y = attention(q, k, v,
+                                  {.causal = true,
+                                   .mask = mask,
+                                   .window = 50,
+                                   .max_bias = 8,
+                                   .soft_cap = 3,
+                                   .sinks = sinks,
+                                   .lengths = lengths});
         c.check(backward_of(c, y, {q, k, v, mask, sinks}), all_forms);
     }
     SECTION("a window on both sides, an odd width, and a mask of keys") {
@@ -159,7 +167,8 @@ TEST_CASE("row kernels pass gradients back for short, long and strided rows", "[
     for (const auto& [rows, columns] : {std::pair{301, 24}, {3, 1168}, {2, 20011}}) {
         Case c;
         const Value x = c.input(f32, {rows, columns}), wider = c.input(f16, {rows, columns + 8}, uniform(3, 4));
-        const Value y = rms_norm(x) + l2_norm(x) + softmax(x, {.scale = 3}) + layer_norm(slice(wider, 1, 8, columns + 8));
+        const Value y =
+            rms_norm(x) + l2_norm(x) + softmax(x, {.scale = 3}) + layer_norm(slice(wider, 1, 8, columns + 8));
         c.check(backward_of(c, y, {x, wider}), {.gpu = true, .exact = false, .rivals = false});
     }
 }

@@ -96,7 +96,8 @@ std::vector<Value> backward(Case& c) {
         for (const Value& gradient : gradients(loss, parameters)) results.push_back(gradient);
     };
     for (const Value& y : {pool_2d(image, Pooling::max, 2), upscale(image, 7, 3), im2col(image, 2)}) add(y, {image});
-    for (const Value& y : {rms_norm(x), softmax(x), get_rows(x, ids), mul_mat(x, c.weight(q4_0, {5, 32})), attention(x, x, x)})
+    for (const Value& y :
+         {rms_norm(x), softmax(x), get_rows(x, ids), mul_mat(x, c.weight(q4_0, {5, 32})), attention(x, x, x)})
         add(y, {x});
     add(mul_mat_id(x, experts, ids), {x, experts});
     return results;

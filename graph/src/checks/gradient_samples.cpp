@@ -22,9 +22,11 @@ Sample through(const Shape& shape, Forward forward) {
 void add_image_gradient_samples(SampleWriter& add) {
     const Shape images{2, 5, 11, 13};
     for (const Pooling kind : {Pooling::max, Pooling::average_inside})
-        add("pool_gradient", through(images, [=](Trial&, const Value& x) { return pool_2d(x, kind, 3, {.stride = 2, .padding = 1}); }));
+        add("pool_gradient",
+            through(images, [=](Trial&, const Value& x) { return pool_2d(x, kind, 3, {.stride = 2, .padding = 1}); }));
     for (const Interpolation mode : {Interpolation::nearest, Interpolation::bilinear})
-        add("upscale_gradient", through(images, [=](Trial&, const Value& x) { return upscale(x, 25, 9, {.mode = mode}); }));
+        add("upscale_gradient",
+            through(images, [=](Trial&, const Value& x) { return upscale(x, 25, 9, {.mode = mode}); }));
     add("im2col_gradient", through(images, [](Trial&, const Value& x) { return im2col(x, 3, {.padding = 1}); }));
 }
 
@@ -32,13 +34,15 @@ void add_row_gradient_samples(SampleWriter& add) {
     add("norm_gradient", through({5, 1168}, [](Trial&, const Value& x) { return rms_norm(x); }));
     add("norm_gradient", through({3, 133}, [](Trial&, const Value& x) { return layer_norm(x); }));
     add("softmax_gradient", through({5, 1168}, [](Trial&, const Value& x) { return softmax(x); }));
-    add("sum_rows", through({19, 72}, [](Trial& t, const Value& x) { return get_rows(x, t.input(i32, {40}, {0, 17})); }));
+    add("sum_rows",
+        through({19, 72}, [](Trial& t, const Value& x) { return get_rows(x, t.input(i32, {40}, {0, 17})); }));
 }
 
 void add_product_gradient_samples(SampleWriter& add) {
     // The forward products stay out of the plans, since they may round. So the weights lie in GGUF's order.
     for (const Type type : {f16, q4_0, q6_k})
-        add("mul_mat_transposed", through({70, 512}, [=](Trial& t, const Value& x) { return mul_mat(x, t.weight(type, {136, 512})); }));
+        add("mul_mat_transposed",
+            through({70, 512}, [=](Trial& t, const Value& x) { return mul_mat(x, t.weight(type, {136, 512})); }));
     const auto ids = [](Trial& t) { return t.input(i32, {20, 2}, {0, 4}); };
     add("mul_mat_id_transposed", through({20, 2, 96}, [=](Trial& t, const Value& x) {
             const Value w = t.weight(q4_0, {4, 48, 96});

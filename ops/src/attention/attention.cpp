@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/src/attention/backward.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/indexing.hpp"
 #include "ops/src/softmax.hpp"
-#include "ops/src/attention/backward.hpp"
 
 namespace quern {
 namespace detail {

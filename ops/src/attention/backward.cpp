@@ -27,7 +27,8 @@ std::vector<TensorType> infer_backward(Inference& call) {
     expect_type("the tensor of deltas", call.inputs[first + 1], y);
     if (form.wants_mask && !form.masked) throw GraphError("there is no mask");
 
-    std::vector<TensorType> outputs{{f32, call.inputs[0].shape}, {f32, call.inputs[1].shape}, {f32, call.inputs[2].shape}, y};
+    std::vector<TensorType> outputs{
+        {f32, call.inputs[0].shape}, {f32, call.inputs[1].shape}, {f32, call.inputs[2].shape}, y};
     if (form.wants_mask) outputs.push_back({f32, call.inputs[3].shape});
     return outputs;
 }

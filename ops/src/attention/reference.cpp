@@ -129,7 +129,8 @@ void reference_attention_gradient(const Attributes& attributes, const std::vecto
     const HostArray &g = inputs[form.gradient_input()], &deltas = inputs[form.gradient_input() + 1];
     const std::int64_t width = g.shape.back();
     for (std::int64_t row = 0; row < std::ssize(deltas.values); ++row)
-        QueryRow(form, inputs, row).pass_back(std::span(g.values).subspan(row * width, width), deltas.values[row], outputs);
+        QueryRow(form, inputs, row)
+            .pass_back(std::span(g.values).subspan(row * width, width), deltas.values[row], outputs);
 }
 
 void reference_attention_step(const Attributes& attributes, const std::vector<HostArray>& inputs,

@@ -28,7 +28,9 @@ Value mul_mat_gradient(const Backward& call, std::size_t input) {
     const Value &x = call.inputs[0], &w = call.inputs[1], &g = call.gradients[0];
     expect_unfused(call);
     // A frozen weight may be quantized, and lie in tiles.
-    if (input == 0) return sum_shared_matrices(call.wanted[1] && is_float(w.type()) ? mul_mat(g, transpose(w)) : mul_mat_transposed(g, w), x);
+    if (input == 0)
+        return sum_shared_matrices(
+            call.wanted[1] && is_float(w.type()) ? mul_mat(g, transpose(w)) : mul_mat_transposed(g, w), x);
     return w.rank() == 2 ? out_prod(as_matrix(g), as_matrix(x)) : sum_shared_matrices(out_prod(g, x), w);
 }
 

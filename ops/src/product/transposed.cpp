@@ -147,7 +147,8 @@ std::vector<Launch> dispatch_routed_transposed(const Call& call, Workspace& work
 std::vector<Launch> dispatch_expert_gradients(const Call& call, Workspace& workspace) {
     const Operand &x = call.inputs[1], &ids = call.inputs[2], &w = call.outputs[0];
     Launch launch = with_choices(with_sum_operands(call, {w.shape[0], w.shape[1], 0}), call, workspace, w);
-    return {launch.define("INTO_EXPERTS", 1).pass("row_choices", rows_of(x.shape) == ids.count() ? 1 : ids.shape.back())};
+    return {
+        launch.define("INTO_EXPERTS", 1).pass("row_choices", rows_of(x.shape) == ids.count() ? 1 : ids.shape.back())};
 }
 
 Access transposed_access(const Attributes& /*attributes*/, std::size_t input) {
@@ -172,13 +173,14 @@ Value expert_gradients(const Value& g, const Value& x, const Value& ids, const V
 
 void add_transposed_products(OpRegistry& registry) {
     for (const bool routed : {false, true})
-        registry.add({.name = routed ? "mul_mat_id_transposed" : "mul_mat_transposed",
-                      .infer = [routed](Inference& call) { return infer_transposed(call, routed); },
-                      .reference = reference_transposed,
-                      .variants = {{Family::generic, "sums", routed ? dispatch_routed_transposed : dispatch_transposed}},
-                      .access = transposed_access,
-                      .flops = sum_flops,
-                      .internal = true});
+        registry.add(
+            {.name = routed ? "mul_mat_id_transposed" : "mul_mat_transposed",
+             .infer = [routed](Inference& call) { return infer_transposed(call, routed); },
+             .reference = reference_transposed,
+             .variants = {{Family::generic, "sums", routed ? dispatch_routed_transposed : dispatch_transposed}},
+             .access = transposed_access,
+             .flops = sum_flops,
+             .internal = true});
     registry.add({.name = "expert_gradients",
                   .infer = infer_expert_gradients,
                   .reference = reference_expert_gradients,
