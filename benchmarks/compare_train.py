@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Time an epoch of quern-train and of eager PyTorch, in turns, and print Quern's time as a multiple of PyTorch's.
 
-Both train the same net with AdamW in f32, with the same batch and schedule, from images that stay on the device. In each
-turn they train for two epochs, and the second counts. PyTorch runs on a GPU if it has one. Without the data set, both
-get generated images of the same size.
+Both train the same net with AdamW in f32, with the same batch and schedule, from images that stay on the device. In
+each turn they train for two epochs, and the second counts. PyTorch runs on a GPU if it has one. Without the data set,
+both get generated images of the same size.
 """
 
 import argparse

@@ -85,6 +85,7 @@ std::vector<OpCase> op_cases(const CaseSizes& sizes) {
     add_product(cases, f32, square, square, sizes.scaled(square));
     add_expert_cases(cases, sizes);
     add_signal_cases(cases, sizes);
+    add_training_cases(cases, sizes);
     return cases;
 }
 

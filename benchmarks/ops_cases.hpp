@@ -33,5 +33,7 @@ void add_basic_cases(std::vector<OpCase>& cases, const CaseSizes& sizes, std::in
 void add_expert_cases(std::vector<OpCase>& cases, const CaseSizes& sizes);
 /// Convolutions at ResNet-50's sizes, the other ops on images, and the recurrent ops.
 void add_signal_cases(std::vector<OpCase>& cases, const CaseSizes& sizes);
+/// Those of optimisers, and of the products in a backward pass.
+void add_training_cases(std::vector<OpCase>& cases, const CaseSizes& sizes);
 
 }  // namespace quern::bench

@@ -23,7 +23,8 @@ int main() try {
     const auto curve = coefficient(0) * exp(-coefficient(1) * t) * cos(coefficient(2) * t);
     const auto loss = mean(square(curve - g.constant(samples)));
 
-    const quern::LbfgsResult result = quern::Lbfgs(g, loss, {{"coefficients", coefficients}}).minimize();
+    quern::Lbfgs lbfgs(g, loss, {{"coefficients", coefficients}});
+    const quern::LbfgsResult result = lbfgs.minimize({.gradient_tolerance = 1e-4});
     fmt::print("{} after {} iterations, with a loss of {:.5f}\n", name_of(result.stop), result.iterations, result.loss);
     fmt::print("height, decay and frequency: {:.1f}\n", fmt::join(coefficients.read<float>(), " "));
 } catch (const std::exception& error) {

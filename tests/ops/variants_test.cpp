@@ -1,6 +1,7 @@
 // One tiny case for each kernel. They are small enough for Oclgrind, which is a thousand times slower than PoCL:
 //
 //     oclgrind --data-races quern-tests "[oclgrind]"
+#include "ops/src/training/optimizer_ops.hpp"
 #include "tests/ops/signal_cases.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
@@ -103,11 +104,25 @@ std::vector<Value> backward(Case& c) {
     return results;
 }
 
+std::vector<Value> optimizer_steps(Case& c) {
+    const Value x = c.input(f32, {3, 5}), w = c.state(f32, {4, 5}), gradient = out_prod(mul_mat(x, w), x);
+    const Value batches = c.state(i64, {}, repeating({2})), one = c.graph.constant({1});
+    const Value factors = c.graph.apply("admit_batch", {batches, one, one, gradient})[1];
+    for (std::size_t moments = 0; moments < std::size(detail::update_ops); ++moments) {
+        std::vector<Value> inputs;
+        while (inputs.size() <= moments) inputs.push_back(c.state(f32, {4, 5}, uniform(0.5, 2)));
+        inputs.insert(inputs.end(), {gradient, factors});
+        const detail::UpdateRule rule{.momentum = 0.9, .beta1 = 0.9, .beta2 = 0.99};
+        c.graph.apply(detail::update_ops[moments], inputs, Attributes::from(rule));
+    }
+    return {factors};
+}
+
 TEST_CASE("every variant of the device's family, and every generic one, runs somewhere", "[variants][oclgrind]") {
     std::set<std::string> ran;
-    for (const auto build :
-         {elementwise, copies, rearranged, reduced, rows, indexing, product<q4_0>, product<q6_k>, product<f16>, experts,
-          attend, attend_to_blocks, cached_layer, backward, every_convolution, every_window, every_recurrence}) {
+    for (const auto build : {elementwise, copies, rearranged, reduced, rows, indexing, product<q4_0>, product<q6_k>,
+                             product<f16>, experts, attend, attend_to_blocks, cached_layer, backward, optimizer_steps,
+                             every_convolution, every_window, every_recurrence}) {
         Case c;
         ran.merge(c.check(build(c), {.own_generic = true, .exact = false}).variants);
     }

@@ -37,7 +37,7 @@ TEST_CASE("products read matrices with any strides", "[training][product]") {
     const auto sparse = [&](const Size& rows) {
         return reshape(slice(c.input(f32, {rows, columns, 2}), 2, 1, 2), {rows, columns});
     };
-    c.check({mul_mat(permute(c.input(f32, {columns, 3, 5}), {2, 1, 0}), sparse(21))}, and_gpu);
+    c.check({mul_mat(permute(c.input(f32, {columns, 3, 5}), {2, 1, 0}), sparse(21))}, and_small_gpu);
 }
 
 TEST_CASE("a product keeps its epilogue when its parameter is written later", "[training][product]") {

@@ -147,6 +147,26 @@ TEST_CASE("the gradient's norm covers more tensors than one launch takes", "[tra
     c.check({admitted[1], admitted[2]}, and_small_gpu);
 }
 
+TEST_CASE("many parameters are updated by one persistent kernel, or not at all", "[.][slow][training]") {
+    constexpr int count = 32;
+    NamedTensors parameters;
+    Graph g;
+    const Value slope = g.input("slope", f32, {});
+    std::vector<Value> parts;
+    for (int i = 0; i < count; ++i)
+        parts.push_back(g.state(parameters.emplace(std::to_string(i), Tensor(device(), f32, {16})).first->second));
+    Optimizer(parameters, Sgd{.momentum = 0.5}).minimize(g, sum(concat(parts, 0)) * slope, g.constant({0.25}));
+    Plan plan = compile(g, {}, device());
+    if (const Family family = device().capabilities().family; family == Family::cpu || family == Family::nvidia)
+        CHECK_THAT(plan.explain(), ContainsSubstring("persistent"));
+
+    const auto run_with = [&](float value) { plan.set(slope, std::array{value}), plan.run(); };
+    run_with(2);
+    CHECK_ERROR(NumericError, "the loss is not finite in batch 2", run_with(NAN));
+    run_with(4);
+    for (const auto& [name, tensor] : parameters) CHECK(tensor.read<float>() == std::vector<float>(16, -1.75F));
+}
+
 TEST_CASE("optimisers name what does not suit them", "[training]") {
     const Tensor w(device(), f32, {3});
     const NamedTensors one{{"w", w}};

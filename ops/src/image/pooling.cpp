@@ -79,7 +79,7 @@ void add_pooling(OpRegistry& registry) {
     const auto any_strides = [](const Attributes&, std::size_t) { return Access::strided; };
     for (const int axes : {1, 2}) {
         std::vector<Variant> variants{{Family::generic, "slide", dispatch_pool}};
-        if (axes == 2) variants.push_back(cpu_halving_pool());
+        if (axes == 2) variants.insert(variants.begin(), cpu_halving_pool());
         registry.add({.name = fmt::format("pool_{}d", axes),
                       .infer = [axes](Inference& call) { return infer_pool(call, axes); },
                       .reference = reference_pool,

@@ -42,19 +42,25 @@ std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
     return with_strides(launch, Product(call), lanes, group_tokens);
 }
 
-constexpr std::int64_t strided_items = 256, strided_tile_values = 2048;
+/// An item fetches this many values of each operand at a time.
+constexpr std::int64_t item_fetches = 8, least_side = 16;
 
-constexpr std::int64_t strided_local_bytes(std::int64_t side) {
-    return 2 * strided_tile_values / side * (side + 4) * 4;
+std::int64_t strided_local_bytes(std::int64_t items, std::int64_t side) {
+    return 2 * items * item_fetches / side * (side + 4) * 4;
+}
+
+std::int64_t strided_items(const Capabilities& device) {
+    std::int64_t items = 256;
+    while (items > device.max_group_size || strided_local_bytes(items, least_side) > device.local_bytes) items /= 2;
+    return items;
 }
 
 bool fills_device(const Product& product, std::int64_t side) {
-    return (product.pairs(side / 2) * ceil_div(product.tokens, side)).max() >= product.call.device.compute_units;
+    return (product.pairs(side / 2) * ceil_div(product.tokens, side)).max() > product.call.device.compute_units;
 }
 
 std::string generic_strided_declines(const Call& call) {
-    if (call.device.max_group_size < strided_items || call.device.local_bytes < strided_local_bytes(16))
-        return "needs groups of 256 items and 20 KiB of local memory";
+    if (strided_items(call.device) < 16) return "needs groups of 16 items";
     const Product product(call);
     // There the larger squares of `mul_mat` repay a copy.
     return fills_device(product, 128) ? "is for small results" : strided_form_declines(product);
@@ -62,11 +68,16 @@ std::string generic_strided_declines(const Call& call) {
 
 std::vector<Launch> generic_strided(const Call& call, Workspace& workspace) {
     const Product product(call);
-    std::int64_t usual = 64;
-    while (usual > 16 && (usual / 2 >= product.tokens.max() || !fills_device(product, usual))) usual /= 2;
-    const std::int64_t side = workspace.choose("side", {16, 32, 64}, usual);
-    Launch launch{"product/strided_gemm.cl", "strided_gemm", 0, strided_items, strided_local_bytes(side)};
-    launch.define("SIDE", side).define("DEPTH", strided_tile_values / side);
+    const std::int64_t items = strided_items(call.device);
+    std::vector sides{least_side};
+    // An item has 16 sums, and a group must cover its square at least once.
+    while (4 * sides.back() * sides.back() <= 16 * items) sides.push_back(2 * sides.back());
+    std::int64_t usual = sides.back();
+    while (usual > least_side && (usual / 2 >= product.tokens.max() || !fills_device(product, usual))) usual /= 2;
+    const std::int64_t side = workspace.choose("side", sides, usual);
+
+    Launch launch{"product/strided_gemm.cl", "strided_gemm", 0, items, strided_local_bytes(items, side)};
+    launch.define("SIDE", side).define("DEPTH", items * item_fetches / side);
     launch.define("X_TURNED", !has_dense_rows(product.x)).define("W_TURNED", !has_dense_rows(product.w));
     return with_strides(launch, product, side / 2, side);
 }
