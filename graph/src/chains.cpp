@@ -74,7 +74,10 @@ struct Draft {
         const Footprint footprint(list, step);
         const auto precedes = [&](const Footprint& earlier) { return earlier.must_precede(footprint); };
         Chain::Place place = wave.empty() ? Chain::Place{} : chain.places.back();
-        if ((wave_groups + step.launch.groups).max() > device.compute_units || std::ranges::any_of(wave, precedes)) {
+        // A CPU's stage deals out its groups by its wave's counter.
+        const bool has_room =
+            device.family != Family::cpu && (wave_groups + step.launch.groups).max() <= device.compute_units;
+        if (!wave.empty() && (!has_room || std::ranges::any_of(wave, precedes))) {
             place = {.wave = place.wave + 1, .groups_before = wave_groups};
             wave.clear(), wave_groups = 0;
         }

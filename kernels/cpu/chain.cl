@@ -10,9 +10,9 @@ typedef struct {
     uint first_base, second_base;
 } Entry;
 
-// A stage's record is this, and then its Args.
+// A stage's record is this, as in nvidia/stages.cl, and then its Args. Each stage is a wave of its own.
 typedef struct {
-    long kind, groups, counter, groups_before, fault, fault_code;
+    long kind, first_group, groups, counter, groups_before, fault, fault_code;
 } Stage;
 
 // A stage's counter has the groups that were asked for in its low half, and those that are finished in its high half.

@@ -6,7 +6,7 @@
 namespace quern::detail {
 
 struct ChainShape {
-    /// The words of `Stage` in kernels/nvidia/stages.cl.
+    /// The words of `Stage` in kernels/nvidia/stages.cl and kernels/cpu/chain.cl.
     static constexpr std::size_t header_words = 7;
 
     /// One launch for each distinct program.
