@@ -9,6 +9,7 @@ class Operands {
 public:
     Operands(Graph& graph, Device device) : graph_(graph), device_(std::move(device)) {}
 
+    Graph& graph() { return graph_; }
     Value input(const Extents& shape, Type type = f32);
     Value state(const Extents& shape, Type type);
     Value indices(std::vector<std::int32_t> values);

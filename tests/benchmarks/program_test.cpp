@@ -11,6 +11,10 @@ TEST_CASE("quern-bench ops reports the chosen rows beside the device's limits", 
     CHECK_THAT(outcome.out, !ContainsSubstring("mul_mat") && !ContainsSubstring("null"));
 }
 
+TEST_CASE("quern-bench ops times an op that has no operands", "[bench]") {
+    CHECK(run_program("quern-bench", {"ops", "arange", "--growth"}).status == 0);
+}
+
 TEST_CASE("quern-bench ops --growth compares a case with a tenth of it", "[bench]") {
     const Outcome outcome = run_program("quern-bench", {"ops", "argmax 1x1519360", "--growth"});
     CHECK(outcome.status == 0);
