@@ -98,10 +98,10 @@ void add_rearrangements(const MatrixCases& add) {
 }
 
 void add_constructions(std::vector<OpCase>& cases, std::int64_t side) {
-    cases.push_back({fmt::format("full {0}x{0}", side),
-                     [=](Operands& o) { return full(o.graph(), f32, {side, side}, 1); }, false});
-    cases.push_back({fmt::format("arange {}", side * side),
-                     [=](Operands& o) { return arange(o.graph(), 0, side * side); }, false});
+    cases.push_back(
+        {fmt::format("full {0}x{0}", side), [=](Operands& o) { return full(o.graph(), f32, {side, side}, 1); }, false});
+    cases.push_back(
+        {fmt::format("arange {}", side * side), [=](Operands& o) { return arange(o.graph(), 0, side * side); }, false});
     cases.push_back({fmt::format("diag {}", side), [=](Operands& o) { return diag(o.input({side})); }, false});
 }
 

@@ -9,6 +9,15 @@
 // A measure's second number is never negative, so its sign is free to say that the slot is filled.
 #define FILLED 0x8000000000000000ul
 
+// While a group reduces it has no loads under way, so this is worth the shuffles.
+#define ROW_REDUCE(value, combine)                                                                  \
+    UNROLL for (int mask = 1; mask < 32; mask *= 2) value = combine(value, lane_xor(value, mask));  \
+    if (LANE == 0) ((local float*)scratch)[WARP] = value;                                           \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                                   \
+    value = ((local float*)scratch)[LANE % WARPS];                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                                   \
+    UNROLL for (int mask = 1; mask < WARPS; mask *= 2) value = combine(value, lane_xor(value, mask));
+
 INLINE int count_round(global int* counter, int period) {
     int before;
     asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(period - 1) : "memory");

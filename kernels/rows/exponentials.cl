@@ -23,7 +23,7 @@ INLINE float2 exponentials_of(const Args* a, Row* row, local uchar* scratch) {
         const Real exponential = exp(ROW_VALUE - peak);
         sums += exponential;
 #if KEEPS_EXPONENTIALS
-        ROW_VALUE = exponential;
+        KEEP(exponential);
 #endif
     }
     return (float2)(peak, row_sum(SUM_OF_LANES(sums), scratch));

@@ -40,9 +40,10 @@ INLINE void norm(const Args* a, int group, int groups, local uchar* scratch) {
     AWAIT_INPUTS();
     Row row[1];
 #if PHASE == BOTH
-    group = take_piece(a, groups, scratch);
-#endif
+    group = begin_next_piece(a, groups, row, scratch);
+#else
     begin_row(a, group, row);
+#endif
 #if PHASE == BOTH
     row->exchanged = exchange_measures(a, group, row->number, moments_of(a, row, scratch));
 #endif

@@ -20,9 +20,10 @@ INLINE Real row_input(const Args* a, uint row, long column) {
 INLINE void softmax(const Args* a, int group, int groups, local uchar* scratch) {
     Row row[1];
 #if PHASE == BOTH
-    group = take_piece(a, groups, scratch);
-#endif
+    group = begin_next_piece(a, groups, row, scratch);
+#else
     begin_row(a, group, row);
+#endif
 #if PHASE == FINISH
     float2 measure = merged_exponentials(a, row, scratch);
 #else

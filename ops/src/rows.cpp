@@ -64,6 +64,11 @@ Variant nvidia_long_rows(const Variant& generic) {
         if (pieces > std::min<std::int64_t>(call.device.compute_units, launches.back().group_size)) return launches;
         Launch both = std::move(launches.back());
         both.define("PHASE", static_cast<int>(RowPhase::both)).define("WAITS_FILE", "\"nvidia/long_rows.cl\"");
+        constexpr std::int64_t local_steps = 8;
+        const std::int64_t stash_bytes = local_steps * both.group_size * std::stoi(both.defines.at("LANES")) * 4;
+        if (std::stoi(both.defines.at("COLUMN_STEPS")) > local_steps &&
+            both.local_bytes + stash_bytes <= call.device.local_bytes)
+            both.define("LOCAL_STEPS", local_steps).local_bytes += stash_bytes;
         both.pass("measures", workspace.counters(2 * both.groups.max()));
         both.pass("turns", workspace.counters(1 + rows_of(call.inputs[0].shape).max()));
         workspace.guard(both, "the device stalled in row {}, perhaps because it is shared");
@@ -101,9 +106,8 @@ std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::st
     // Where groups wait for each other, longer pieces keep more loads under way, if there are rows enough.
     const bool has_many_pieces = count_of(shape).max() >= 16 * piece_columns * call.device.compute_units;
     if (call.device.family == Family::nvidia && has_many_pieces) {
-        const std::int64_t most =
-            most_column_steps(call.device, lanes) / usual_column_steps(call.inputs[0].type, lanes);
-        piece_columns *= workspace.choose("piece", {1, 2, 4}, most);
+        const std::int64_t steps = workspace.choose("steps", {8, 12, 16}, 12);
+        piece_columns = std::max(piece_columns, steps * group_size_for(call.device, 256) * lanes);
     }
 
     const Size pieces = ceil_div(shape.back(), piece_columns);
