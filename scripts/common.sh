@@ -57,7 +57,7 @@ install_packages() {
 configure() {
     local options=("$@")
     if [[ ! -f $build_dir/CMakeCache.txt ]]; then
-                # The speed is in the kernels, so -O3 would only lengthen the build.
+        # The speed is in the kernels, so -O3 would only lengthen the build.
         options+=("-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG")
         if has_program ninja; then options+=(-G Ninja); fi
         if has_program ccache; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi

@@ -14,6 +14,8 @@ case $* in
     *) echo "$usage" >&2 && exit 2 ;;
 esac
 
+run_cases() { ctest --test-dir "$build_dir" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"; }
+
 check_kernels_in_oclgrind() {
     local reports=$build_dir/oclgrind.log
     # Catch2 2 passes when nothing matches.
@@ -76,10 +78,10 @@ compare_with_llama_cpp() {
 install_packages "${extra_packages[@]}"
 configure
 build all
-ctest --test-dir "$build_dir" --parallel "$(nproc)" --output-on-failure --no-tests=error
+run_cases --exclude-regex '^slow: '
 if $full; then
     say "running the slow tests"
-    "$build_dir/bin/quern-tests" "[slow]"
+    run_cases --tests-regex '^slow: '
     check_kernels_in_oclgrind
     check_threads_in_sanitizer
     check_accuracy 84 --epochs 1
