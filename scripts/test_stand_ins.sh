@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the adreno and intel variants on two CPU drivers that stand in for those GPUs: Intel's CPU runtime, and PoCL 7
 # for sub-groups of 128 lanes. micromamba installs both from conda-forge into the build folder. Intel's is proprietary.
-# --full adds every format, Intel's offline GPU compiler and a real model, which it downloads.
+# --full adds every format, the kernels as a GPU builds them, weights of over 4 GB, Intel's offline GPU compiler and a
+# real model, which it downloads.
 #
 #   QUERN_STAND_INS  a folder that holds the drivers' prefixes, intel/ and pocl7/, or is to hold them
 set -euo pipefail
@@ -80,6 +81,14 @@ run_side_by_side "intel [standin][adreno]" "intel [standin]~[adreno]" "pocl7 [st
 
 if $full; then
     run_side_by_side "intel [standin-full][adreno]" "intel [standin-full]~[adreno]"
+    say "running every variant optimised and unrolled, which takes up to minutes a program"
+    # Only Intel's products have been built that way so far.
+    sed -i '\|^mul_mat.* intel/|!d' "$QUERN_TEST_COVERAGE"
+    QUERN_TEST_AS_SHIPPED=1 run_side_by_side "intel [as_shipped]" "intel [standin][sub_groups][full_wave]"
+    QUERN_TEST_AS_SHIPPED=1 run_side_by_side "pocl7 [standin][full_wave]"
+    "$tests" "[standin-coverage]" >&2 || fail "a variant did not run as it is shipped"
+    say "multiplying weights of over 4 GB"
+    run_side_by_side "intel [standin-large]"
     say "compiling the intel variants for Intel's GPUs"
     "$tests" "[ocloc]" >&2
     make_venv "$build_dir/venv" "$root/tests/llm/requirements.txt"

@@ -41,7 +41,7 @@ Coverage check_large(const Capabilities& gpu, Type type, const std::vector<std::
 }
 
 // An X1 broadcasts vectors and has integer dots. A 740 with its older compiler does neither.
-TEST_CASE("every Adreno product takes q4_0", "[.][standin][adreno]") {
+TEST_CASE("every Adreno product takes q4_0", "[.][standin][adreno][as_shipped]") {
     NEEDS_STAND_IN();
     CHECK(check_large(stand_in_for(adreno_x1()), q4_0, {1, 5, 8, 43}).variants ==
           products({"matvec", "wave_matvec", "gemm", "gemm_int8"}));
@@ -95,7 +95,7 @@ TEST_CASE("Adreno products fuse an RMS norm with a gated pair and a residual", "
     CHECK(coverage.variants.size() == 3);
 }
 
-TEST_CASE("Adreno products take gated experts", "[.][standin][adreno]") {
+TEST_CASE("Adreno products take gated experts", "[.][standin][adreno][as_shipped]") {
     NEEDS_STAND_IN();
     Case c;
     const Size tokens = c.symbol("tokens", {1, 2, 21});
