@@ -3,6 +3,7 @@ project(quern VERSION 0.1.0 DESCRIPTION "A tensor runtime for OpenCL" LANGUAGES 
 
 option(QUERN_BUILD_PROGRAMS "Build the examples, runners and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(QUERN_BUILD_TESTS "Build the tests, which need the programs" ${PROJECT_IS_TOP_LEVEL})
+option(QUERN_MPI "Use MPI, if it is installed, for plans that span several machines" ON)
 option(QUERN_UNITY "Compile each folder as one unit: faster from scratch, slower after a small change" ON)
 option(QUERN_WERROR "Treat warnings as errors" OFF)
 
@@ -31,6 +32,7 @@ target_link_libraries(quern_ops PUBLIC quern_runtime PRIVATE quern_kernels)
 quern_add_layer(graph)
 target_link_libraries(quern_graph PUBLIC quern_ops PRIVATE nlohmann_json::nlohmann_json)
 add_library(quern::quern ALIAS quern_graph)
+add_subdirectory(graph/mpi)
 
 if(QUERN_BUILD_PROGRAMS)
     add_subdirectory(examples)

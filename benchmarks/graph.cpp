@@ -129,12 +129,12 @@ void print_graph_timings(const GraphOptions& options, const std::string& device,
 }
 
 void run_graph(const GraphOptions& options) {
-    const Device device = options.compute.device();
-    detail::ReadGraph file = detail::read_graph(options.file, device, made_up_tensor);
+    const std::vector<Device> devices = options.compute.devices();
+    detail::ReadGraph file = detail::read_graph(options.file, devices.front(), made_up_tensor);
     const std::vector<Symbol>& symbols = file.loaded.graph.data().symbols;
     const std::set<SymbolValues> all_sizes = sizes_to_time(options, symbols);
     file.fill_states();
-    Plan plan = compile(file.loaded.graph, file.loaded.outputs, device, options.compute.compile_options());
+    Plan plan = compile(file.loaded.graph, file.loaded.outputs, devices, options.compute.compile_options());
     if (options.explain) fmt::print(stderr, "{}", plan.explain());
     if (options.compute.profiling()) plan.start_profiling();
 
@@ -149,7 +149,7 @@ void run_graph(const GraphOptions& options) {
     }
     if (timings.empty()) throw ArgumentError("the graph runs at none of its symbols' bounds; choose with --sizes");
     if (options.compute.profiling()) options.compute.save_profile(plan.stop_profiling());
-    print_graph_timings(options, device.name(), symbols, timings);
+    print_graph_timings(options, programs::names_of(devices), symbols, timings);
 }
 
 }  // namespace

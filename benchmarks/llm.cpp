@@ -14,6 +14,7 @@
 #include "benchmarks/median.hpp"
 #include "benchmarks/model_options.hpp"
 #include "common/compute_options.hpp"
+#include "common/read_file.hpp"
 #include "llm/model/session.hpp"
 #include "quern/error.hpp"
 
@@ -32,14 +33,12 @@ struct LlmOptions {
 
 std::vector<std::int64_t> parse_counts(std::string_view flag, std::string_view list) {
     std::vector<std::int64_t> counts;
-    for (std::size_t at = 0; at <= list.size();) {
-        const std::string_view item = list.substr(at, list.find(',', at) - at);
+    for (const std::string_view item : programs::items_of(list)) {
         std::int32_t count = 0;
         const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), count);
         if (error != std::errc{} || end != item.data() + item.size() || count < 0)
             throw UsageError(fmt::format("{} takes counts of tokens, separated by commas, not '{}'", flag, list));
         counts.push_back(count);
-        at += item.size() + 1;
     }
     return counts;
 }
@@ -121,12 +120,12 @@ void run_llm(const LlmOptions& options) {
     const std::int64_t context = std::ranges::max(depths) + longest;
     const llm::Model model = options.model.load(context);
 
-    const Device device = options.compute.device();
-    llm::Session session(model, device,
+    const std::vector<Device> devices = options.compute.devices();
+    llm::Session session(model, devices,
                          {.context = context, .batch = options.batch, .compile = options.compute.compile_options()});
     if (options.explain) fmt::print(stderr, "{}", session.explain());
 
-    LlmReport report{options.model.name(), device.name(), options.repeats};
+    LlmReport report{options.model.name(), programs::names_of(devices), options.repeats};
     Bench bench(session, options);
     for (const std::int64_t depth : depths) {
         const auto decode = bench.measure({"decode", depth, options.decode_tokens, 1});

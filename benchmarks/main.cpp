@@ -1,4 +1,5 @@
 #include "benchmarks/graph.hpp"
+#include "benchmarks/hop.hpp"
 #include "benchmarks/llm.hpp"
 #include "benchmarks/ops.hpp"
 #include "benchmarks/tune.hpp"
@@ -11,5 +12,6 @@ int main(int argc, char** argv) {
         bench::add_ops_command(program);
         bench::add_graph_command(program);
         bench::add_tune_command(program);
+        bench::add_hop_command(program);
     });
 }

@@ -18,8 +18,9 @@ struct ModelShape {
     bool tied_output;
 };
 
-constexpr std::array<ModelShape, 3> shapes{{{"smol-135m", 576, 1536, 30, 9, 3, 49152, true},
+constexpr std::array<ModelShape, 4> shapes{{{"smol-135m", 576, 1536, 30, 9, 3, 49152, true},
                                             {"llama-1b", 2048, 8192, 16, 32, 8, 128256, true},
+                                            {"llama-1b-2-layers", 2048, 8192, 2, 32, 8, 128256, true},
                                             {"llama-8b", 4096, 14336, 32, 32, 8, 128256, false}}};
 
 Metadata metadata_of(const ModelShape& shape) {

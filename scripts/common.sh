@@ -12,7 +12,7 @@ required_packages=(
     ca-certificates catch2 cmake g++ 'make|ninja-build'
     libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libfmt-dev libpcre2-dev libspdlog-dev
     libsamplerate0-dev libsndfile1-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd
-    zlib1g-dev
+    libopenmpi-dev openmpi-bin zlib1g-dev
 )
 
 say() { echo "${0##*/}: $*" >&2; }

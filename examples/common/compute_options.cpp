@@ -2,32 +2,71 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <quern/error.hpp>
 
 #include "common/progress_line.hpp"
+#include "common/read_file.hpp"
 
 namespace quern::programs {
+namespace {
+
+std::vector<double> parse_shares(const std::string& list) {
+    std::vector<double> shares;
+    if (list.empty()) return shares;
+    for (const std::string_view item : items_of(list)) {
+        const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), shares.emplace_back());
+        if (error != std::errc{} || end != item.data() + item.size() || !(shares.back() > 0))
+            throw UsageError(fmt::format("--split: '{}' is not a positive number; write the shares as 3,1", item));
+    }
+    return shares;
+}
+
+}  // namespace
 
 void ComputeOptions::declare(Command& command) {
     command.option("--device", device_name,
-                   "An index from `quern-info devices`, or part of a device's or platform's name; default: the best");
+                   "An index from `quern-info devices`, or part of a device's or platform's name; default: the best. "
+                   "A list such as 0,1 splits the work");
+    command.option("--split", split, "Each device's share of the weights, as 3,1; default: by their memory");
     command.flag("--exact", exact, "Keep all arithmetic, and the KV cache, in f32");
     command.option("--profile", profile_prefix, "Time every step, into this prefix + .csv and .trace.json");
 }
 
-Device ComputeOptions::device() const { return device_name.empty() ? Device::best() : Device::find(device_name); }
+std::vector<Device> ComputeOptions::devices() const {
+    parse_shares(split);
+    if (device_name.empty()) return {Device::best()};
+    std::vector<Device> devices;
+    for (const std::string_view name : items_of(device_name)) {
+        if (name.empty()) throw UsageError(fmt::format("--device: '{}' has an empty name", device_name));
+        devices.push_back(Device::find(name));
+    }
+    return devices;
+}
+
+Device ComputeOptions::device() const {
+    const std::vector<Device> all = devices();
+    if (all.size() > 1) throw UsageError("--device: this command runs on one device, not on a list");
+    return all.front();
+}
 
 CompileOptions ComputeOptions::compile_options() const {
     const auto show = [line = std::make_shared<ProgressLine>()](const Progress& progress) {
         line->update(progress.stage, progress.done, progress.total);
     };
-    return {.precision = precision(), .on_progress = show};
+    return {.precision = precision(), .on_progress = show, .shares = parse_shares(split)};
 }
 
 void ComputeOptions::save_profile(const Profile& profile) const {
     profile.write_csv(profile_prefix + ".csv");
     profile.write_trace(profile_prefix + ".trace.json");
     fmt::print(stderr, "{}", profile.summary());
+}
+
+std::string names_of(const std::vector<Device>& devices) {
+    std::string names;
+    for (const Device& device : devices) names += (names.empty() ? "" : " + ") + device.name();
+    return names;
 }
 
 std::optional<Type> parse_weight_type(const std::string& name) {

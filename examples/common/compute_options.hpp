@@ -7,23 +7,29 @@
 
 namespace quern::programs {
 
-/// The flags of every program that computes: --device, --exact and --profile.
+/// The flags of every program that computes: --device, --split, --exact and --profile.
 struct ComputeOptions {
     std::string device_name;
+    std::string split;
     bool exact = false;
     std::string profile_prefix;
 
     void declare(Command& command);
 
+    std::vector<Device> devices() const;
+    /// For work that cannot be split. Throws a UsageError for a list.
     Device device() const;
     Precision precision() const { return exact ? Precision::exact : Precision::fast; }
-    /// The precision, and progress on standard error.
+    /// The precision, the shares, and progress on standard error.
     CompileOptions compile_options() const;
 
     bool profiling() const { return !profile_prefix.empty(); }
     /// Writes PREFIX.csv and PREFIX.trace.json, and prints a summary to standard error.
     void save_profile(const Profile& profile) const;
 };
+
+/// As "NVIDIA H100 + pthread-znver3".
+std::string names_of(const std::vector<Device>& devices);
 
 /// The type that --quant names, or none for an empty name. Throws a UsageError if weights cannot have it.
 std::optional<Type> parse_weight_type(const std::string& name);

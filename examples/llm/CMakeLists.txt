@@ -2,9 +2,9 @@ add_subdirectory(hub)
 add_subdirectory(model)
 add_subdirectory(quantize)
 
-add_executable(quern-llm export.cpp logits.cpp main.cpp model_options.cpp)
+add_executable(quern-llm export.cpp logits.cpp main.cpp model_options.cpp ranks.cpp)
 quern_configure(quern-llm)
-target_link_libraries(quern-llm PRIVATE quern_llm_hub quern_llm_model)
+target_link_libraries(quern-llm PRIVATE quern::mpi quern_llm_hub quern_llm_model)
 
 find_path(PCRE2_INCLUDE_DIR pcre2.h)
 find_library(PCRE2_LIBRARY pcre2-8)

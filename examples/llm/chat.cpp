@@ -112,14 +112,14 @@ void run_chat(const GenerationOptions& options) {
     // What can fail quickly goes before the download and the compiler.
     const LoadOptions load_options = options.load_options();
     Sampler sampler = options.sampler();
-    const Device device = options.compute.device();
+    const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
     const Model model = load_model(Checkpoint::open(path), load_options);
     const Tokenizer tokenizer = Tokenizer::open(path);
     const ChatTemplate chat_template = options.chat_template(tokenizer);
-    Session session = options.start_session(model, device, options.session_options(model, device, chat_context));
-    options.describe(session, device);
+    Session session = options.start_session(model, devices, options.session_options(model, devices, chat_context));
+    options.describe(session, devices);
 
     Chat chat(options, tokenizer, chat_template, session, std::move(sampler));
     catch_ctrl_c();

@@ -34,7 +34,7 @@ void generate(const GenerateOptions& options) {
     const LoadOptions load_options = options.load_options();
     const std::string text = options.prompt.text();
     Sampler sampler = options.sampler();
-    const Device device = options.compute.device();
+    const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
     const Model model = load_model(Checkpoint::open(path), load_options);
@@ -42,12 +42,12 @@ void generate(const GenerateOptions& options) {
     const Request request = request_for(text, tokenizer, options);
     const std::int64_t length = std::ssize(request.tokens);
     if (length == 0) throw programs::UsageError("the prompt is empty, so this model has nothing to continue");
-    const SessionOptions sizes = options.session_options(model, device, length + options.max_tokens);
+    const SessionOptions sizes = options.session_options(model, devices, length + options.max_tokens);
     if (length > sizes.context)
         throw ArgumentError(fmt::format("the prompt has {} tokens, but the context holds {}", length, sizes.context));
 
-    Session session = options.start_session(model, device, sizes);
-    options.describe(session, device);
+    Session session = options.start_session(model, devices, sizes);
+    options.describe(session, devices);
     Generator generator(session, tokenizer, std::move(sampler));
     Generator::Answer answer{.drops_leading_space = request.is_chat && tokenizer.adds_spaces()};
     const Generator::Ending ending = generator.extend(answer, request.tokens, request.stops, options.max_tokens);

@@ -43,7 +43,7 @@ Sampler GenerationOptions::sampler() const {
             "--repeat-penalty must be from 0.001 to 1000; 1 turns it off");
     SamplerOptions options = sampling;
     options.seed = seed >= 0 ? seed : std::random_device{}();
-    if (seed < 0 && sampling.temperature > 0) fmt::print(stderr, "sampling with --seed {}\n", options.seed);
+    if (seed < 0 && sampling.temperature > 0 && leads()) fmt::print(stderr, "sampling with --seed {}\n", options.seed);
     return Sampler(options);
 }
 
@@ -77,7 +77,7 @@ std::span<const float> Generator::catch_up(std::span<const Token> sequence) {
     while (cached_.size() < sequence.size()) {
         if (is_interrupted()) return {};
         const std::span<const Token> rest = sequence.subspan(cached_.size());
-        logits = feed(rest.first(std::min(std::ssize(rest), session_.batch())), reading_);
+        logits = feed(rest.first(std::min(std::ssize(rest), session_.stride())), reading_);
     }
     return logits;
 }

@@ -19,14 +19,11 @@ struct LogitsOptions : ModelOptions {
 
 std::vector<Token> parse_tokens(std::string_view list) {
     std::vector<Token> tokens;
-    for (std::size_t begin = 0; begin <= list.size();) {
-        const std::size_t end = std::min(list.find(',', begin), list.size());
-        const std::string_view item = programs::trim(list.substr(begin, end - begin));
+    for (const std::string_view item : programs::items_of(list)) {
         const auto [stop, error] = std::from_chars(item.data(), item.data() + item.size(), tokens.emplace_back());
         if (error != std::errc{} || stop != item.data() + item.size()) {
             throw programs::UsageError(fmt::format("--tokens: '{}' is not a token id; write them as 1,2,3", item));
         }
-        begin = end + 1;
     }
     return tokens;
 }
@@ -36,21 +33,23 @@ void write_logits(const LogitsOptions& options) {
     const std::vector<Token> tokens = parse_tokens(options.tokens);
     const LoadOptions load_options = options.load_options();
     if (options.out.empty()) throw programs::UsageError("--out needs a file name");
-    const Device device = options.compute.device();
+    const std::vector<Device> devices = options.devices();
 
     const Model model = load_model(Checkpoint::open(locate_model(options.model, {.tokenizer = false})), load_options);
-    programs::AtomicFile file(options.out);
+    std::optional<programs::AtomicFile> file;
+    if (options.leads()) file.emplace(options.out);
     const std::int64_t count = std::ssize(tokens), batch = std::min(options.batch, count);
-    const SessionOptions sizes = options.session_options(model, device, count, {.batch = batch, .logits = Logits::all});
+    const SessionOptions sizes =
+        options.session_options(model, devices, count, {.batch = batch, .logits = Logits::all});
     if (count > sizes.context)
         throw ArgumentError(fmt::format("there are {} tokens, but the context holds {}", count, sizes.context));
-    Session session = options.start_session(model, device, sizes);
+    Session session = options.start_session(model, devices, sizes);
 
-    file.write(npy_header(f32, {count, session.vocabulary()}));
+    file->write(npy_header(f32, {count, session.vocabulary()}));
     for (std::int64_t first = 0; first < count; first += batch) {
-        file.write(std::as_bytes(session.feed(std::span(tokens).subspan(first, std::min(batch, count - first)))));
+        file->write(std::as_bytes(session.feed(std::span(tokens).subspan(first, std::min(batch, count - first)))));
     }
-    file.commit();
+    file->commit();
     options.finish_session(session);
 }
 

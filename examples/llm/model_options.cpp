@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "common/read_file.hpp"
 #include "common/text_file.hpp"
+#include "llm/ranks.hpp"
 
 namespace quern::llm {
 namespace {
@@ -41,35 +43,57 @@ void ModelOptions::declare(programs::Command& command, const std::string& contex
     command.option("-c,--context", context, context_help, {.min = 1});
     command.option("--cache-type", cache_type, "The KV cache's format: f32, f16, q8_0 or q4_0; default: f16");
     command.flag("--explain", explain, "Print the plan to standard error");
+    command.flag("--mpi", mpi, "Under mpirun: give each rank a part of the model, on its own --device");
     compute.declare(command);
 }
+
+std::vector<Device> ModelOptions::devices() const {
+    if (!mpi) return compute.devices();
+    mpi_job();
+    std::vector<Device> chosen = compute.devices();
+    if (chosen.size() > 1) throw programs::UsageError("--mpi: each rank has one --device; start a rank for each");
+    return chosen;
+}
+
+bool ModelOptions::leads() const { return !mpi || mpi_job()->rank() == 0; }
 
 LoadOptions ModelOptions::load_options() const {
     parse_cache_type(cache_type);
     return {.quant = programs::parse_weight_type(quant)};
 }
 
-SessionOptions ModelOptions::session_options(const Model& loaded, const Device& device, std::int64_t tokens,
-                                             SessionOptions options) const {
+SessionOptions ModelOptions::session_options(const Model& loaded, const std::vector<Device>& devices,
+                                             std::int64_t tokens, SessionOptions options) const {
     const std::int64_t limit = loaded.dimensions.context;
-    if (context > limit) fmt::print(stderr, "the context is cut to the model's {} tokens\n", limit);
+    if (context > limit && leads()) fmt::print(stderr, "the context is cut to the model's {} tokens\n", limit);
     options.cache_type = parse_cache_type(cache_type);
     options.compile = compute.compile_options();
+    if (!leads()) options.compile.on_progress = {};
+    if (mpi) options.cluster = mpi_job();
     options.context = std::min(context > 0 ? context : std::max(tokens, usual_context), limit);
-    if (context == 0) options.context = fitting_context(loaded, device, device.capabilities(), options);
+    const std::int64_t fitted = choose_for_all(devices, options.cluster.get(), [&](const Capabilities& pool) {
+        return context == 0 ? fitting_context(loaded, devices.front(), pool, options) : options.context;
+    });
+    if (context == 0) options.context = fitted;
     return options;
 }
 
-Session ModelOptions::start_session(const Model& loaded, const Device& device, const SessionOptions& options) const {
-    Session session(loaded, device, options);
+Session ModelOptions::start_session(const Model& loaded, const std::vector<Device>& devices,
+                                    const SessionOptions& options) const {
+    if (!leads()) {
+        serve_session(loaded, devices.front(), options);
+        std::exit(0);
+    }
+    Session session(loaded, devices, options);
     if (explain) fmt::print(stderr, "{}", session.explain());
     if (compute.profiling()) session.start_profiling();
     return session;
 }
 
-void ModelOptions::describe(const Session& session, const Device& device) const {
-    fmt::print(stderr, "{} on {}, with a context of {} tokens, in {:.0f} MB\n", model, device.name(), session.context(),
-               static_cast<double>(session.memory().total()) / 1e6);
+void ModelOptions::describe(const Session& session, const std::vector<Device>& devices) const {
+    const std::string others = mpi ? fmt::format(" as one of {} ranks", mpi_job()->size()) : "";
+    fmt::print(stderr, "{} on {}{}, with a context of {} tokens, in {:.0f} MB\n", model, programs::names_of(devices),
+               others, session.context(), static_cast<double>(session.memory().total()) / 1e6);
 }
 
 void ModelOptions::finish_session(Session& session) const {

@@ -39,18 +39,23 @@ struct ModelOptions {
     /// Zero leaves the choice to `session_options`.
     std::int64_t context = 0;
     bool explain = false;
+    bool mpi = false;
     programs::ComputeOptions compute;
 
     void declare(programs::Command& command, const std::string& context_help);
 
+    std::vector<Device> devices() const;
+    /// False on the ranks that only serve.
+    bool leads() const;
     /// Also checks the other flags.
     LoadOptions load_options() const;
-    /// `options` with room for `tokens`, unless --context, the model or the device's memory allows fewer.
-    SessionOptions session_options(const Model& loaded, const Device& device, std::int64_t tokens,
+    /// `options` with room for `tokens`, unless --context, the model or the devices' memory allows fewer.
+    SessionOptions session_options(const Model& loaded, const std::vector<Device>& devices, std::int64_t tokens,
                                    SessionOptions options = {}) const;
-    Session start_session(const Model& loaded, const Device& device, const SessionOptions& options) const;
+    /// A rank that does not lead serves its stage here, and then exits.
+    Session start_session(const Model& loaded, const std::vector<Device>& devices, const SessionOptions& options) const;
     /// Tells the user what runs where.
-    void describe(const Session& session, const Device& device) const;
+    void describe(const Session& session, const std::vector<Device>& devices) const;
     /// Saves the profile, if one was asked for.
     void finish_session(Session& session) const;
 };

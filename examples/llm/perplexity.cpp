@@ -28,7 +28,7 @@ void print_perplexity(PerplexityOptions options) {
     const LoadOptions load_options = options.load_options();
     std::string text = programs::read_text(options.file);
     if (text.ends_with('\n')) text.pop_back();  // As llama.cpp does.
-    const Device device = options.compute.device();
+    const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
     const Model model = load_model(Checkpoint::open(path), load_options);
@@ -46,8 +46,8 @@ void print_perplexity(PerplexityOptions options) {
     const std::int64_t chunks = options.chunks > 0 ? std::min(options.chunks, whole_chunks) : whole_chunks;
 
     const SessionOptions sizes =
-        options.session_options(model, device, length, {.batch = usual_chunk / 2, .logits = Logits::all});
-    Session session = options.start_session(model, device, sizes);
+        options.session_options(model, devices, length, {.batch = usual_chunk / 2, .logits = Logits::all});
+    Session session = options.start_session(model, devices, sizes);
     Perplexity perplexity;
     programs::ProgressLine line;
     line.update(fmt::format("chunk 1 of {}", chunks), 0, chunks);

@@ -65,9 +65,9 @@ void transcribe(Options options) {
     const Grammar grammar = Grammar::open(folder, model.vocabulary());
     options.task.check(grammar);
     const llm::Tokenizer tokenizer = llm::Tokenizer::open(folder);
-    const Device device = options.compute.device();
-    FrontEnd front_end(model.bands(), model.window(), device, options.compute.compile_options());
-    Session session(model, device, options.compute.compile_options());
+    const std::vector<Device> devices = options.compute.devices();
+    FrontEnd front_end(model.bands(), model.window(), devices.front(), options.compute.compile_options());
+    Session session(model, devices, options.compute.compile_options());
     const std::array plans{&front_end.plan(), &session.encoder(), &session.decoder()};
     for (Plan* plan : plans) {
         if (options.explain) fmt::print(stderr, "{}", plan->explain());
@@ -80,7 +80,7 @@ void transcribe(Options options) {
     write_transcript(transcriber, format, tokenizer, file);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
     fmt::print(stderr, "{:.1f} s of sound in {:.3f} s on {}; language: {}\n",
-               static_cast<double>(spectrogram.samples) / sample_rate, taken.count(), device.name(),
+               static_cast<double>(spectrogram.samples) / sample_rate, taken.count(), programs::names_of(devices),
                transcriber.language().empty() ? "none" : transcriber.language());
     if (options.compute.profiling()) options.compute.save_profile(stop_profiling(plans));
 }

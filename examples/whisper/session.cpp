@@ -2,13 +2,14 @@
 
 namespace quern::whisper {
 
-Session::Session(const Model& model, const Device& device, const CompileOptions& options)
-    : encoding_(plan_encoder(model, device, options)),
+Session::Session(const Model& model, const std::vector<Device>& devices, const CompileOptions& options)
+    : encoding_(plan_encoder(model, devices, options)),
       decoding_(plan_decoder(model, encoding_.sound, options)),
       window_(model.window()),
       context_(model.context()) {}
 
-Session::Encoding Session::plan_encoder(const Model& model, const Device& device, const CompileOptions& options) {
+Session::Encoding Session::plan_encoder(const Model& model, const std::vector<Device>& devices,
+                                        const CompileOptions& options) {
     const Type memory_type = options.precision == Precision::exact ? f32 : f16;
     Graph graph;
     const Size frames = graph.symbol("frames", {.max = model.window()});
@@ -23,10 +24,10 @@ Session::Encoding Session::plan_encoder(const Model& model, const Device& device
         // Every token reads all of these, which is quickest if each head lies in one piece.
         for (const Value& rows : {keys, values}) outputs.push_back(cast(transpose(rows, 0, 1), memory_type));
     }
-    Encoding encoding{levels, peak, {}, compile(graph, outputs, device, options)};
+    Encoding encoding{levels, peak, {}, compile(graph, outputs, devices, options)};
     for (const Value& output : outputs) {
         const Extents shape{output.size(0).value(), output.size(1).value(), output.size(2).value()};
-        encoding.plan.bind(output, encoding.sound.emplace_back(device, memory_type, shape));
+        encoding.plan.bind(output, encoding.sound.emplace_back(devices.back(), memory_type, shape));
     }
     return encoding;
 }

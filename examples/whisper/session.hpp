@@ -9,10 +9,11 @@ namespace quern::whisper {
 
 using llm::Token;
 
-/// A model on a device. The encoder's plan leaves its results in tensors that the decoder's plan reads.
+/// A model on its devices. The encoder's plan, which is split over them all, leaves its results in tensors on the last.
+/// The decoder's plan reads them there.
 class Session {
 public:
-    Session(const Model& model, const Device& device, const CompileOptions& options);
+    Session(const Model& model, const std::vector<Device>& devices, const CompileOptions& options);
 
     /// Encodes levels[frames, bands] of a spectrogram with this peak, and forgets the tokens.
     void listen(std::span<const float> levels, float peak);
@@ -36,7 +37,7 @@ private:
         Value token, place, logits;
         Plan plan;
     };
-    static Encoding plan_encoder(const Model& model, const Device& device, const CompileOptions& options);
+    static Encoding plan_encoder(const Model& model, const std::vector<Device>& devices, const CompileOptions& options);
     static Decoding plan_decoder(const Model& model, const std::vector<Tensor>& sound, const CompileOptions& options);
 
     Encoding encoding_;

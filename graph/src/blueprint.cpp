@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "runtime/src/shapes.hpp"
 #include "runtime/src/text.hpp"
@@ -54,16 +55,24 @@ std::int64_t Blueprint::bytes_of_value(int value) const {
     return size_in_bytes(type.type, count_of(type.shape)).max();
 }
 
-MemoryUse Blueprint::memory() const {
-    MemoryUse use{.activations = std::accumulate(arena_bytes.begin(), arena_bytes.end(), counter_bytes)};
-    for (const auto& [value, layout] : weights)
-        if (const auto& weight = graph.values[value].weight)
-            use.weights += round_up(LaidOutWeight{*weight, layout}.bytes(), Region::alignment);
-    for (const int value : states) use.state += bytes_of_value(value);
-    for (const auto* values : {&inputs, &outputs})
-        for (const int value : *values) use.activations += weights.contains(value) ? 0 : bytes_of_value(value);
+MemoryUse memory_of(std::span<const Blueprint> blueprints) {
+    MemoryUse use;
+    std::set<int> counted;
+    for (const Blueprint& plan : blueprints) {
+        use.activations += std::accumulate(plan.arena_bytes.begin(), plan.arena_bytes.end(), plan.counter_bytes);
+        for (const auto& [value, layout] : plan.weights)
+            if (const auto& weight = plan.graph.values[value].weight; weight && counted.insert(value).second)
+                use.weights += round_up(LaidOutWeight{*weight, layout}.bytes(), Region::alignment);
+        for (const int value : plan.states)
+            if (counted.insert(value).second) use.state += plan.bytes_of_value(value);
+        for (const auto* values : {&plan.inputs, &plan.outputs})
+            for (const int value : *values)
+                use.activations += plan.weights.contains(value) ? 0 : plan.bytes_of_value(value);
+    }
     return use;
 }
+
+MemoryUse Blueprint::memory() const { return memory_of({this, 1}); }
 
 std::string Blueprint::explain() const {
     const MemoryUse use = memory();

@@ -32,7 +32,6 @@ struct Task {
 struct Step {
     enum class Kind : std::uint8_t { kernel, copy, host };
     Kind kind = Kind::kernel;
-    int device = 0;
     /// The earlier steps whose results it reads.
     std::vector<int> dependencies{};
     /// Its place in the list's tasks.
@@ -116,6 +115,9 @@ struct Blueprint {
     MemoryUse memory() const;
     std::string explain() const;
 };
+
+/// What plans on one device take together. They must number their values alike.
+MemoryUse memory_of(std::span<const Blueprint> blueprints);
 
 std::string describe_operands(const Task& task);
 

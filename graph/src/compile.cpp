@@ -1,9 +1,12 @@
 // Plans, builds the programs, and plans again without any variant that the device's compiler turned down, or that
 // fails its first-use check.
+#include "graph/src/compile.hpp"
+
 #include <algorithm>
 
 #include "graph/src/checks/first_use.hpp"
 #include "graph/src/debugger.hpp"
+#include "graph/src/fit.hpp"
 #include "graph/src/plan_state.hpp"
 #include "graph/src/tuning_file.hpp"
 #include "ops/src/definition.hpp"
@@ -101,16 +104,6 @@ void avoid(const Build& build, const Capabilities& planned_for, PlannerSettings&
         log(LogLevel::warning, "{}", message);
 }
 
-void check_fit(const Blueprint& blueprint, const Device& device) {
-    for (const int state : blueprint.states)
-        if (const auto& tensor = blueprint.graph.values[state].state; tensor && tensor->device() != device)
-            fail<GraphError>("compile: the state {} was made with another Device",
-                             describe(tensor->type(), tensor->shape()));
-    if (const std::int64_t needed = blueprint.memory().total(); needed > blueprint.device.memory_bytes)
-        fail<OutOfMemoryError>("the plan needs {}, but {} has {}", describe_bytes(needed), device.name(),
-                               describe_bytes(blueprint.device.memory_bytes));
-}
-
 PlannerSettings settings_for(const Capabilities& device, const CompileOptions& options) {
     const DebugOptions& debug = options.debug;
     if (debug.tolerance && !(*debug.tolerance >= 0))
@@ -126,11 +119,23 @@ PlannerSettings settings_for(const Capabilities& device, const CompileOptions& o
 
 }  // namespace
 
-Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const Device& device, PlannerSettings settings,
-                  const std::function<void(const Progress&)>& on_progress) {
+PlannerSettings settings_on(const Device& device, const CompileOptions& options) {
+    PlannerSettings settings = settings_for(device.capabilities(), options);
+    settings.tuning = load_tuning(device);
+    return settings;
+}
+
+Blueprint plan_on(const Device& device, const GraphData& graph, const std::vector<int>& outputs,
+                  PlannerSettings settings) {
     settings.placed_layout = [&](const Weight& weight) { return device.context().weights().layout_of(weight); };
+    return Planner(std::move(settings)).plan(graph, outputs);
+}
+
+std::unique_ptr<DevicePlan> build_on(const Device& device, const GraphData& graph, const std::vector<int>& outputs,
+                                     PlannerSettings settings,
+                                     const std::function<void(const Progress&)>& on_progress) {
     while (true) {
-        Blueprint blueprint = Planner(settings).plan(graph, outputs);
+        Blueprint blueprint = plan_on(device, graph, outputs, settings);
         check_fit(blueprint, device);
         Programs programs;
         const auto builds = build_all(blueprint, device.context().programs(), on_progress);
@@ -142,18 +147,22 @@ Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const D
         }
         if (programs.size() != builds.size()) continue;
         if (settings.check_first_use && !pass_first_use(blueprint, device, settings, on_progress)) continue;
-        return Plan(
-            std::make_shared<PlanState>(graph.id(), device, std::move(blueprint), programs, settings, on_progress));
+        return std::make_unique<DevicePlan>(device, std::move(blueprint), programs, settings, on_progress);
     }
+}
+
+Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const Device& device, PlannerSettings settings,
+                  const std::function<void(const Progress&)>& on_progress) {
+    const std::vector<int> numbers = checked_outputs(graph, outputs);
+    return Plan(std::make_shared<PlanState>(graph, numbers,
+                                            build_on(device, graph.data(), numbers, std::move(settings), on_progress)));
 }
 
 }  // namespace detail
 
 Plan compile(const Graph& graph, const std::vector<Value>& outputs, const Device& device,
              const CompileOptions& options) {
-    detail::PlannerSettings settings = detail::settings_for(device.capabilities(), options);
-    settings.tuning = detail::load_tuning(device);
-    return detail::compile_with(graph, outputs, device, std::move(settings), options.on_progress);
+    return detail::compile_with(graph, outputs, device, detail::settings_on(device, options), options.on_progress);
 }
 
 std::string explain(const Graph& graph, const std::vector<Value>& outputs, const Capabilities& device,

@@ -34,11 +34,18 @@ void Plan::set(const Size& symbol, std::int64_t value) { state().set(symbol, val
 void Plan::bind(const Value& input_or_output, const Tensor& tensor) { state().bind(input_or_output, tensor); }
 
 void Plan::run() {
+    state().check_outside_series("run");
     state().check_ready();
     state().run(nullptr);
 }
 
+void Plan::run_series(std::int64_t count, const std::function<void(std::int64_t)>& prepare,
+                      const std::function<void(std::int64_t)>& collect) {
+    state().run_series(count, prepare, collect);
+}
+
 Run Plan::start() {
+    state().check_outside_series("start");
     state().check_ready();
     auto run = std::make_shared<detail::RunState>();
     state_->running = true;
@@ -53,9 +60,14 @@ Run Plan::start() {
 
 Extents Plan::shape(const Value& output) const { return state().shape(output); }
 void Plan::read_into(const Value& output, HostSpace values) const { state().read_into(output, values); }
-std::string Plan::explain() const { return state().blueprint().explain(); }
-MemoryUse Plan::memory() const { return state().blueprint().memory(); }
-void Plan::start_profiling() { state().scheduler().start_profiling(); }
-Profile Plan::stop_profiling() { return state().scheduler().stop_profiling(); }
+std::string Plan::explain() const { return state().executor().explain(); }
+MemoryUse Plan::memory() const { return state().executor().memory(); }
+
+void Plan::start_profiling() {
+    state().check_outside_series("profile");
+    state().executor().start_profiling();
+}
+
+Profile Plan::stop_profiling() { return state().executor().stop_profiling(); }
 
 }  // namespace quern

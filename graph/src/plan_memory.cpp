@@ -1,5 +1,7 @@
 #include "graph/src/plan_memory.hpp"
 
+#include <algorithm>
+
 #include "runtime/src/fail.hpp"
 #include "runtime/src/formats/format.hpp"
 #include "runtime/src/shapes.hpp"
@@ -7,7 +9,7 @@
 
 namespace quern::detail {
 
-PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, bool separate_buffers,
+PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
                        const std::function<void(const Progress&)>& on_progress) {
     Context& context = device.context();
     std::vector<LaidOutWeight> weights;
@@ -19,10 +21,11 @@ PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, bool se
     const Capabilities& limits = blueprint.device;
     const std::int64_t shared_limit =
         limits.plain_allocation_bytes != 0 ? limits.plain_allocation_bytes : limits.max_allocation_bytes;
-    const auto placed = context.weights().place(weights, separate_buffers ? 0 : shared_limit, [&](std::int64_t bytes) {
-        progress.done += bytes;
-        if (on_progress) on_progress(progress);
-    });
+    const auto placed =
+        context.weights().place(weights, settings.separate_buffers ? 0 : shared_limit, [&](std::int64_t bytes) {
+            progress.done += bytes;
+            if (on_progress) on_progress(progress);
+        });
     for (const auto& [value, layout] : blueprint.weights) weights_.emplace(value, placed[weights_.size()]);
 
     for (const int value : blueprint.states)
@@ -31,12 +34,12 @@ PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, bool se
         arenas_.push_back(context.allocate(bytes, "a plan's activations"));
     counters_ = context.allocate(blueprint.counter_bytes, "a plan's counters");
     context.queue().clear({counters_}, blueprint.counter_bytes);
-    make_ports(blueprint, context, separate_buffers);
+    make_ports(blueprint, context, settings);
     // Drivers may put an allocation off until its first use, and its failure with it.
     context.queue().finish();
 }
 
-void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, bool separate_buffers) {
+void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, const PlannerSettings& settings) {
     // Mirrored values travel at their largest size in every run, so they must be quick to move.
     constexpr std::int64_t output_budget = 5 << 18, input_budget = 1 << 16;
     exchange_bytes_ = Region::alignment;
@@ -45,7 +48,8 @@ void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, bool s
         for (const int value : values) {
             if (blueprint.weights.contains(value)) continue;
             const std::int64_t bytes = blueprint.bytes_of_value(value);
-            if (separate_buffers || exchange_bytes_ + bytes > end) {
+            const bool crosses = std::ranges::count(settings.crossing, value) != 0;
+            if (settings.separate_buffers || crosses || exchange_bytes_ + bytes > end) {
                 ports[value].region = {
                     context.allocate(bytes, "the plan's " + blueprint.graph.values[value].type.to_string())};
             } else {

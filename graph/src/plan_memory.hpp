@@ -21,7 +21,6 @@ struct Port {
     Region region;
     /// Its copy in pinned host memory, if it is small enough to travel with the others.
     std::byte* mirror = nullptr;
-    std::optional<Tensor> bound{};
 };
 
 /// The device memory of one plan.
@@ -30,7 +29,7 @@ struct Port {
 /// share one buffer with a mirror on the host, and a run makes one write and one read.
 class PlanMemory {
 public:
-    PlanMemory(const Blueprint& blueprint, const Device& device, bool separate_buffers,
+    PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
                const std::function<void(const Progress&)>& on_progress);
 
     Region region_of(const Storage& storage) const;
@@ -43,7 +42,7 @@ public:
     std::map<int, Port> inputs, outputs;
 
 private:
-    void make_ports(const Blueprint& blueprint, Context& context, bool separate_buffers);
+    void make_ports(const Blueprint& blueprint, Context& context, const PlannerSettings& settings);
 
     std::map<int, WeightStore::Handle> weights_;
     std::map<int, Region> states_;

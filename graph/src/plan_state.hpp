@@ -1,45 +1,52 @@
 #pragma once
 
-#include "graph/src/scheduler.hpp"
+#include "graph/src/executor.hpp"
 
 namespace quern::detail {
 
-/// What stands behind a `Plan`: its parts, and what the caller has set so far.
+/// What stands behind a `Plan`. It keeps and checks what the caller has set, and leaves the work to an executor.
 class PlanState {
 public:
-    PlanState(std::uint64_t graph_id, Device device, Blueprint blueprint, const Programs& programs,
-              const PlannerSettings& settings, const std::function<void(const Progress&)>& on_progress);
+    PlanState(const Graph& graph, const std::vector<int>& outputs, std::unique_ptr<Executor> executor);
 
     void set(const Value& input, HostData values);
     void set(const Size& symbol, std::int64_t value);
     void bind(const Value& value, const Tensor& tensor);
+    void check_outside_series(std::string_view action) const;
     /// Throws unless every input and symbol is set, and all agree.
     void check_ready() const;
     void run(const std::atomic<bool>* cancelled);
+    void run_series(std::int64_t count, const std::function<void(std::int64_t)>& prepare,
+                    const std::function<void(std::int64_t)>& collect);
     Extents shape(const Value& output) const;
     void read_into(const Value& output, HostSpace values);
 
-    const Blueprint& blueprint() const { return blueprint_; }
-    Scheduler& scheduler() { return scheduler_; }
+    Executor& executor() { return *executor_; }
 
     std::atomic<bool> running = false;
 
 private:
+    /// An input or output.
+    struct Slot {
+        /// The values that it has, and those that it was set to.
+        Size count;
+        std::optional<std::int64_t> given{};
+        std::optional<Tensor> bound{};
+    };
+
     int index_of(const Value& value, std::string_view action) const;
     void bind_symbol(const Symbol& symbol, std::int64_t value);
     void bind_symbol_of(int input, std::int64_t count);
     std::string describe_bindings() const;
 
     std::uint64_t graph_id_;
-    Device device_;
-    Blueprint blueprint_;
-    PlanMemory memory_;
-    Scheduler scheduler_;
-    /// The number of values of each input and output.
-    std::map<int, Size> counts_;
-    std::map<int, std::int64_t> given_counts_;
+    std::vector<ValueData> values_;
+    std::vector<Symbol> symbols_;
+    std::unique_ptr<Executor> executor_;
+    Demands demands_;
+    std::map<int, Slot> inputs_, outputs_;
     std::vector<Binding> bindings_, last_bindings_;
-    bool has_results_ = false;
+    bool has_results_ = false, in_series_ = false;
 };
 
 }  // namespace quern::detail

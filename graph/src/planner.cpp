@@ -7,6 +7,7 @@
 #include "graph/src/chains.hpp"
 #include "graph/src/lowering.hpp"
 #include "graph/src/passes/fusion.hpp"
+#include "graph/src/passes/split_weights.hpp"
 #include "graph/src/selection.hpp"
 #include "graph/src/steps.hpp"
 #include "ops/src/definition.hpp"
@@ -45,25 +46,6 @@ std::vector<Bounds> token_ranges(const Capabilities& device, Bounds all) {
     return ranges;
 }
 
-std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& outputs) {
-    std::vector<int> indices;
-    for (const auto& output : outputs) {
-        if (output.graph_id() != graph.id())
-            fail<GraphError>("compile: the output {} belongs to another graph", output.tensor_type().to_string());
-        if (std::ranges::count(indices, output.index()) == 0) indices.push_back(output.index());
-    }
-    return indices;
-}
-
-void gather_requirements(const GraphData& live, Blueprint& blueprint) {
-    std::set<std::string> seen;
-    for (const auto& node : live.nodes)
-        for (const auto& [size, limit, message] : node.requirements)
-            if (seen.insert((size - limit).to_string()).second)
-                blueprint.requirements.push_back(
-                    {size, limit, fmt::format("{}: {} ({})", node.label, message, describe(node.where))});
-}
-
 void gather_sources(const Selection& selection, Blueprint& blueprint) {
     std::set<int> inputs, states;
     for (const auto& list : blueprint.lists)
@@ -79,10 +61,36 @@ void gather_sources(const Selection& selection, Blueprint& blueprint) {
 
 }  // namespace
 
+std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& outputs) {
+    std::vector<int> indices;
+    for (const auto& output : outputs) {
+        if (output.graph_id() != graph.id())
+            fail<GraphError>("compile: the output {} belongs to another graph", output.tensor_type().to_string());
+        if (std::ranges::count(indices, output.index()) == 0) indices.push_back(output.index());
+    }
+    return indices;
+}
+
+std::vector<Requirement> requirements_of(const GraphData& live) {
+    std::vector<Requirement> requirements;
+    std::set<std::string> seen;
+    for (const auto& node : live.nodes)
+        for (const auto& [size, limit, message] : node.requirements)
+            if (seen.insert((size - limit).to_string()).second)
+                requirements.push_back(
+                    {size, limit, fmt::format("{}: {} ({})", node.label, message, describe(node.where))});
+    return requirements;
+}
+
 Blueprint Planner::plan(const Graph& graph, const std::vector<Value>& outputs) const {
-    Blueprint blueprint{settings_.device, graph.data(), checked_outputs(graph, outputs)};
-    const Rewriter live(graph.data(), blueprint.outputs);
-    gather_requirements(live.graph(), blueprint);
+    return plan(graph.data(), checked_outputs(graph, outputs));
+}
+
+Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
+    split_large_weights(graph, settings_.device.max_allocation_bytes);
+    Blueprint blueprint{settings_.device, std::move(graph), std::move(outputs)};
+    const Rewriter live(blueprint.graph, blueprint.outputs);
+    blueprint.requirements = requirements_of(live.graph());
     const auto& symbol = blueprint.token_symbol = token_symbol_of(live.graph());
 
     Selection selection(settings_, live.graph());
@@ -91,7 +99,7 @@ Blueprint Planner::plan(const Graph& graph, const std::vector<Value>& outputs) c
     parallel_for(std::ssize(ranges), [&](std::int64_t number) {
         const Bounds range = ranges[number];
 
-        GraphData specialised = graph.data();
+        GraphData specialised = blueprint.graph;
         if (symbol)
             specialised.substitute(symbol->id,
                                    range.min == range.max ? range.min : Size(Symbol{symbol->id, symbol->name, range}));

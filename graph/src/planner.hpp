@@ -25,6 +25,8 @@ struct PlannerSettings {
     /// Whether steps are recorded in command buffers, where the driver has them.
     bool replay = true;
     DebugOptions debug{};
+    /// The inputs and outputs that pass between stages. Each gets a buffer of its own.
+    std::vector<int> crossing{};
 };
 
 /// Turns a graph into a blueprint. It works on data alone, so the device need not be present.
@@ -33,10 +35,16 @@ public:
     explicit Planner(PlannerSettings settings) : settings_(std::move(settings)) {}
 
     Blueprint plan(const Graph& graph, const std::vector<Value>& outputs) const;
+    Blueprint plan(GraphData graph, std::vector<int> outputs) const;
 
 private:
     PlannerSettings settings_;
 };
+
+/// Their numbers, each once. Throws a GraphError for a value of another graph.
+std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& outputs);
+/// What a run must check before it starts these nodes.
+std::vector<Requirement> requirements_of(const GraphData& live);
 
 /// `quern::compile`, with all of the planner's settings in the caller's hands.
 Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const Device& device, PlannerSettings settings,

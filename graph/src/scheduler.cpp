@@ -157,7 +157,7 @@ void Scheduler::enqueue_all(std::size_t list, const Queue& queue, std::span<cons
     if (debugger) debugger->reach(lists_[list].steps.size());
 }
 
-void Scheduler::run(std::span<const Binding> bindings, const std::atomic<bool>* cancelled) {
+void Scheduler::begin(std::span<const Binding> bindings, const std::atomic<bool>* cancelled) {
     std::size_t list = 0;
     if (const auto& symbol = blueprint_.token_symbol) {
         const std::int64_t tokens = std::ranges::find(bindings, symbol->id, &Binding::symbol)->value;
@@ -167,18 +167,25 @@ void Scheduler::run(std::span<const Binding> bindings, const std::atomic<bool>* 
                            [&](const Size& size) { return size.evaluate(bindings); });
 
     if (profiling_) context_.queue().finish();
-    const Queue& queue = profiling_ ? profiling_->queue : context_.queue();
+    const Queue& queue = queue_in_use();
     memory_.send_inputs(queue);
-    std::exception_ptr interruption;
     try {
         enqueue_all(list, queue, bindings, cancelled);
     } catch (...) {
         // The steps that are queued must end, and their fault be cleared, before the plan is used again.
-        interruption = std::current_exception();
+        drain();
+        throw;
     }
-    const FaultRecord fault = memory_.fetch_outputs(queue);
+}
+
+FaultRecord Scheduler::drain() {
+    const FaultRecord fault = memory_.fetch_outputs(queue_in_use());
     if (profiling_) collect_times(*profiling_);
-    if (interruption) std::rethrow_exception(interruption);
+    return fault;
+}
+
+void Scheduler::finish() {
+    const FaultRecord fault = drain();
     if (fault.code == 0) return;
     if (fault.code == FaultRecord::stalled) {
         for (auto& ready : lists_) ready.chains.clear();

@@ -22,9 +22,11 @@ public:
 
     /// Binds every buffer again, after a port has moved.
     void bind_buffers();
-    /// Runs the list that suits the bindings, and waits. With `cancelled`, it hands the steps to the device in batches
-    /// and throws a CancelledError between two of them once that is set.
-    void run(std::span<const Binding> bindings, const std::atomic<bool>* cancelled);
+    /// Queues the list that suits the bindings. With `cancelled`, it hands the steps to the device in batches and
+    /// throws a CancelledError between two of them once that is set. Unless it throws, `finish` must follow.
+    void begin(std::span<const Binding> bindings, const std::atomic<bool>* cancelled);
+    /// Waits for the run, and throws if a kernel met a fault.
+    void finish();
 
     void start_profiling();
     Profile stop_profiling();
@@ -58,6 +60,8 @@ private:
                                         std::span<const Binding> bindings, bool may_be_cancelled);
     void enqueue_all(std::size_t list, const Queue& queue, std::span<const Binding> bindings,
                      const std::atomic<bool>* cancelled);
+    const Queue& queue_in_use() { return profiling_ ? profiling_->queue : context_.queue(); }
+    FaultRecord drain();
     void enqueue_timed(Profiling& profiling, std::size_t list, std::size_t step, std::span<const Binding> bindings);
     static void collect_times(Profiling& profiling);
 

@@ -1,6 +1,7 @@
 #include "runtime/src/context.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/src/fail.hpp"
 #include "runtime/src/opencl.hpp"
@@ -131,6 +132,11 @@ Event Queue::flush() const {
     return event;
 }
 
+void Queue::wait_for(const Queue& other) const {
+    const std::vector<cl::Event> events{*other.flush().event_};
+    check(queue_->enqueueBarrierWithWaitList(&events), "waiting for another device");
+}
+
 void Queue::finish() const { check(queue_->finish(), "waiting for the device"); }
 
 struct Context::Opened {
@@ -170,6 +176,35 @@ Context::Opened& Context::opened() {
     return *opened_;
 }
 
+bool Context::is_open() {
+    const std::scoped_lock lock(opening_);
+    return opened_ != nullptr;
+}
+
+void Context::open_together(std::span<Context* const> devices) {
+    std::map<std::string, std::vector<Context*>> platforms;
+    for (Context* device : devices)
+        if (!device->is_open()) platforms[device->capabilities_.platform].push_back(device);
+    for (const auto& [platform, members] : platforms) {
+        std::vector<cl::Device> handles;
+        for (const Context* member : members)
+            if (std::ranges::none_of(handles,
+                                     [&](const cl::Device& known) { return known() == member->device_->get(); }))
+                handles.push_back(*member->device_);
+        cl_int status = CL_SUCCESS;
+        const cl::Context context(handles, nullptr, nullptr, nullptr, &status);
+        // A driver need not let its devices share a context. Each then opens its own.
+        if (status != CL_SUCCESS) continue;
+        for (Context* member : members) {
+            const std::scoped_lock lock(member->opening_);
+            if (!member->opened_)
+                member->opened_ = std::make_unique<Opened>(context, Queue(context, *member->device_, false), *member);
+        }
+    }
+}
+
+bool Context::is_open_with(Context& other) { return opened().context.get() == other.opened().context.get(); }
+
 const Queue& Context::queue() { return opened().queue; }
 Queue Context::make_timed_queue() { return {opened().context, *device_, true}; }
 ProgramCache& Context::programs() { return opened().programs; }
@@ -187,8 +222,13 @@ Buffer Context::allocate(std::int64_t bytes, std::string_view purpose) {
     const cl_mem_flags flags = CL_MEM_READ_WRITE | (is_large ? allow_unrestricted_size_intel : 0) |
                                (maps_on_request ? CL_MEM_ALLOC_HOST_PTR : 0);
     // OpenCL has no empty buffers.
-    auto buffer =
-        std::make_shared<cl::Buffer>(opened().context, flags, std::max(bytes, Region::alignment), nullptr, &status);
+    auto made =
+        std::make_unique<cl::Buffer>(opened().context, flags, std::max(bytes, Region::alignment), nullptr, &status);
+    *allocated_bytes_ += bytes;
+    Buffer buffer(made.release(), [bytes, allocated = allocated_bytes_](const cl::Buffer* unused) {
+        *allocated -= bytes;
+        delete unused;
+    });
     check(status, fmt::format("allocating {} for {}", describe_bytes(bytes), purpose));
     if (capabilities_.kind == DeviceKind::cpu && bytes >= std::int64_t{huge_page_bytes}) {
         // A CPU's buffer is mapped in place. Weights stream a tenth faster from huge pages.

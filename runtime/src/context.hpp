@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <mutex>
@@ -84,6 +85,8 @@ public:
     void launch(const Kernel& kernel, std::int64_t groups, std::int64_t group_size, Event* event = nullptr) const;
     /// Sends what is queued to the device, and marks its end.
     Event flush() const;
+    /// Holds later commands back until what `other`, of the same OpenCL context, has now is done. The host goes on.
+    void wait_for(const Queue& other) const;
     void finish() const;
     const cl::CommandQueue& handle() const { return *queue_; }
 
@@ -113,6 +116,13 @@ public:
     ProgramCache& programs();
     WeightStore& weights() { return *weights_; }
 
+    /// Gives the devices of each platform one OpenCL context, as far as they have none yet.
+    static void open_together(std::span<Context* const> devices);
+    /// Whether the two can use each other's buffers and events.
+    bool is_open_with(Context& other);
+
+    /// The bytes of the buffers from `allocate` that still live.
+    std::int64_t allocated_bytes() const { return *allocated_bytes_; }
     /// `purpose` names the memory in errors.
     Buffer allocate(std::int64_t bytes, std::string_view purpose);
     /// Host memory that the device can copy from and to without a staging copy.
@@ -121,10 +131,13 @@ public:
 private:
     struct Opened;
     Opened& opened();
+    bool is_open();
 
     std::unique_ptr<cl::Device> device_;
     Capabilities capabilities_;
     std::filesystem::path cache_directory_;
+    /// Buffers may outlive the context.
+    std::shared_ptr<std::atomic<std::int64_t>> allocated_bytes_ = std::make_shared<std::atomic<std::int64_t>>(0);
     std::mutex opening_;
     std::unique_ptr<Opened> opened_;
     std::unique_ptr<WeightStore> weights_;

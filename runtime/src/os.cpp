@@ -107,7 +107,10 @@ void MappedFile::release(std::span<const std::byte> part) const {
     // A fault maps its neighbours too, so the range is widened to take those back.
     constexpr std::size_t margin = 1 << 16;
     const std::size_t offset = part.data() - bytes_.data();
-    const std::size_t begin = (offset - std::min(offset, margin)) / margin * margin;
+    // Linux may map up to a huge page, with parts that were released before. A part that leaves one sweeps it again.
+    const bool leaves_huge_page = offset / huge_page_bytes != (offset + part.size()) / huge_page_bytes;
+    const std::size_t back = leaves_huge_page ? huge_page_bytes : margin;
+    const std::size_t begin = (offset - std::min(offset, back)) / back * back;
     madvise(bytes_.data() + begin, std::min(bytes_.size(), offset + part.size() + margin) - begin, MADV_DONTNEED);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "runtime/src/os.hpp"
 
@@ -64,12 +65,12 @@ std::string Profile::summary(std::size_t lines) const {
 void Profile::write_csv(const std::filesystem::path& path) const {
     std::string text =
         "run,step,ops,variant,kernel,shapes,groups,group_size,queued_ns,submitted_ns,started_ns,ended_ns,completed_ns,"
-        "gb_per_s,gflop_per_s\n";
+        "gb_per_s,gflop_per_s,stage\n";
     for (const auto& r : records)
-        text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{:.3f},{:.3f}\n", r.run, r.step, csv_text(r.ops),
+        text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{:.3f},{:.3f},{}\n", r.run, r.step, csv_text(r.ops),
                             csv_text(r.variant), csv_text(r.kernel), csv_text(r.shapes), r.groups, r.group_size,
                             r.queued, r.submitted, r.started, r.ended, r.completed, rate(r.bytes, r.ended - r.started),
-                            rate(r.flops, r.ended - r.started));
+                            rate(r.flops, r.ended - r.started), r.stage);
     detail::write_file(path, text);
 }
 
@@ -77,16 +78,19 @@ void Profile::write_trace(const std::filesystem::path& path) const {
     using nlohmann::json;
     constexpr int host = 1, device = 2;
     json events = json::array();
-    for (const auto& [track, name] : {std::pair{host, "host"}, {device, "device"}})
-        events.push_back(
-            {{"ph", "M"}, {"name", "thread_name"}, {"pid", 1}, {"tid", track}, {"args", {{"name", name}}}});
+    std::set<std::int64_t> stages;
+    for (const auto& r : records) stages.insert(r.stage);
+    for (const std::int64_t stage : stages)
+        for (const auto& [track, name] : {std::pair{host, "host"}, {device, "device"}})
+            events.push_back(
+                {{"ph", "M"}, {"name", "thread_name"}, {"pid", stage + 1}, {"tid", track}, {"args", {{"name", name}}}});
     for (const auto& r : records) {
         const json details{
             {"run", r.run}, {"step", r.step}, {"variant", r.variant}, {"kernel", r.kernel}, {"shapes", r.shapes}};
         const auto add = [&](int track, std::int64_t begin, std::int64_t end) {
             events.push_back({{"ph", "X"},
                               {"name", r.ops},
-                              {"pid", 1},
+                              {"pid", r.stage + 1},
                               {"tid", track},
                               {"ts", microseconds(begin)},
                               {"dur", microseconds(end - begin)},

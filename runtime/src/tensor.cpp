@@ -13,7 +13,7 @@ using namespace detail;
 Region TensorStorage::region(const Tensor& tensor) {
     const std::scoped_lock lock(mutex_);
     if (!buffer_) {
-        Context& context = tensor.device().context();
+        Context& context = device_.context();
         const std::int64_t bytes = bytes_of(tensor.type(), tensor.count());
         const Buffer buffer = context.allocate(bytes, "a tensor " + describe(tensor.type(), tensor.shape()));
         context.queue().clear({buffer}, bytes);
@@ -22,12 +22,18 @@ Region TensorStorage::region(const Tensor& tensor) {
     return {buffer_};
 }
 
+void TensorStorage::move_to(const Device& device) {
+    const std::scoped_lock lock(mutex_);
+    if (!buffer_) device_ = device;
+}
+
 Tensor::Tensor(Device device, Type type, Extents shape)
-    : device_(std::move(device)),
-      type_(type),
+    : type_(type),
       shape_(std::move(shape)),
       count_(checked_count("Tensor", type_, shape_)),
-      storage_(std::make_shared<TensorStorage>()) {}
+      storage_(std::make_shared<TensorStorage>(std::move(device))) {}
+
+const Device& Tensor::device() const { return storage_->device(); }
 
 void Tensor::check_range(std::string_view action, std::int64_t first, std::int64_t count) const {
     const bool inside = first >= 0 && count >= 0 && first <= count_ - count;
@@ -39,22 +45,22 @@ void Tensor::check_range(std::string_view action, std::int64_t first, std::int64
 void Tensor::write(HostData values, std::int64_t first) {
     const std::int64_t count = count_as("the tensor", type_, values);
     check_range("write", first, count);
-    Uploader(device_.context()).write(region_of(*this) + bytes_of(type_, first), type_, values);
+    Uploader(device().context()).write(region_of(*this) + bytes_of(type_, first), type_, values);
 }
 
 void Tensor::read_into(HostSpace values, std::int64_t first) const {
     const std::int64_t count = count_as("the tensor", type_, values);
     check_range("read", first, count);
     const Region region = region_of(*this) + bytes_of(type_, first);
-    if (holds_stored_bytes(type_, values)) return device_.context().queue().read(region, values.bytes);
+    if (holds_stored_bytes(type_, values)) return device().context().queue().read(region, values.bytes);
     std::vector<std::byte> bytes(bytes_of(type_, count));
-    device_.context().queue().read(region, bytes);
+    device().context().queue().read(region, bytes);
     load_host_data(type_, bytes.data(), values);
 }
 
 void Tensor::clear(std::int64_t first, std::int64_t count) {
     check_range("clear", first, count);
-    device_.context().queue().clear(region_of(*this) + bytes_of(type_, first), bytes_of(type_, count));
+    device().context().queue().clear(region_of(*this) + bytes_of(type_, first), bytes_of(type_, count));
 }
 
 }  // namespace quern

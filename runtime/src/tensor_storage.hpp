@@ -7,6 +7,11 @@ namespace quern::detail {
 
 class TensorStorage {
 public:
+    explicit TensorStorage(Device device) : device_(std::move(device)) {}
+
+    const Device& device() const { return device_; }
+    /// Does nothing once the memory has been taken.
+    void move_to(const Device& device);
     /// Allocates and clears the memory on the first call.
     Region region(const Tensor& tensor);
     /// Until it is, the tensor holds zeros.
@@ -21,6 +26,7 @@ public:
 
 private:
     std::mutex mutex_;
+    Device device_;
     Buffer buffer_;
     bool read_only_ = false;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
+#include <mutex>
 
 #include "runtime/src/fail.hpp"
 #include "runtime/src/formats/format.hpp"
@@ -18,15 +20,17 @@ struct Weight::Source {
     std::string name;
     Type type;
     Extents shape;
-    RowReader reader;
+    /// Shared with its row ranges, which cannot hold the source that holds them.
+    std::shared_ptr<const RowReader> reader;
+    mutable std::map<std::pair<std::int64_t, std::int64_t>, Weight> ranges{};
 };
 
 Weight Weight::from_rows(std::string name, Type type, Extents shape, RowReader reader) {
     static std::atomic<std::uint64_t> next_id;
     detail::checked_count(fmt::format("weight '{}'", name), type, shape);
     Weight weight;
-    weight.source_ =
-        std::make_shared<Source>(Source{++next_id, std::move(name), type, std::move(shape), std::move(reader)});
+    weight.source_ = std::make_shared<Source>(Source{++next_id, std::move(name), type, std::move(shape),
+                                                     std::make_shared<const RowReader>(std::move(reader))});
     return weight;
 }
 
@@ -56,13 +60,27 @@ void Weight::read_rows(std::int64_t first_row, std::span<std::byte> bytes) const
     if (row_bytes == 0 || size % row_bytes != 0 || first_row < 0 || first_row > rows() - size / row_bytes)
         fail<ArgumentError>("weight '{}' has {} rows of {} bytes, so {} bytes cannot be read from row {}", name(),
                             rows(), row_bytes, size, first_row);
-    source_->reader(first_row, bytes);
+    (*source_->reader)(first_row, bytes);
 }
 
 std::vector<std::byte> Weight::bytes() const {
     std::vector<std::byte> all(bytes_of(type(), rows() * columns()));
     read_rows(0, all);
     return all;
+}
+
+Weight Weight::row_range(std::int64_t first_row, std::int64_t count) const {
+    if (first_row < 0 || count < 0 || first_row > rows() - count)
+        fail<ArgumentError>("weight '{}' has {} rows, so {} cannot be taken from row {}", name(), rows(), count,
+                            first_row);
+    const auto read = [reader = source_->reader, first_row](std::int64_t row, std::span<std::byte> bytes) {
+        (*reader)(first_row + row, bytes);
+    };
+    const Weight range =
+        from_rows(fmt::format("{}[{}:{}]", name(), first_row, first_row + count), type(), {count, columns()}, read);
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    return source_->ranges.try_emplace({first_row, count}, range).first->second;
 }
 
 Weight Weight::converted(Type type, std::vector<float> importance) const {

@@ -15,16 +15,18 @@ struct Outcome {
     std::string err;
 };
 
-/// Runs one of the built programs, with the hub switched off.
+/// Runs one of the built programs, with the hub switched off. The words of `launcher` go before its name.
 inline Outcome run_program(const std::string& name, const std::vector<std::string>& arguments,
-                           const std::string& input = "") {
+                           const std::string& input = "", const std::vector<std::string>& launcher = {}) {
     const auto quote = [](const std::string& word) {
         std::string quoted = " '";
         for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
         return quoted + "'";
     };
     const ScratchFolder streams;
-    std::string command = "HF_HUB_OFFLINE=1 exec" + quote(QUERN_BIN_DIR "/" + name);
+    std::string command = "HF_HUB_OFFLINE=1 exec";
+    for (const std::string& word : launcher) command += quote(word);
+    command += quote(QUERN_BIN_DIR "/" + name);
     for (const std::string& argument : arguments) command += quote(argument);
     streams.write("in", input);
     command += " <" + quote(streams / "in");

@@ -31,6 +31,12 @@ Pass::Options pass_options(const Dimensions& dimensions, const SessionOptions& o
     return {context, std::min(at_least_one("batch", options.batch), context), cache_type, options.logits};
 }
 
+/// The first and last batches of a feed leave some stages idle, which this keeps to a ninth of the time.
+std::int64_t batches_to_overlap(const std::vector<Device>& devices, const SessionOptions& options) {
+    const std::int64_t stages = options.cluster ? options.cluster->size() : std::ssize(devices);
+    return std::max<std::int64_t>(8 * (stages - 1), 1);
+}
+
 }  // namespace
 
 std::int64_t fitting_context(const Model& model, const Device& device, const Capabilities& capabilities,
@@ -49,18 +55,28 @@ std::int64_t fitting_context(const Model& model, const Device& device, const Cap
     }
 }
 
-Session::Session(const Model& model, const Device& device, const SessionOptions& options)
+void serve_session(const Model& model, const Device& device, const SessionOptions& options) {
+    Pass pass(model.dimensions, device, pass_options(model.dimensions, options));
+    serve(pass.graph(), {model.forward(pass)}, device, *options.cluster, options.compile);
+}
+
+Session::Session(const Model& model, const std::vector<Device>& devices, const SessionOptions& options)
     : vocabulary_(model.dimensions.vocabulary),
       context_(pass_options(model.dimensions, options).context),
       batch_(pass_options(model.dimensions, options).batch),
+      stride_(batch_ * batches_to_overlap(devices, options)),
       wanted_(options.logits),
-      step_(compile_step(model, device, options)) {}
+      step_(compile_step(model, devices, options)) {}
 
-Session::Step Session::compile_step(const Model& model, const Device& device, const SessionOptions& options) {
-    Pass pass(model.dimensions, device, pass_options(model.dimensions, options));
+Session::Step Session::compile_step(const Model& model, const std::vector<Device>& devices,
+                                    const SessionOptions& options) {
+    if (devices.empty() || (options.cluster && devices.size() > 1))
+        throw ArgumentError(fmt::format("this session cannot run on {} devices", devices.size()));
+    Pass pass(model.dimensions, devices.front(), pass_options(model.dimensions, options));
     const Value logits = model.forward(pass);
-    return {compile(pass.graph(), {logits}, device, options.compile), pass.past(), pass.ids(), pass.positions(),
-            logits};
+    Plan plan = options.cluster ? compile(pass.graph(), {logits}, devices.front(), options.cluster, options.compile)
+                                : compile(pass.graph(), {logits}, devices, options.compile);
+    return {std::move(plan), pass.past(), pass.ids(), pass.positions(), logits};
 }
 
 void Session::check(std::span<const Token> tokens) const {
@@ -73,35 +89,38 @@ void Session::check(std::span<const Token> tokens) const {
             throw ArgumentError(fmt::format("token id {} is outside the vocabulary of {}", token, vocabulary_));
 }
 
-void Session::run_batch(std::span<const Token> tokens, std::int64_t past) {
-    step_.plan.set(step_.past, past);
-    step_.plan.set(step_.ids, tokens);
-    positions_.resize(tokens.size());
-    std::iota(positions_.begin(), positions_.end(), static_cast<std::int32_t>(past));
-    step_.plan.set(step_.positions, positions_);
-    step_.plan.run();
+void Session::run_batches(std::span<const Token> tokens, const std::function<void(std::int64_t)>& collect) {
+    const auto prepare = [this, &tokens](std::int64_t batch) {
+        const std::int64_t first = batch * batch_, size = std::min(batch_, std::ssize(tokens) - first);
+        step_.plan.set(step_.past, length_ + first);
+        step_.plan.set(step_.ids, tokens.subspan(first, size));
+        positions_.resize(size);
+        std::iota(positions_.begin(), positions_.end(), static_cast<std::int32_t>(length_ + first));
+        step_.plan.set(step_.positions, positions_);
+    };
+    step_.plan.run_series((std::ssize(tokens) + batch_ - 1) / batch_, prepare, collect);
+    length_ += std::ssize(tokens);
 }
 
 std::span<const float> Session::feed(std::span<const Token> tokens) {
-    check(tokens);
-    const std::int64_t count = std::ssize(tokens);
-    logits_.resize((wanted_ == Logits::all ? count : 1) * vocabulary_);
-    for (std::int64_t first = 0; first < count; first += batch_) {
-        const std::int64_t size = std::min(batch_, count - first);
-        run_batch(tokens.subspan(first, size), length_ + first);
-        if (wanted_ == Logits::all)
-            step_.plan.read_into(step_.logits, std::span(logits_).subspan(first * vocabulary_, size * vocabulary_));
+    if (wanted_ == Logits::last) {
+        append(tokens);
+        logits_.resize(vocabulary_);
+        step_.plan.read_into(step_.logits, logits_);
+        return logits_;
     }
-    if (wanted_ == Logits::last) step_.plan.read_into(step_.logits, logits_);
-    length_ += count;
+    check(tokens);
+    logits_.resize(tokens.size() * vocabulary_);
+    run_batches(tokens, [this](std::int64_t batch) {
+        const std::span rest = std::span(logits_).subspan(batch * batch_ * vocabulary_);
+        step_.plan.read_into(step_.logits, rest.first(std::min(std::ssize(rest), batch_ * vocabulary_)));
+    });
     return logits_;
 }
 
 void Session::append(std::span<const Token> tokens) {
     check(tokens);
-    for (std::int64_t first = 0; first < std::ssize(tokens); first += batch_)
-        run_batch(tokens.subspan(first, std::min(batch_, std::ssize(tokens) - first)), length_ + first);
-    length_ += std::ssize(tokens);
+    run_batches(tokens, {});
 }
 
 void Session::rewind(std::int64_t length) {

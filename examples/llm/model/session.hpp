@@ -1,7 +1,7 @@
 #pragma once
 
 #include "llm/model/model.hpp"
-#include "quern/plan.hpp"
+#include "quern/cluster.hpp"
 
 namespace quern::llm {
 
@@ -19,6 +19,8 @@ struct SessionOptions {
     /// Default: f32 with `Precision::exact`, and otherwise f16.
     std::optional<Type> cache_type{};
     CompileOptions compile{};
+    /// With this, the session is rank 0's, on one device, and the other ranks call `serve_session`.
+    std::shared_ptr<Cluster> cluster{};
 };
 
 /// `options.context`, halved until a session fits a device with these capabilities and leaves some memory to spare.
@@ -26,10 +28,15 @@ struct SessionOptions {
 std::int64_t fitting_context(const Model& model, const Device& device, const Capabilities& capabilities,
                              SessionOptions options);
 
+/// Runs this rank's stage until rank 0's session ends.
+void serve_session(const Model& model, const Device& device, const SessionOptions& options);
+
 /// One sequence of tokens going through a model: a KV cache, and one plan for both prompts and decoding.
 class Session {
 public:
-    Session(const Model& model, const Device& device, const SessionOptions& options = {});
+    Session(const Model& model, const Device& device, const SessionOptions& options = {})
+        : Session(model, std::vector{device}, options) {}
+    Session(const Model& model, const std::vector<Device>& devices, const SessionOptions& options = {});
 
     /// Appends `tokens` to the sequence. The result, [vocabulary] or [tokens, vocabulary], lasts until the next call.
     /// Throws an ArgumentError, and leaves the sequence as it was, if a token is unknown or the cache has no room.
@@ -42,6 +49,8 @@ public:
     /// The tokens in the sequence.
     std::int64_t length() const { return length_; }
     std::int64_t batch() const { return batch_; }
+    /// The fewest tokens that a long text should be fed in at once. Several devices need many batches to overlap.
+    std::int64_t stride() const { return stride_; }
     std::int64_t context() const { return context_; }
     std::int64_t vocabulary() const { return vocabulary_; }
 
@@ -57,11 +66,12 @@ private:
         Size past;
         Value ids, positions, logits;
     };
-    static Step compile_step(const Model& model, const Device& device, const SessionOptions& options);
+    static Step compile_step(const Model& model, const std::vector<Device>& devices, const SessionOptions& options);
     void check(std::span<const Token> tokens) const;
-    void run_batch(std::span<const Token> tokens, std::int64_t past);
+    /// Appends the tokens, a batch in each run.
+    void run_batches(std::span<const Token> tokens, const std::function<void(std::int64_t batch)>& collect);
 
-    std::int64_t vocabulary_, context_, batch_;
+    std::int64_t vocabulary_, context_, batch_, stride_;
     Logits wanted_;
     Step step_;
     std::int64_t length_ = 0;

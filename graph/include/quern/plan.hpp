@@ -32,6 +32,13 @@ struct DebugOptions {
     std::optional<double> tolerance{};
 };
 
+/// Has a value computed, or a state kept, on one of a plan's devices.
+struct Placement {
+    Value value;
+    /// Its place in the list of devices, or its rank in a cluster.
+    int device = 0;
+};
+
 struct CompileOptions {
     Precision precision = Precision::fast;
     /// Without fusion, every op is a step of its own.
@@ -39,6 +46,12 @@ struct CompileOptions {
     /// Called by one thread at a time. An exception from it stops `compile`.
     std::function<void(const Progress&)> on_progress{};
     DebugOptions debug{};
+    /// With several devices: how much of the weights and state each should hold, as {3, 1}, as far as its memory
+    /// allows. Default: in proportion to their memory.
+    std::vector<double> shares{};
+    /// With several devices: these replace the automatic cut. In the order in which ops were added to the graph, one
+    /// that is not placed goes with the next that is, or else with the last.
+    std::vector<Placement> placements{};
 };
 
 /// Device memory, in bytes.
@@ -71,7 +84,7 @@ private:
     std::shared_ptr<detail::RunState> state_;
 };
 
-/// A graph made ready for one device. One thread at a time may use it. It does not need the graph to live on.
+/// A graph made ready for its devices. One thread at a time may use it. It does not need the graph to live on.
 class Plan {
 public:
     explicit Plan(std::shared_ptr<detail::PlanState> state) : state_(std::move(state)) {}
@@ -94,6 +107,12 @@ public:
     /// Starts a run. The plan cannot be used until it has ended.
     [[nodiscard]] Run start();
 
+    /// Runs the plan `count` times. `prepare` sets the inputs of each run, and `collect` may read its outputs. On
+    /// several devices the runs overlap, so later runs are prepared before one is collected. After an error, the runs
+    /// before the one that failed are complete, and those after it may have written to state.
+    void run_series(std::int64_t count, const std::function<void(std::int64_t run)>& prepare,
+                    const std::function<void(std::int64_t run)>& collect = {});
+
     /// An output's shape in the last run.
     Extents shape(const Value& output) const;
     /// `values` must have exactly the output's size.
@@ -109,6 +128,7 @@ public:
 
     /// A line for each step: its ops, its variant and why better ones declined, its weights' layout and its memory.
     std::string explain() const;
+    /// Of all its devices together.
     MemoryUse memory() const;
 
     /// Times every step of the following runs, which slows them, and launches the stages of a persistent kernel
@@ -121,8 +141,14 @@ private:
     std::shared_ptr<detail::PlanState> state_;
 };
 
-/// Plans what `outputs` and the graph's writes to state need, builds the kernels, and places the weights.
+/// Plans what `outputs` and the graph's writes to state need, builds the kernels, and places the weights. A
+/// plan that cannot fit throws an OutOfMemoryError before anything is uploaded.
 Plan compile(const Graph& graph, const std::vector<Value>& outputs, const Device& device,
+             const CompileOptions& options = {});
+
+/// The same, cut into stages that run on these devices, in this order. They may be of different platforms. A state
+/// that has not been used yet moves to the device of its stage; any other stays, and its ops go there.
+Plan compile(const Graph& graph, const std::vector<Value>& outputs, const std::vector<Device>& devices,
              const CompileOptions& options = {});
 
 /// What `Plan::explain` would say on a device that need not be present. Nothing is compiled, and no weight is read.

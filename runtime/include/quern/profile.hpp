@@ -29,6 +29,8 @@ struct ProfileRecord {
     std::int64_t started = 0;
     std::int64_t ended = 0;
     std::int64_t completed = 0;
+    /// In a plan for several devices, the stage among whose steps `step` counts.
+    std::int64_t stage = 0;
 };
 
 /// What a plan's steps cost.
@@ -39,7 +41,7 @@ struct Profile {
     std::string summary(std::size_t lines = 15) const;
     /// One line for each record.
     void write_csv(const std::filesystem::path& path) const;
-    /// A Chrome trace, with a host track and a device track.
+    /// A Chrome trace, with a host track and a device track for each stage.
     void write_trace(const std::filesystem::path& path) const;
 };
 

@@ -19,7 +19,8 @@ public:
     /// Starts as zeros.
     Tensor(Device device, Type type, Extents shape);
 
-    const Device& device() const { return device_; }
+    /// A plan for several devices may move a state that has not been used yet to another of them.
+    const Device& device() const;
     Type type() const { return type_; }
     const Extents& shape() const { return shape_; }
     std::int64_t count() const { return count_; }
@@ -49,7 +50,6 @@ public:
 private:
     void check_range(std::string_view action, std::int64_t first, std::int64_t count) const;
 
-    Device device_;
     Type type_;
     Extents shape_;
     std::int64_t count_;

@@ -33,6 +33,8 @@ public:
     /// This weight in another float or block type, converted on all cores when it is read. `importance` is as for
     /// `encode`: a number for each column, or for each column of each matrix if the weight is a stack of them.
     Weight converted(Type type, std::vector<float> importance = {}) const;
+    /// Some of its rows, as a matrix. The same rows always give the same weight.
+    Weight row_range(std::int64_t first_row, std::int64_t count) const;
 
     bool operator==(const Weight&) const = default;
     /// Equal for copies, and never used again.

@@ -1,0 +1,131 @@
+#include "graph/src/stages/flow.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/src/passes/split_weights.hpp"
+#include "runtime/src/shapes.hpp"
+
+namespace quern::detail {
+namespace {
+
+void add_once(std::vector<int>& values, int value) {
+    if (std::ranges::count(values, value) == 0) values.push_back(value);
+}
+
+GraphData with_split_weights(GraphData graph, std::int64_t buffer_bytes) {
+    split_large_weights(graph, buffer_bytes);
+    return graph;
+}
+
+}  // namespace
+
+/// Gives nodes to the last of a growing list of pieces.
+class Flow::PieceBuilder {
+public:
+    explicit PieceBuilder(const Flow& flow) : flow_(flow), made_in_(flow.graph().values.size(), nowhere) {}
+
+    void start_piece(int site) {
+        const GraphData& whole = flow_.graph();
+        pieces.push_back({site, {whole.registry, whole.symbols, whole.values}});
+    }
+
+    void add(Node node) {
+        for (int& input : node.inputs) input = reach(input);
+        for (const int output : node.outputs) made_in_[output] = pieces.size() - 1;
+        pieces.back().graph.nodes.push_back(std::move(node));
+    }
+
+    void deliver(int value) {
+        if (flow_.is_resident(value) || made_in_[value] == nowhere)
+            add_once(pieces.back().outputs, reach(value));
+        else
+            add_once(pieces[made_in_[value]].outputs, value);
+    }
+
+    std::vector<Piece> pieces;
+
+private:
+    static constexpr std::size_t nowhere = -1;
+
+    /// Makes a value available in the last piece, and gives its number there.
+    int reach(int value) {
+        Piece& piece = pieces.back();
+        if (made_in_[value] == pieces.size() - 1) return value;
+        if (flow_.is_resident(value)) return reach_resident(value);
+        add_once(piece.inputs, value);
+        if (made_in_[value] == nowhere) return value;
+
+        piece.graph.values[value] = {piece.graph.values[value].type, ValueData::Origin::input};
+        add_once(piece.crossing, value);
+        add_once(pieces[made_in_[value]].outputs, value);
+        add_once(pieces[made_in_[value]].crossing, value);
+        return value;
+    }
+
+    int reach_resident(int value) {
+        const Node* node = flow_.live_.producer(value);
+        if (node == nullptr)
+            add_once(pieces.back().residents, value);
+        else if (node->op->view)
+            add(*node);
+        else  // An earlier stage has written this version, so it is what this stage finds in the state.
+            return reach(node->inputs[std::ranges::find(node->outputs, value) - node->outputs.begin()]);
+        return value;
+    }
+
+    const Flow& flow_;
+    std::vector<std::size_t> made_in_;
+};
+
+Flow::Flow(GraphData graph, const std::vector<int>& outputs, std::int64_t buffer_bytes)
+    : live_(with_split_weights(std::move(graph), buffer_bytes), outputs), resident_(live_.graph().values.size(), -1) {
+    const auto& values = live_.graph().values;
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        if (!values[outputs[i]].weight) results_[outputs[i]] = live_.outputs()[i];
+    for (int value = 0; value < std::ssize(values); ++value)
+        if (values[value].weight || values[value].state) resident_[value] = value;
+
+    for (const Node& node : live_.graph().nodes) {
+        std::vector<int>& used = residents_.emplace_back();
+        if (node.op->view) {
+            resident_[node.outputs[0]] = resident_[node.inputs[0]];
+            continue;
+        }
+        for (const int input : node.inputs)
+            if (is_resident(input)) add_once(used, resident_[input]);
+        for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
+            if (live_.is_state(node.inputs[i])) resident_[node.outputs[i]] = resident_[node.inputs[i]];
+    }
+}
+
+std::int64_t Flow::max_bytes(int value) const {
+    const TensorType& type = live_.type(value);
+    return size_in_bytes(type.type, type.count()).max();
+}
+
+std::vector<int> Flow::residents() const {
+    std::set<int> all;
+    for (const auto& used : residents_) all.insert(used.begin(), used.end());
+    return {all.begin(), all.end()};
+}
+
+std::optional<std::size_t> Flow::producer(int value) const {
+    const Node* node = live_.producer(value);
+    if (node == nullptr) return {};
+    return node - graph().nodes.data();
+}
+
+std::vector<Piece> Flow::pieces(const Assignment& sites) const {
+    PieceBuilder builder(*this);
+    for (std::size_t node = 0; node < size(); ++node) {
+        if (is_resident_view(graph().nodes[node])) continue;
+        if (builder.pieces.empty() || builder.pieces.back().site != sites[node]) builder.start_piece(sites[node]);
+        builder.add(graph().nodes[node]);
+    }
+    if (builder.pieces.empty()) builder.start_piece(0);
+    for (const auto& [output, value] : results_) builder.deliver(value);
+    return std::move(builder.pieces);
+}
+
+}  // namespace quern::detail

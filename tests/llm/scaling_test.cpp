@@ -1,0 +1,148 @@
+// A language model on several devices and ranks, against transformers' logits.
+#include <algorithm>
+
+#include "tests/llm/tiny_models.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/device_lists.hpp"
+#include "tests/support/run_program.hpp"
+
+namespace quern::llm::tiny {
+namespace {
+
+using Words = std::vector<std::string>;
+
+/// A long feed, whose batches overlap, and then tokens one by one.
+void check_split_session(const std::string& name, const std::vector<Device>& devices) {
+    const Expected expected(name);
+    const CompileOptions options{.precision = Precision::exact, .shares = std::vector<double>(devices.size(), 1)};
+    Session session(load(name), devices, {.batch = 5, .logits = Logits::all, .compile = options});
+    INFO(session.explain());
+    CHECK_THAT(session.explain(), ContainsSubstring("Stage " + std::to_string(devices.size() - 1)));
+    for (const std::size_t piece : {expected.tokens.size(), std::size_t{1}})
+        CHECK(worst_error(feed_in_pieces(session, expected.tokens, piece), expected.logits) < equivalent);
+}
+
+TEST_CASE("logits on three devices are those of one", "[llm][stages]") {
+    check_split_session("tiny-llama", test::device_lists()[0].devices);
+}
+
+TEST_CASE("logits on a GPU and PoCL are those of one device", "[llm][stages]") {
+    const std::vector<Device> devices = test::gpu_and_pocl();
+    if (devices.empty()) SKIP("it needs both a GPU and PoCL");
+    check_split_session("tiny-llama", devices);
+    check_split_session("tiny-llama", {devices[1], devices[0]});
+}
+
+TEST_CASE("every architecture runs on several devices", "[llm][stages][.slow]") {
+    for (const char* name : {"tiny-gemma3", "tiny-gpt2", "tiny-mistral", "tiny-qwen2", "tiny-qwen3", "tiny-qwen3-moe"})
+        for (const test::DeviceList& list : test::device_lists()) {
+            INFO(name << " on " << list.name);
+            check_split_session(name, {list.devices[0], list.devices[1]});
+        }
+}
+
+/// `quern-llm logits` for tiny-llama's prompt.
+class LogitsCommand {
+public:
+    Words arguments(const Words& more, const std::string& model = fixtures / "tiny-llama") const {
+        std::string tokens;
+        for (const Token token : expected_.tokens) tokens += (tokens.empty() ? "" : ",") + std::to_string(token);
+        Words words{"logits",  "-m", model,    "--tokens", tokens, "--out", folder_ / "logits.npy",
+                    "--batch", "5",  "--exact"};
+        words.insert(words.end(), more.begin(), more.end());
+        return words;
+    }
+
+    test::Outcome run(const Words& launcher, const Words& words) const {
+        return test::run_program("quern-llm", words, "", launcher);
+    }
+
+    void check(const Words& launcher, Words more, const std::string& plan_has) const {
+        more.emplace_back("--explain");
+        const test::Outcome outcome = run(launcher, arguments(more));
+        INFO(outcome.err);
+        REQUIRE(outcome.status == 0);
+        CHECK_THAT(outcome.err, ContainsSubstring(plan_has));
+        const std::string npy = folder_.read("logits.npy");
+        const auto values = std::as_bytes(std::span(npy)).last(expected_.logits.size() * sizeof(float));
+        CHECK(worst_error(decode(f32, values), expected_.logits) < equivalent);
+        std::filesystem::remove(folder_ / "logits.npy");
+    }
+
+    bool wrote_nothing() const { return std::filesystem::is_empty(folder_.path()); }
+
+private:
+    Expected expected_{"tiny-llama"};
+    test::ScratchFolder folder_;
+};
+
+TEST_CASE("quern-llm splits a model over two PoCL devices", "[programs][stages]") {
+    const std::vector<Device> all = Device::all();
+    if (all.back().capabilities().platform != "Portable Computing Language") SKIP("it needs PoCL as the last device");
+    const std::string both = std::to_string(all.size() - 1) + "," + std::to_string(all.size());
+    const LogitsCommand command;
+    const Words two_devices{"env", "POCL_DEVICES=pthread pthread"};
+    if (test::run_program("quern-info", {"devices"}, "", two_devices).out.find(std::to_string(all.size()) + ": ") ==
+        std::string::npos)
+        SKIP("this PoCL does not make a second device");
+    command.check(two_devices, {"--device", both}, "from stage 0 directly");
+    CHECK(command.run({}, command.arguments({"--device", "0,"})).status == 2);
+    CHECK(command.run({}, command.arguments({"--device", "0,0", "--split", "1,x"})).status == 2);
+}
+
+/// Over TCP on the loopback interface. A job that hangs is ended with status 124.
+Words mpirun(int ranks) {
+    return {"timeout",
+            "240",
+            "mpirun",
+            "--allow-run-as-root",
+            "--oversubscribe",
+            "--bind-to",
+            "none",
+            "--mca",
+            "pml",
+            "ob1",
+            "--mca",
+            "btl",
+            "self,tcp",
+            "--mca",
+            "btl_tcp_if_include",
+            "lo",
+            "--mca",
+            "oob_tcp_if_include",
+            "lo",
+            "-n",
+            std::to_string(ranks)};
+}
+
+bool has_mpi() {
+    const LogitsCommand command;
+    const std::string message = command.run(mpirun(1), command.arguments({"--mpi"}, "missing.gguf")).err;
+    return message.find("built without MPI") == std::string::npos && !message.starts_with("timeout: ");
+}
+
+TEST_CASE("logits on two and three MPI ranks are those of one device", "[programs][stages][mpi]") {
+    if (!has_mpi()) SKIP("it needs a build with MPI, and mpirun");
+    const LogitsCommand command;
+    command.check(mpirun(2), {"--mpi"}, "On rank 1");
+    command.check(mpirun(3), {"--mpi"}, "On rank 2");
+}
+
+TEST_CASE("an error on one MPI rank ends the job with its cause", "[programs][stages][mpi]") {
+    if (!has_mpi()) SKIP("it needs a build with MPI, and mpirun");
+    const LogitsCommand command;
+    const auto expect = [&](const std::string& first_model, const std::string& second_model, const char* cause) {
+        Words words = command.arguments({"--mpi", ":", "-n", "1", QUERN_BIN_DIR "/quern-llm"}, fixtures / first_model);
+        std::ranges::copy(command.arguments({"--mpi"}, fixtures / second_model), std::back_inserter(words));
+        const test::Outcome outcome = command.run(mpirun(1), words);
+        CHECK(outcome.status == 1);
+        CHECK_THAT(outcome.err, ContainsSubstring(cause));
+        CHECK(command.wrote_nothing());
+    };
+    expect("tiny-llama", "tiny-qwen2", "rank 1 holds another graph");
+    expect("tiny-llama", "missing.gguf", "missing.gguf: there is no such file");
+    expect("missing.gguf", "tiny-llama", "rank 0 has left the job");
+}
+
+}  // namespace
+}  // namespace quern::llm::tiny
