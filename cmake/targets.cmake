@@ -19,6 +19,9 @@ function(quern_configure target)
     if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
         # g++ 12 reports overlapping copies inside std::string's operator+ that cannot happen.
         target_compile_options(${target} PRIVATE -Wno-restrict)
+    elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND fmt_VERSION VERSION_LESS 10)
+        # g++ 13 reports overruns inside fmt 9's big integers that cannot happen.
+        target_compile_options(${target} PRIVATE -Wno-array-bounds -Wno-stringop-overflow)
     endif()
     if(QUERN_UNITY)
         # Deferred, since sources may still be added. Those in units count as headers, of which g++ warns.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tests/gradients/cases.hpp"
 
 #include "ops/src/definition.hpp"
