@@ -59,7 +59,7 @@ private:
     OrderedJson json_of(const std::string& text) const { return text; }
     OrderedJson json_of(const Size& size) const {
         if (size.is_constant()) return size.value();
-        const std::string formula = size.to_string();
+        std::string formula = size.to_string();
         if (parse_formula(formula, graph_.symbols) != size) fail<GraphError>("the size {} does not read back", formula);
         return formula;
     }
