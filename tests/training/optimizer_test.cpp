@@ -153,6 +153,7 @@ TEST_CASE("many parameters are updated by one persistent kernel, or not at all",
     Graph g;
     const Value slope = g.input("slope", f32, {});
     std::vector<Value> parts;
+    parts.reserve(count);
     for (int i = 0; i < count; ++i)
         parts.push_back(g.state(parameters.emplace(std::to_string(i), Tensor(device(), f32, {16})).first->second));
     Optimizer(parameters, Sgd{.momentum = 0.5}).minimize(g, sum(concat(parts, 0)) * slope, g.constant({0.25}));

@@ -24,7 +24,7 @@ void add_training_samples(SampleWriter& add) {
     for (std::size_t moments = 0; moments < std::size(update_ops); ++moments)
         add(update_ops[moments], [=](Trial& t) {
             std::vector<Value> inputs;
-            for (std::size_t i = 0; i < moments + 2; ++i) inputs.push_back(t.input(f32, {5, 1168}, {0.1, 2}));
+            while (inputs.size() < moments + 2) inputs.push_back(t.input(f32, {5, 1168}, {0.1, 2}));
             inputs.push_back(t.graph.constant({0.5, 0.25, 3, 0}));
             return t.graph.apply(update_ops[moments], inputs,
                                  Attributes::from(UpdateRule{0.1, 0.9, true, 0.9, 0.99, 1e-3}));

@@ -43,7 +43,7 @@ std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
 }
 
 /// An item fetches this many values of each operand at a time.
-constexpr std::int64_t item_fetches = 8, least_side = 16;
+constexpr std::int64_t item_fetches = 8, least_square_side = 16;
 
 std::int64_t strided_local_bytes(std::int64_t items, std::int64_t side) {
     return 2 * items * item_fetches / side * (side + 4) * 4;
@@ -51,7 +51,8 @@ std::int64_t strided_local_bytes(std::int64_t items, std::int64_t side) {
 
 std::int64_t strided_items(const Capabilities& device) {
     std::int64_t items = 256;
-    while (items > device.max_group_size || strided_local_bytes(items, least_side) > device.local_bytes) items /= 2;
+    while (items > device.max_group_size || strided_local_bytes(items, least_square_side) > device.local_bytes)
+        items /= 2;
     return items;
 }
 
@@ -69,11 +70,12 @@ std::string generic_strided_declines(const Call& call) {
 std::vector<Launch> generic_strided(const Call& call, Workspace& workspace) {
     const Product product(call);
     const std::int64_t items = strided_items(call.device);
-    std::vector sides{least_side};
+    std::vector sides{least_square_side};
     // An item has 16 sums, and a group must cover its square at least once.
     while (4 * sides.back() * sides.back() <= 16 * items) sides.push_back(2 * sides.back());
     std::int64_t usual = sides.back();
-    while (usual > least_side && (usual / 2 >= product.tokens.max() || !fills_device(product, usual))) usual /= 2;
+    while (usual > least_square_side && (usual / 2 >= product.tokens.max() || !fills_device(product, usual)))
+        usual /= 2;
     const std::int64_t side = workspace.choose("side", sides, usual);
 
     Launch launch{"product/strided_gemm.cl", "strided_gemm", 0, items, strided_local_bytes(items, side)};
