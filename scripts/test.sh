@@ -78,10 +78,10 @@ compare_with_llama_cpp() {
 install_packages "${extra_packages[@]}"
 configure
 build all
-run_cases --exclude-regex '^slow: '
+run_cases --exclude-regex '^slow:'
 if $full; then
     say "running the slow tests"
-    run_cases --tests-regex '^slow: '
+    run_cases --tests-regex '^slow:'
     check_kernels_in_oclgrind
     check_threads_in_sanitizer
     check_accuracy 84 --epochs 1

@@ -36,4 +36,4 @@ target_link_libraries(quern-thread-tests PRIVATE quern::quern fmt::fmt Threads::
 include(Catch)
 set(skipped "SKIPPED: .*assertions: - none -|1 . 1 skipped|: 1 skipped")
 catch_discover_tests(quern-tests PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped})
-catch_discover_tests(quern-tests TEST_SPEC "[slow]" TEST_PREFIX "slow: " PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped})
+catch_discover_tests(quern-tests TEST_SPEC "[slow]" TEST_PREFIX slow: PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped})
