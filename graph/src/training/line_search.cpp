@@ -10,6 +10,8 @@ namespace {
 
 /// The shares of the first slope by which the loss must fall, and to which the slope must shrink.
 constexpr double least_descent = 1e-4, most_slope = 0.9;
+/// The share of the loss that a step must gain if it does not shrink the slope.
+constexpr double least_gain = 1e-5;
 constexpr int most_line_points = 40;
 
 bool is_finite(const LinePoint& point) { return std::isfinite(point.loss) && std::isfinite(point.slope); }
@@ -51,7 +53,8 @@ LinePoint search_line(const std::function<LinePoint(double distance)>& evaluate,
                    : is_finite(*beyond) ? interpolate(best, *beyond, 0.1, 0.9)
                                         : std::lerp(best.distance, beyond->distance, 0.25);
     }
-    return best.loss < start.loss ? best : start;
+    // Before a wall, gains the size of a rounding error would let the search creep on for ever.
+    return best.loss < start.loss - least_gain * std::abs(start.loss) ? best : start;
 }
 
 }  // namespace quern::detail
