@@ -13,6 +13,7 @@ namespace quern {
 namespace {
 
 using detail::fail;
+using namespace std::chrono_literals;
 
 /// Every rank says goodbye to all others before it ends, so that none waits for it in vain.
 constexpr int data_tag = 1, goodbye_tag = 2;
@@ -28,14 +29,13 @@ void check_mpi(int status, std::string_view action) {
 /// MPI's own waits spin, which would take a core from a rank that computes on the same machine. This spins for as
 /// long as a GPU takes over a token, and then naps for a small share of the time that has passed.
 template <class Test>
-void poll_until(Test is_done) {
-    using namespace std::chrono_literals;
+void poll_until(std::chrono::nanoseconds longest_nap, Test is_done) {
     for (const auto began = std::chrono::steady_clock::now(); !is_done();) {
         const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - began;
         if (waited < 2ms)
             std::this_thread::yield();
         else
-            std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 64, 5ms));
+            std::this_thread::sleep_for(std::min(waited / 64, longest_nap));
     }
 }
 
@@ -102,7 +102,8 @@ private:
     }
 
     static void complete(MPI_Request request) {
-        poll_until([&] {
+        // A long message moves only while its sender polls.
+        poll_until(1us, [&] {
             int done = 0;
             check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "sending to another rank");
             return done != 0;
@@ -111,7 +112,7 @@ private:
 
     std::vector<std::byte> take(int from) {
         MPI_Status status;
-        poll_until([&] {
+        poll_until(5ms, [&] {
             int arrived = 0;
             check_mpi(MPI_Iprobe(from, MPI_ANY_TAG, ranks_, &arrived, &status), "waiting for another rank");
             return arrived != 0;
