@@ -86,6 +86,7 @@ std::vector<OpCase> op_cases(const CaseSizes& sizes) {
     add_expert_cases(cases, sizes);
     add_signal_cases(cases, sizes);
     add_training_cases(cases, sizes);
+    add_gradient_cases(cases, sizes);
     return cases;
 }
 

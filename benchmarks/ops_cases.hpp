@@ -31,6 +31,8 @@ std::vector<OpCase> op_cases(const CaseSizes& sizes);
 void add_basic_cases(std::vector<OpCase>& cases, const CaseSizes& sizes, std::int64_t rows);
 /// Those of `mul_mat_id`, `out_prod`, and the options of attention and rope.
 void add_expert_cases(std::vector<OpCase>& cases, const CaseSizes& sizes);
+/// Forward and backward passes of the ops that dominate the training of a transformer.
+void add_gradient_cases(std::vector<OpCase>& cases, const CaseSizes& sizes);
 /// Convolutions at ResNet-50's sizes, the other ops on images, and the recurrent ops.
 void add_signal_cases(std::vector<OpCase>& cases, const CaseSizes& sizes);
 /// Those of optimisers, and of the products in a backward pass.

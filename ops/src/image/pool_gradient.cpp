@@ -85,7 +85,7 @@ OpDefinition define_pool_gradient() {
             .variants = {cpu_halving_pool_gradient(),
                          cpu_max_pool_gradient(),
                          {Family::generic, "gather", dispatch_pool_gradient}},
-            .access = [](const Attributes&, std::size_t) { return Access::dense; },
+            .access = dense_only,
             .internal = true};
 }
 
