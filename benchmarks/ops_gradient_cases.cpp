@@ -24,8 +24,9 @@ void add_gradient_cases(std::vector<OpCase>& cases, const CaseSizes& sizes) {
     const std::int64_t tokens = small ? 128 : 512, width = small ? 2048 : 4096;
     const std::int64_t rows = sizes.scaled(small ? 4096 : 14336, 64), sequence = sizes.scaled(small ? 512 : 4096);
     for (const Type type : {q4_0, q4_k})
-        cases.push_back(gradient_case(fmt::format("mul_mat {} {}x{} by {}", name_of(type), rows, width, tokens), {tokens, width},
-                                      [=](Operands& o, const Value& x) { return mul_mat(x, o.matrix(type, rows, width)); }));
+        cases.push_back(
+            gradient_case(fmt::format("mul_mat {} {}x{} by {}", name_of(type), rows, width, tokens), {tokens, width},
+                          [=](Operands& o, const Value& x) { return mul_mat(x, o.matrix(type, rows, width)); }));
     for (const std::int64_t head : {64, 128})
         cases.push_back(gradient_case(fmt::format("attention {}x32x{}", sequence, head), {sequence, 32, head},
                                       [=](Operands& o, const Value& q) {
@@ -33,8 +34,10 @@ void add_gradient_cases(std::vector<OpCase>& cases, const CaseSizes& sizes) {
                                           return attention(q, o.input(cache), o.input(cache), {.causal = true});
                                       }));
     const std::string matrix = fmt::format(" {}x{}", sequence, width);
-    cases.push_back(gradient_case("layer_norm" + matrix, {sequence, width}, [](Operands&, const Value& x) { return layer_norm(x); }));
-    cases.push_back(gradient_case("softmax" + matrix, {sequence, width}, [](Operands&, const Value& x) { return softmax(x); }));
+    cases.push_back(gradient_case("layer_norm" + matrix, {sequence, width},
+                                  [](Operands&, const Value& x) { return layer_norm(x); }));
+    cases.push_back(
+        gradient_case("softmax" + matrix, {sequence, width}, [](Operands&, const Value& x) { return softmax(x); }));
 }
 
 }  // namespace quern::bench

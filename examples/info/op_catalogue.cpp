@@ -99,7 +99,8 @@ std::vector<OpFamily> op_families() {
 /// Whether the example has an operand and a result of floats, and all its ops have gradients or take no operand.
 bool is_differentiable(const detail::GraphData& graph) {
     const auto passes = [](const detail::Node& node) { return node.op->gradient || node.inputs.empty(); };
-    if (std::ranges::count(graph.values, detail::ValueData::Origin::input, &detail::ValueData::origin) == 0) return false;
+    if (std::ranges::count(graph.values, detail::ValueData::Origin::input, &detail::ValueData::origin) == 0)
+        return false;
     const detail::Node& last = graph.nodes.back();
     return last.op->gradient && is_float(graph.values[last.outputs.back()].type.type) &&
            std::ranges::all_of(graph.nodes, passes);

@@ -1,6 +1,7 @@
 // The kernels of backward passes, against their references.
 #include <cmath>
 
+#include "quern/op_registry.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/errors.hpp"
@@ -32,9 +33,27 @@ TEST_CASE("gradients pass through a tiled quantized weight", "[gradients]") {
     check_frozen_product(q4_0, {139, 96}, {9, 70}, quick_forms);
 }
 
-TEST_CASE("gradients pass through weights of every format", "[gradients][.slow]") {
+/// The transposed product asks for a family's layout itself, so that family's forward kernels need not run.
+void check_in_tiles_of(Family family, Type type) {
+    INFO(name_of(type) << " in the tiles of " << name_of(family));
+    OpRegistry registry = OpRegistry::standard();
+    Variant tiled = registry["mul_mat_transposed"].variants.back();
+    tiled.name = "tiled";
+    tiled.layout = std::ranges::find(registry["mul_mat"].variants, family, &Variant::family)->layout;
+    registry.add_variant("mul_mat_transposed", tiled);
+    Case c;
+    c.graph = Graph(registry);
+    c.rounded_tolerance = 1e-4;
+    const Value x = c.input(f32, {9, 512});
+    const std::vector<Value> dx = backward_of(c, mul_mat(x, c.weight(type, {75, 512})), {x});
+    REQUIRE_THAT(explain(c.graph, dx, device().capabilities()), ContainsSubstring("tiles of"));
+    c.check(dx, quick_forms);
+}
+
+TEST_CASE("gradients pass through weights of every format and layout", "[gradients][.slow]") {
+    for (const Family family : {Family::adreno, Family::intel, Family::nvidia}) check_in_tiles_of(family, q4_k);
     for (const Type type : all_types())
-        if (!is_integer(type)) check_frozen_product(type, {43, 512}, {19}, quick_forms);
+        if (!is_integer(type)) check_in_tiles_of(device().capabilities().family, type);
 }
 
 TEST_CASE("transposed products take any size on any device", "[gradients][.slow]") {
@@ -44,13 +63,6 @@ TEST_CASE("transposed products take any size on any device", "[gradients][.slow]
     Case c;
     const Value x = c.input(f32, {4, 1, c.symbol("tokens", {0, 3, 70}), 64});
     c.check(backward_of(c, mul_mat(x, c.input(q8_0, {2, 3, c.symbol("rows", {5, 0, 37}), 64})), {x}), all_forms);
-}
-
-TEST_CASE("transposed products read the tiles of other families", "[gradients][.][standin]") {
-    for (const Capabilities& described : {adreno_740(), iris_xe()}) {
-        const Capabilities gpu = stand_in_for(described);
-        check_frozen_product(q4_0, {200, 256}, {40}, {.described = &gpu, .rivals = false});
-    }
 }
 
 TEST_CASE("a frozen weight is placed once, and never expanded", "[gradients]") {

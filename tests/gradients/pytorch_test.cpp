@@ -38,7 +38,7 @@ TEST_CASE("a transformer block has PyTorch's gradients", "[gradients]") {
         f.check("gradient of " + block_parameters[i++], gradient);
 }
 
-TEST_CASE("a transformer block has PyTorch's gradients on the device, with the same bits each time",
+TEST_CASE("a transformer block has PyTorch's gradients on the device and the same bits each time",
           "[gradients][.slow]") {
     Fixture f("gradients");
     const std::vector<Value> results = gradients_of_block(f);
