@@ -151,17 +151,17 @@ TEST_CASE("many parameters are updated by one persistent kernel, or not at all",
     constexpr int count = 32;
     NamedTensors parameters;
     Graph g;
-    const Value slope = g.input("slope", f32, {});
+    const Value slopes = g.input("slopes", f32, {count * 16});
     std::vector<Value> parts;
     parts.reserve(count);
     for (int i = 0; i < count; ++i)
         parts.push_back(g.state(parameters.emplace(std::to_string(i), Tensor(device(), f32, {16})).first->second));
-    Optimizer(parameters, Sgd{.momentum = 0.5}).minimize(g, sum(concat(parts, 0)) * slope, g.constant({0.25}));
+    Optimizer(parameters, Sgd{.momentum = 0.5}).minimize(g, sum(concat(parts, 0) * slopes), g.constant({0.25}));
     Plan plan = compile(g, {}, device());
     if (const Family family = device().capabilities().family; family == Family::cpu || family == Family::nvidia)
         CHECK_THAT(plan.explain(), ContainsSubstring("persistent"));
 
-    const auto run_with = [&](float value) { plan.set(slope, std::array{value}), plan.run(); };
+    const auto run_with = [&](float value) { plan.set(slopes, std::vector(count * 16, value)), plan.run(); };
     run_with(2);
     CHECK_ERROR(NumericError, "the loss is not finite in batch 2", run_with(NAN));
     run_with(4);
