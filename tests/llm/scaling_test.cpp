@@ -131,8 +131,9 @@ TEST_CASE("logits on two and three MPI ranks are those of one device", "[program
 TEST_CASE("an error on one MPI rank ends the job with its cause", "[programs][stages][mpi]") {
     if (!has_mpi()) SKIP("it needs a build with MPI, and mpirun");
     const LogitsCommand command;
+    const std::string program = QUERN_BIN_DIR "/quern-llm";
     const auto expect = [&](const std::string& first_model, const std::string& second_model, const char* cause) {
-        Words words = command.arguments({"--mpi", ":", "-n", "1", QUERN_BIN_DIR "/quern-llm"}, fixtures / first_model);
+        Words words = command.arguments({"--mpi", ":", "-n", "1", program}, fixtures / first_model);
         std::ranges::copy(command.arguments({"--mpi"}, fixtures / second_model), std::back_inserter(words));
         const test::Outcome outcome = command.run(mpirun(1), words);
         CHECK(outcome.status == 1);

@@ -110,8 +110,8 @@ void Pipeline::run(std::span<const Binding> bindings, const std::atomic<bool>* c
     Flight flight = take_off({bindings.begin(), bindings.end()}, false);
     for (std::size_t first = 0, end = 0; first < members_.size(); first = end) {
         try {
-            do begin(end, flight, cancelled);
-            while (++end < members_.size() && is_direct(end - 1, end, false));
+            for (; end < members_.size() && (end == first || is_direct(end - 1, end, false)); ++end)
+                begin(end, flight, cancelled);
         } catch (...) {
             finish_all(first, end, flight);
             throw;
