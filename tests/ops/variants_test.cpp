@@ -67,6 +67,12 @@ std::vector<Value> experts(Case& c) {
     return {mul_mat_id(c.input(f32, {tokens, w.size(-1)}), w, c.input(i32, {tokens, 2}, below(3)))};
 }
 
+/// What follows a mixture of experts.
+std::vector<Value> mixed(Case& c) {
+    const Value x = c.input(f32, {2, 3, 36}), shares = reshape(softmax(c.input(f32, {2, 3})), {2, 3, 1});
+    return {sum(x * shares, {.axis = 1}) + c.input(f32, {2, 36})};
+}
+
 std::vector<Value> attend(Case& c) {
     const Value k = c.input(f16, {is_gpu() ? 400 : 131, 1, 64});
     return {attention(c.input(f32, {variant_tokens(c), 3, 64}), k, k, {.causal = true})};
@@ -121,8 +127,8 @@ std::vector<Value> optimizer_steps(Case& c) {
 TEST_CASE("every variant of the device's family, and every generic one, runs somewhere", "[variants][oclgrind]") {
     std::set<std::string> ran;
     for (const auto build : {elementwise, copies, rearranged, reduced, rows, indexing, product<q4_0>, product<q6_k>,
-                             product<f16>, experts, attend, attend_to_blocks, cached_layer, backward, optimizer_steps,
-                             every_convolution, every_window, every_recurrence}) {
+                             product<f16>, experts, mixed, attend, attend_to_blocks, cached_layer, backward,
+                             optimizer_steps, every_convolution, every_window, every_recurrence}) {
         Case c;
         ran.merge(c.check(build(c), {.own_generic = true, .exact = false}).variants);
     }
