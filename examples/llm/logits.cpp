@@ -46,9 +46,7 @@ void write_logits(const LogitsOptions& options) {
     Session session = options.start_session(model, devices, sizes);
 
     file->write(npy_header(f32, {count, session.vocabulary()}));
-    for (std::int64_t first = 0; first < count; first += batch) {
-        file->write(std::as_bytes(session.feed(std::span(tokens).subspan(first, std::min(batch, count - first)))));
-    }
+    session.stream(tokens, [&](std::span<const float> logits) { file->write(std::as_bytes(logits)); });
     file->commit();
     options.finish_session(session);
 }

@@ -1,5 +1,7 @@
 #include "graph/src/device_plan.hpp"
 
+#include <algorithm>
+
 #include "runtime/src/host_data.hpp"
 #include "runtime/src/tensor_storage.hpp"
 #include "runtime/src/uploader.hpp"
@@ -17,6 +19,12 @@ Demands DevicePlan::demands() const {
     Demands demands{blueprint_.inputs, blueprint_.states, {}, blueprint_.requirements};
     if (blueprint_.token_symbol) demands.symbols.push_back(*blueprint_.token_symbol);
     return demands;
+}
+
+bool DevicePlan::has_host_steps() const {
+    return std::ranges::any_of(blueprint_.lists, [](const StepList& list) {
+        return std::ranges::count(list.steps, Step::Kind::host, &Step::kind) != 0;
+    });
 }
 
 void DevicePlan::write_input(int value, HostData values) {

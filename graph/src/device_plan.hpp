@@ -24,6 +24,7 @@ public:
     void start_profiling() override { scheduler_.start_profiling(); }
     Profile stop_profiling() override { return scheduler_.stop_profiling(); }
 
+    bool has_host_steps() const;
     const Device& device() const { return device_; }
     const Queue& queue() const { return device_.context().queue(); }
     const TensorType& type_of(int value) const { return blueprint_.graph.values[value].type; }

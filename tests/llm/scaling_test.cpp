@@ -5,6 +5,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/device_lists.hpp"
 #include "tests/support/run_program.hpp"
+#include "tests/support/thread_job.hpp"
 
 namespace quern::llm::tiny {
 namespace {
@@ -22,8 +23,31 @@ void check_split_session(const std::string& name, const std::vector<Device>& dev
         CHECK(worst_error(feed_in_pieces(session, expected.tokens, piece), expected.logits) < equivalent);
 }
 
-TEST_CASE("logits on three devices are those of one", "[llm][stages]") {
+void check_batches_overlap(const std::vector<Device>& devices) {
+    const auto options_for = [](const std::shared_ptr<Cluster>& cluster) {
+        const CompileOptions options{.precision = Precision::exact, .shares = {1, 1, 1}};
+        return SessionOptions{.batch = 5, .logits = Logits::all, .compile = options, .cluster = cluster};
+    };
+    const auto serve_as = [&](const Device& device, const std::shared_ptr<Cluster>& cluster) {
+        serve_session(load("tiny-llama"), device, options_for(cluster));
+    };
+    const Expected expected("tiny-llama");
+    const Model model = load("tiny-llama");
+    const test::ThreadJob job(serve_as, devices);
+    Session session(model, job.device(), options_for(job.cluster()));
+
+    job.cluster()->calls.clear();
+    constexpr std::size_t tokens = 12;
+    const auto logits = session.feed(std::span(expected.tokens).first(tokens));
+    CHECK(worst_error(logits, std::span(expected.logits).first(tokens * vocabulary)) < equivalent);
+    // Of the three batches, rank 1 is given the next before rank 2 is waited for.
+    CHECK(job.cluster()->calls == ">1<1>1>2<1<2>1>2<1<2>2<2");
+}
+
+// In one case, so that both use the same kernels.
+TEST_CASE("logits on three devices are those of one, and a prompt's batches overlap", "[llm][stages]") {
     check_split_session("tiny-llama", test::device_lists()[0].devices);
+    check_batches_overlap(test::device_lists()[0].devices);
 }
 
 TEST_CASE("logits on a GPU and PoCL are those of one device", "[llm][stages]") {
@@ -76,9 +100,11 @@ private:
     test::ScratchFolder folder_;
 };
 
+bool has_pocl() { return Device::all().back().capabilities().platform == "Portable Computing Language"; }
+
 TEST_CASE("quern-llm splits a model over two PoCL devices", "[programs][stages]") {
+    if (!has_pocl()) SKIP("it needs PoCL as the last device");
     const std::vector<Device> all = Device::all();
-    if (all.back().capabilities().platform != "Portable Computing Language") SKIP("it needs PoCL as the last device");
     const std::string both = std::to_string(all.size() - 1) + "," + std::to_string(all.size());
     const LogitsCommand command;
     const Words two_devices{"env", "POCL_DEVICES=pthread pthread"};
@@ -88,6 +114,25 @@ TEST_CASE("quern-llm splits a model over two PoCL devices", "[programs][stages]"
     command.check(two_devices, {"--device", both}, "from stage 0 directly");
     CHECK(command.run({}, command.arguments({"--device", "0,"})).status == 2);
     CHECK(command.run({}, command.arguments({"--device", "0,0", "--split", "1,x"})).status == 2);
+}
+
+test::Outcome bench_in_one_gib(const std::string& model) {
+    const Words words{"llm", "--synthetic", model, "--quant", "f16", "-p", "8", "-n", "8", "--device", "portable"};
+    return test::run_program("quern-bench", words, "", {"env", "POCL_MEMORY_LIMIT=1"});
+}
+
+TEST_CASE("llama-1b in f16 is refused on a PoCL of 1 GiB", "[programs][stages]") {
+    if (!has_pocl()) SKIP("it needs PoCL as the last device");
+    const test::Outcome outcome = bench_in_one_gib("llama-1b");
+    CHECK(outcome.status == 1);
+    CHECK_THAT(outcome.err, ContainsSubstring("the plan needs 2.") && ContainsSubstring("has 1.0 GiB free"));
+}
+
+TEST_CASE("two layers of llama-1b in f16 run on a PoCL of 1 GiB", "[programs][stages][.slow]") {
+    if (!has_pocl()) SKIP("it needs PoCL as the last device");
+    const test::Outcome outcome = bench_in_one_gib("llama-1b-2-layers");
+    INFO(outcome.err);
+    CHECK(outcome.status == 0);
 }
 
 /// Over TCP on the loopback interface. A job that hangs is ended with status 124.

@@ -1,72 +1,14 @@
 // Plans on a cluster whose ranks are threads. Those on MPI are in llm/scaling_test.cpp.
-#include "quern/cluster.hpp"
-
-#include <condition_variable>
-#include <deque>
-#include <future>
-
 #include "tests/stages/staged.hpp"
+#include "tests/support/thread_job.hpp"
 
 namespace quern::test {
 namespace {
 
-struct Mailboxes {
-    std::mutex mutex;
-    std::condition_variable changed;
-    std::map<std::pair<int, int>, std::deque<std::vector<std::byte>>> letters;
-};
-
-class ThreadCluster final : public Cluster {
-public:
-    ThreadCluster(Mailboxes& mail, int rank, int size) : mail_(mail), rank_(rank), size_(size) {}
-
-    int rank() const override { return rank_; }
-    int size() const override { return size_; }
-    void send(int to, std::span<const std::byte> message) override {
-        const std::scoped_lock lock(mail_.mutex);
-        mail_.letters[{rank_, to}].emplace_back(message.begin(), message.end());
-        mail_.changed.notify_all();
-    }
-    std::vector<std::byte> receive(int from) override {
-        std::unique_lock lock(mail_.mutex);
-        auto& box = mail_.letters[{from, rank_}];
-        mail_.changed.wait(lock, [&] { return !box.empty(); });
-        std::vector<std::byte> message = std::move(box.front());
-        box.pop_front();
-        return message;
-    }
-
-private:
-    Mailboxes& mail_;
-    int rank_, size_;
-};
-
-/// Three ranks. It ends when the two that serve have returned.
-class ThreadJob {
-public:
-    explicit ThreadJob(const std::function<void(const Device&, Cluster&)>& serve_as) {
-        for (int rank = 1; rank < 3; ++rank)
-            servers_.push_back(std::async(std::launch::async, [this, rank, serve_as] {
-                ThreadCluster cluster(mail_, rank, 3);
-                serve_as(devices_[rank], cluster);
-            }));
-    }
-
-    Plan compile(const Graph& graph, const std::vector<Value>& outputs, const CompileOptions& options = {}) {
-        return quern::compile(graph, outputs, device(), std::make_shared<ThreadCluster>(mail_, 0, 3), options);
-    }
-    const Device& device() const { return devices_[0]; }
-
-private:
-    const std::vector<Device>& devices_ = device_lists().back().devices;
-    Mailboxes mail_;
-    std::vector<std::future<void>> servers_;
-};
-
 TEST_CASE("another rank's outputs and errors reach rank 0", "[stages]") {
-    ThreadJob job([](const Device& device, Cluster& cluster) {
+    ThreadJob job([](const Device& device, const auto& cluster) {
         const RunningTotal own(device);
-        serve(own.graph, {own.row, own.sum}, device, cluster);
+        serve(own.graph, {own.row, own.sum}, device, *cluster);
     });
     const RunningTotal model(job.device());
     Plan plan = job.compile(model.graph, {model.row, model.sum}, {.placements = {{model.row, 2}, {model.sum, 1}}});
@@ -105,9 +47,9 @@ struct SixWeights {
 TEST_CASE("each rank loads only its own weights, and rank 0 the last", "[stages]") {
     std::array<SixWeights, 3> ranks;
     {
-        ThreadJob job([&](const Device& device, Cluster& cluster) {
+        ThreadJob job([&](const Device& device, const auto& cluster) {
             Graph g;
-            serve(g, {ranks[cluster.rank()].add_to(g)}, device, cluster, {.fuse = false});
+            serve(g, {ranks[cluster->rank()].add_to(g)}, device, *cluster, {.fuse = false});
         });
         Graph g;
         const Plan plan = job.compile(g, {ranks[0].add_to(g)}, {.fuse = false, .shares = {1, 1, 1}});
@@ -123,10 +65,10 @@ TEST_CASE("ranks that differ are refused, and the others are let go", "[stages][
         return scale(g.input("x", f32, {1}) + g.weight(Weight("w", f32, {1}, std::vector{weight})), factor);
     };
     const auto with_last_rank = [&](float weight, float factor, Precision precision) {
-        ThreadJob job([&](const Device& device, Cluster& cluster) {
+        ThreadJob job([&](const Device& device, const auto& cluster) {
             Graph g;
-            if (cluster.rank() == 1) return serve(g, {build(g, 1, 2)}, device, cluster);
-            serve(g, {build(g, weight, factor)}, device, cluster, {.precision = precision});
+            if (cluster->rank() == 1) return serve(g, {build(g, 1, 2)}, device, *cluster);
+            serve(g, {build(g, weight, factor)}, device, *cluster, {.precision = precision});
         });
         Graph g;
         job.compile(g, {build(g, 1, 2)});

@@ -123,6 +123,15 @@ void Session::append(std::span<const Token> tokens) {
     run_batches(tokens, {});
 }
 
+void Session::stream(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& use) {
+    check(tokens);
+    run_batches(tokens, [this, &use](std::int64_t /*batch*/) {
+        logits_.resize(step_.plan.shape(step_.logits).front() * vocabulary_);
+        step_.plan.read_into(step_.logits, logits_);
+        use(logits_);
+    });
+}
+
 void Session::rewind(std::int64_t length) {
     if (length < 0 || length > length_)
         throw ArgumentError(fmt::format("cannot rewind to {} tokens: the sequence has {}", length, length_));

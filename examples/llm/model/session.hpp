@@ -43,6 +43,8 @@ public:
     std::span<const float> feed(std::span<const Token> tokens);
     /// The same for tokens whose logits are not wanted.
     void append(std::span<const Token> tokens);
+    /// The same, but `use` gets the logits of each batch in turn, so that a long text's need not all be held.
+    void stream(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& use);
     /// Forgets all but the first `length` tokens.
     void rewind(std::int64_t length = 0);
 

@@ -11,6 +11,9 @@
 namespace quern::detail {
 namespace {
 
+/// How long a stage keeps the caller's thread when it begins, from the shortest on.
+enum class Hold : std::uint8_t { none, for_a_message, for_host_steps };
+
 /// A stage must not find a symbol missing after those before it have written to state.
 std::vector<Symbol> symbols_used_by(const GraphData& graph) {
     std::map<std::uint64_t, Symbol> used;
@@ -42,6 +45,7 @@ Pipeline::Pipeline(const Flow& flow, const std::vector<Piece>& pieces, std::vect
     for (std::size_t stage = 0; stage < pieces.size(); ++stage) {
         const Piece& piece = pieces[stage];
         members_.push_back({std::move(stages[stage]), piece.inputs, piece.outputs});
+        starting_order_.push_back(std::ssize(starting_order_));
         for (const int value : piece.outputs) sources_[value] = stage;
         for (const int value : piece.inputs) takers_[value].push_back(stage);
         for (const int value : piece.residents) {
@@ -52,6 +56,11 @@ Pipeline::Pipeline(const Flow& flow, const std::vector<Piece>& pieces, std::vect
     }
     for (const auto& [value, takers] : takers_)
         if (is_input(value)) demands_.inputs.push_back(value);
+    std::ranges::stable_sort(starting_order_, {}, [this](std::int64_t stage) {
+        const DevicePlan* plan = members_[stage].stage->local();
+        if (plan == nullptr) return Hold::for_a_message;
+        return plan->has_host_steps() ? Hold::for_host_steps : Hold::none;
+    });
 }
 
 void Pipeline::write_input(int value, HostData values) {

@@ -56,7 +56,9 @@ private:
 
     Flight take_off(std::vector<Binding> bindings, bool overlapped) const;
     void copy_directly(std::size_t stage, const Flight& flight) const;
-    void begin(std::size_t stage, const Flight& flight, const std::atomic<bool>* cancelled);
+    /// Draws up the stage's order, and queues the copies of what it takes directly.
+    void hand_over(std::size_t stage, const Flight& flight);
+    void begin(std::size_t stage, const std::atomic<bool>* cancelled);
     void finish(std::size_t stage, Flight& flight);
     /// Finishes the stages from `first` up to `end`, which are all at work on this run.
     void finish_all(std::size_t first, std::size_t end, Flight& flight);
@@ -65,6 +67,8 @@ private:
     std::vector<ValueData> values_;
     std::map<int, int> results_;
     std::vector<Member> members_;
+    /// The order in which overlapped stages begin. Those that keep this thread the longest come last.
+    std::vector<std::int64_t> starting_order_;
     /// The stage that has each value as an output, and those that have it as an input.
     std::map<int, std::size_t> sources_;
     std::map<int, std::vector<std::size_t>> takers_;

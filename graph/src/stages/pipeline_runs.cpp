@@ -64,7 +64,7 @@ void Pipeline::copy_directly(std::size_t stage, const Flight& flight) const {
     }
 }
 
-void Pipeline::begin(std::size_t stage, const Flight& flight, const std::atomic<bool>* cancelled) {
+void Pipeline::hand_over(std::size_t stage, const Flight& flight) {
     Member& member = members_[stage];
     member.order = {flight.bindings};
     for (const int value : member.inputs) {
@@ -77,7 +77,10 @@ void Pipeline::begin(std::size_t stage, const Flight& flight, const std::atomic<
     for (const int value : member.outputs)
         if (is_wanted_on_host(value, stage, flight.overlapped)) member.order.wanted.push_back(value);
     copy_directly(stage, flight);
-    member.stage->begin(member.order, cancelled);
+}
+
+void Pipeline::begin(std::size_t stage, const std::atomic<bool>* cancelled) {
+    members_[stage].stage->begin(members_[stage].order, cancelled);
 }
 
 void Pipeline::finish(std::size_t stage, Flight& flight) {
@@ -110,8 +113,10 @@ void Pipeline::run(std::span<const Binding> bindings, const std::atomic<bool>* c
     Flight flight = take_off({bindings.begin(), bindings.end()}, false);
     for (std::size_t first = 0, end = 0; first < members_.size(); first = end) {
         try {
-            for (; end < members_.size() && (end == first || is_direct(end - 1, end, false)); ++end)
-                begin(end, flight, cancelled);
+            for (; end < members_.size() && (end == first || is_direct(end - 1, end, false)); ++end) {
+                hand_over(end, flight);
+                begin(end, cancelled);
+            }
         } catch (...) {
             finish_all(first, end, flight);
             throw;
@@ -143,13 +148,17 @@ void Pipeline::run_series(const Series& series) {
     const std::int64_t last = std::ssize(members_) - 1;
     for (std::int64_t round = 0; round - last < count; ++round) {
         if (round < count) attempt(round, [&] { flights[round] = take_off(series.before(round), true); });
-        // Later stages go first, to take their inputs before those are overwritten.
-        std::vector<std::int64_t> working;
-        for (std::int64_t stage = std::min(round, last); stage >= 0 && round - stage < count; --stage)
-            attempt(round - stage, [&] {
-                begin(stage, flights.at(round - stage), nullptr);
-                working.push_back(stage);
-            });
+        const auto for_each_busy = [&](const auto& action) {
+            for (const std::int64_t stage : starting_order_)
+                if (stage <= round && round - stage < count) attempt(round - stage, [&] { action(stage); });
+        };
+        // All take their inputs before any begins, which would overwrite those of the next.
+        for_each_busy([&](std::int64_t stage) { hand_over(stage, flights.at(round - stage)); });
+        std::set<std::int64_t> working;
+        for_each_busy([&](std::int64_t stage) {
+            begin(stage, nullptr);
+            working.insert(stage);
+        });
         for (const std::int64_t stage : working)
             attempt(round - stage, [&] { finish(stage, flights.at(round - stage)); });
 
