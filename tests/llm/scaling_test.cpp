@@ -4,6 +4,7 @@
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/device_lists.hpp"
+#include "tests/support/mpirun.hpp"
 #include "tests/support/run_program.hpp"
 #include "tests/support/thread_job.hpp"
 
@@ -135,52 +136,21 @@ TEST_CASE("two layers of llama-1b in f16 run on a PoCL of 1 GiB", "[programs][st
     CHECK(outcome.status == 0);
 }
 
-/// Over TCP on the loopback interface. A job that hangs is ended with status 124.
-Words mpirun(int ranks) {
-    return {"timeout",
-            "240",
-            "mpirun",
-            "--allow-run-as-root",
-            "--oversubscribe",
-            "--bind-to",
-            "none",
-            "--mca",
-            "pml",
-            "ob1",
-            "--mca",
-            "btl",
-            "self,tcp",
-            "--mca",
-            "btl_tcp_if_include",
-            "lo",
-            "--mca",
-            "oob_tcp_if_include",
-            "lo",
-            "-n",
-            std::to_string(ranks)};
-}
-
-bool has_mpi() {
-    const LogitsCommand command;
-    const std::string message = command.run(mpirun(1), command.arguments({"--mpi"}, "missing.gguf")).err;
-    return message.find("built without MPI") == std::string::npos && !message.starts_with("timeout: ");
-}
-
 TEST_CASE("logits on two and three MPI ranks are those of one device", "[programs][stages][mpi]") {
-    if (!has_mpi()) SKIP("it needs a build with MPI, and mpirun");
+    if (!test::has_mpi()) SKIP("it needs a build with MPI, and mpirun");
     const LogitsCommand command;
-    command.check(mpirun(2), {"--mpi"}, "On rank 1");
-    command.check(mpirun(3), {"--mpi"}, "On rank 2");
+    command.check(test::mpirun(2), {"--mpi"}, "On rank 1");
+    command.check(test::mpirun(3), {"--mpi"}, "On rank 2");
 }
 
 TEST_CASE("an error on one MPI rank ends the job with its cause", "[programs][stages][mpi]") {
-    if (!has_mpi()) SKIP("it needs a build with MPI, and mpirun");
+    if (!test::has_mpi()) SKIP("it needs a build with MPI, and mpirun");
     const LogitsCommand command;
     const std::string program = QUERN_BIN_DIR "/quern-llm";
     const auto expect = [&](const std::string& first_model, const std::string& second_model, const char* cause) {
         Words words = command.arguments({"--mpi", ":", "-n", "1", program}, fixtures / first_model);
         std::ranges::copy(command.arguments({"--mpi"}, fixtures / second_model), std::back_inserter(words));
-        const test::Outcome outcome = command.run(mpirun(1), words);
+        const test::Outcome outcome = command.run(test::mpirun(1), words);
         CHECK(outcome.status == 1);
         CHECK_THAT(outcome.err, ContainsSubstring(cause));
         CHECK(command.wrote_nothing());

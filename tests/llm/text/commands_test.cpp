@@ -5,6 +5,7 @@
 
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/mpirun.hpp"
 #include "tests/support/run_program.hpp"
 
 namespace quern::llm::tiny {
@@ -112,6 +113,12 @@ TEST_CASE_METHOD(TextModel, "quern-llm chat reuses its cache, and drops old turn
     CHECK(chat.out == first + run("generate", {"-f", *this / "prompt", "--raw", "-n", "3"}).out + last);
 }
 
+std::string read_past(std::FILE* output, std::string_view ending) {
+    std::string text;
+    for (int c = 0; !text.ends_with(ending) && (c = std::fgetc(output)) != EOF;) text += static_cast<char>(c);
+    return text;
+}
+
 TEST_CASE_METHOD(TextModel, "Ctrl-C stops an answer and keeps the chat", "[programs]") {
     add_chat_template();
     // With no token to end it, an answer outgrows the pipe, and so cannot end before the signal comes.
@@ -123,22 +130,49 @@ TEST_CASE_METHOD(TextModel, "Ctrl-C stops an answer and keeps the chat", "[progr
                     QUERN_BIN_DIR, path().string(), (*this / "input").string());
     std::FILE* output = popen(command.c_str(), "r");
     REQUIRE(output != nullptr);
-    const auto read_past = [&](std::string_view ending) {
-        std::string text;
-        for (int c = 0; !text.ends_with(ending) && (c = std::fgetc(output)) != EOF;) text += static_cast<char>(c);
-        return text;
-    };
-    const int process = std::stoi(read_past("\n"));
-    read_past(" MB\n");
+    const int process = std::stoi(read_past(output, "\n"));
+    read_past(output, " MB\n");
     std::string statistics;
     for (int turn = 0; turn < 2; ++turn) {
         REQUIRE(std::fgetc(output) != EOF);
         kill(process, SIGINT);
-        CHECK(read_past("[interrupted]\n").ends_with("[interrupted]\n"));
-        statistics = read_past("]\n");
+        CHECK(read_past(output, "[interrupted]\n").ends_with("[interrupted]\n"));
+        statistics = read_past(output, "]\n");
     }
     CHECK_THAT(statistics, ContainsSubstring("cached"));
     CHECK(pclose(output) == 0);
+}
+
+TEST_CASE_METHOD(TextModel, "on MPI, rank 0 alone prints, and answers as one process does", "[programs][mpi]") {
+    if (!test::has_mpi()) SKIP("it needs a build with MPI, and mpirun");
+    Arguments arguments{"-p", "abc", "-n", "12"};
+    const test::Outcome alone = run("generate", arguments);
+    arguments.emplace_back("--mpi");
+    const test::Outcome job = test::run_program("quern-llm", line("generate", arguments), "", test::mpirun(2));
+    INFO(job.err);
+    REQUIRE(job.status == 0);
+    CHECK(job.out.size() > 1);
+    CHECK(job.out == alone.out);
+    CHECK_THAT(job.err, ContainsSubstring("as one of 2 ranks"));
+    CHECK(job.err.find("prompt: ") == job.err.rfind("prompt: "));
+}
+
+TEST_CASE_METHOD(TextModel, "a rank that is killed ends the job with a message", "[programs][mpi]") {
+    if (!test::has_mpi()) SKIP("it needs a build with MPI, and mpirun");
+    replace("config.json", R"(embeddings": 48)", R"(embeddings": 200000)");
+    const std::string rank = fmt::format("'{}/quern-llm' generate -m '{}' --exact --mpi -p c --temp 50 -n 199000",
+                                         QUERN_BIN_DIR, path().string());
+    const std::string command =
+        fmt::format(R"({0} {1} : -n 1 sh -c 'echo $$ >"$0"; exec "$@"' '{2}' {1} </dev/null 2>&1)",
+                    test::mpirun_line(1), rank, (*this / "process").string());
+    std::FILE* output = popen(command.c_str(), "r");
+    REQUIRE(output != nullptr);
+    REQUIRE_THAT(read_past(output, " MB\n"), ContainsSubstring("as one of 2 ranks"));
+    kill(std::stoi(read("process")), SIGKILL);
+    CHECK_THAT(read_past(output, "the end of the output"), ContainsSubstring("rank 1"));
+    const int status = pclose(output);
+    CHECK(status != 0);
+    CHECK(WEXITSTATUS(status) != 124);
 }
 
 TEST_CASE_METHOD(TextModel, "quern-llm perplexity", "[programs]") {
