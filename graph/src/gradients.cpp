@@ -1,9 +1,8 @@
 // Reverse-mode differentiation: walks a graph's nodes backwards, and asks each op for the gradients of its inputs.
-#include "quern/gradients.hpp"
+#include "graph/src/gradients.hpp"
 
 #include <algorithm>
 
-#include "graph/src/graph_data.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/gradient.hpp"
 #include "quern/graph.hpp"
@@ -11,16 +10,21 @@
 namespace quern {
 namespace detail {
 
+std::vector<bool> varying_values(const GraphData& graph, const std::vector<Value>& parameters) {
+    std::vector<bool> varies(graph.values.size());
+    for (const Value& parameter : parameters) varies[parameter.index()] = true;
+    for (const Node& node : graph.nodes) {
+        if (node.op->name == "stop_gradient") continue;
+        if (std::ranges::none_of(node.inputs, [&](int input) { return varies[input]; })) continue;
+        for (const int output : node.outputs) varies[output] = !is_integer(graph.values[output].type.type);
+    }
+    return varies;
+}
+
 class Differentiation {
 public:
     Differentiation(Graph& graph, const std::vector<Value>& parameters)
-        : graph_(graph), varies_(graph.data().values.size()), totals_(varies_.size()) {
-        for (const Value& parameter : parameters) varies_[parameter.index()] = true;
-        for (const Node& node : graph.data().nodes) {
-            if (std::ranges::none_of(node.inputs, [&](int input) { return varies_[input]; })) continue;
-            for (const int output : node.outputs) varies_[output] = !is_integer(graph.data().values[output].type.type);
-        }
-    }
+        : graph_(graph), varies_(varying_values(graph.data(), parameters)), totals_(varies_.size()) {}
 
     void run(const Value& loss, const Location& where) {
         const std::size_t forward_nodes = graph_.data().nodes.size();

@@ -60,6 +60,10 @@ TEST_CASE("an op needs a gradient only between a parameter and the loss", "[grad
     CHECK(c.reference(gradients(total(y + gain), {gain})[0]) == Doubles{6});
     CHECK(c.reference(gradients(total(stop_gradient(y) + stop_gradient(x) * x), {x})[0]) == Doubles(6, 2));
     CHECK(c.reference(gradients(total(cast(argmax(y), f32) * 0 + gain), {x})[0]) == Doubles(6, 0));
+
+    const Value frozen = stop_gradient(x), after = ssm_conv(frozen, c.input(f32, {2, 2}), c.input(f32, {1, 2, 1})).y;
+    CHECK(c.reference(gradients(total(after + x), {x})[0]) == Doubles(6, 1));
+    CHECK(c.reference(gradients(total(frozen * x), {frozen})[0]) == Doubles(6, 2));
 }
 
 TEST_CASE("the loss and the parameters are checked", "[gradients]") {

@@ -2,6 +2,7 @@
 
 #include "tests/gradients/cases.hpp"
 
+#include "graph/src/gradients.hpp"
 #include "ops/src/definition.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
@@ -53,14 +54,10 @@ void GradientCase::check_differences() const {
 }
 
 std::set<std::string> GradientCase::forward_ops() const {
-    std::set<int> varying;
+    const std::vector<bool> varies = detail::varying_values(forward_, parameters_);
     std::set<std::string> names;
-    for (const Value& parameter : parameters_) varying.insert(parameter.index());
-    for (const detail::Node& node : forward_.nodes) {
-        if (std::ranges::none_of(node.inputs, [&](int input) { return varying.contains(input); })) continue;
-        varying.insert(node.outputs.begin(), node.outputs.end());
-        names.insert(node.op->name);
-    }
+    for (const detail::Node& node : forward_.nodes)
+        if (std::ranges::any_of(node.inputs, [&](int input) { return varies[input]; })) names.insert(node.op->name);
     return names;
 }
 

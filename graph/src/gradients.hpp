@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/src/graph_data.hpp"
+#include "quern/gradients.hpp"
+
+namespace quern::detail {
+
+/// For each value of the graph, whether it depends on a parameter. Integers and `stop_gradient` end a dependence.
+std::vector<bool> varying_values(const GraphData& graph, const std::vector<Value>& parameters);
+
+}  // namespace quern::detail
