@@ -183,6 +183,10 @@ TEST_CASE("optimisers name what does not suit them", "[training]") {
     Graph g;
     CHECK_ERROR(GraphError, "the learning rate is f32[2], but must be one f32 value",
                 Optimizer(one, Sgd{}).minimize(g, sum(g.state(w)), g.constant({1, 2})));
+    const Value unrelated = sum(g.input("w", f32, {3}));
+    CHECK_ERROR(GraphError, "Optimizer: the loss depends on none of the parameters",
+                Optimizer(one, Sgd{}).minimize(g, unrelated, g.constant({1})));
+    CHECK_ERROR(GraphError, "Lbfgs: the loss depends on none of the parameters", Lbfgs(g, unrelated, one));
 }
 
 }  // namespace

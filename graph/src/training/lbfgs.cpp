@@ -9,7 +9,6 @@
 
 #include "graph/src/training/line_search.hpp"
 #include "graph/src/training/parameters.hpp"
-#include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/fail.hpp"
 
@@ -137,7 +136,7 @@ private:
 
     /// Its value holds the loss, the largest value of the gradient, and the slope.
     PlanWith compile_evaluation(Graph& graph, const Value& loss, const CompileOptions& options, const Location& where) {
-        const Value gradient = joined(gradients(loss, states_of(graph, parameters_), where));
+        const Value gradient = joined(parameter_gradients("Lbfgs", graph, loss, parameters_, where));
         const Value numbers = joined({loss, max(abs(gradient)), inner(gradient, graph.state(direction_))});
         Plan plan = compile(graph, {numbers, gradient}, device_, options);
         plan.bind(gradient, gradient_);

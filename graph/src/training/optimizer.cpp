@@ -4,7 +4,6 @@
 
 #include "graph/src/training/parameters.hpp"
 #include "ops/src/training/optimizer_ops.hpp"
-#include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/fail.hpp"
 
@@ -61,7 +60,7 @@ Optimizer::Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, Opt
 Value Optimizer::minimize(Graph& graph, const Value& loss, const Value& learning_rate, Location where) const {
     const auto own = [&](const std::string& name) { return graph.state(optimizer_state(state_, name)); };
     const bool accumulates = options_.batches_per_step > 1;
-    std::vector<Value> sums = gradients(loss, states_of(graph, parameters_), where);
+    std::vector<Value> sums = parameter_gradients("Optimizer", graph, loss, parameters_, where);
     if (auto sum = sums.begin(); accumulates)
         for (const auto& [name, tensor] : parameters_) *sum = add(*sum, own("gradient_sum." + name), where), ++sum;
 

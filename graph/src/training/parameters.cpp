@@ -1,5 +1,7 @@
 #include "graph/src/training/parameters.hpp"
 
+#include "graph/src/gradients.hpp"
+#include "ops/src/definition.hpp"
 #include "quern/ops/indexing.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/shapes.hpp"
@@ -42,6 +44,15 @@ std::vector<Value> states_of(Graph& graph, const NamedTensors& tensors) {
     std::vector<Value> values;
     for (const auto& [name, tensor] : tensors) values.push_back(graph.state(tensor));
     return values;
+}
+
+std::vector<Value> parameter_gradients(std::string_view owner, Graph& graph, const Value& loss,
+                                       const NamedTensors& parameters, const Location& where) {
+    const std::vector<Value> states = states_of(graph, parameters);
+    std::vector<Value> results = gradients(loss, states, where);
+    if (!varying_values(graph.data(), states)[loss.index()])
+        reject(owner, "the loss depends on none of the parameters, which it must read through Graph::state", where);
+    return results;
 }
 
 Value overwrite(const Value& state, const Value& values, const Location& where) {

@@ -14,6 +14,9 @@ const Tensor& add_optimizer_state(NamedTensors& state, std::string_view name, Ty
 const Tensor& optimizer_state(const NamedTensors& state, std::string_view name);
 
 std::vector<Value> states_of(Graph& graph, const NamedTensors& tensors);
+/// Throws a GraphError that starts with `owner` if the loss depends on none of the parameters.
+std::vector<Value> parameter_gradients(std::string_view owner, Graph& graph, const Value& loss,
+                                       const NamedTensors& parameters, const Location& where);
 /// Writes all of a state.
 Value overwrite(const Value& state, const Value& values, const Location& where = Location::current());
 
