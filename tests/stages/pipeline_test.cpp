@@ -175,17 +175,23 @@ TEST_CASE("a matrix beyond the largest buffer is split by rows, over devices too
         for (auto other = stored.begin(); other != stored.end(); other += columns)
             products.push_back(static_cast<float>(std::inner_product(row, row + columns, other, 0.0)));
     }
+    Floats slopes(embedded.size());
+    for (std::int64_t i = 0; i < std::ssize(products); ++i)
+        for (std::int64_t column = 0; column < columns; ++column)
+            slopes[i / rows * columns + column] += 2 * products[i] * stored[i % rows * columns + column];
 
     Graph g;
     const Value ids = g.input("ids", i32, {std::ssize(indices)});
     const Value x = get_rows(g.weight(table), ids), y = mul_mat(x, g.weight(table));
+    const Value dx = gradients(sum(square(y), {.axis = all_axes}), {x})[0];
     const std::vector<Device> devices = small_devices(1 << 26, bytes_of(type, rows * columns) * 45 / 100);
     for (const std::vector<Device>& used : {devices, {devices[0]}}) {
-        Plan plan = compile(g, {x, y}, used, {.precision = Precision::exact});
+        Plan plan = compile(g, {x, y, dx}, used, {.precision = Precision::exact});
         plan.set(ids, indices);
         plan.run();
         CHECK(difference(plan.read<float>(x), embedded, 1e-6) == "");
         CHECK(difference(plan.read<float>(y), products, 1e-4) == "");
+        CHECK(difference(plan.read<float>(dx), slopes, 1e-4) == "");
         for (const std::int32_t bad : {-1, 1000}) {
             plan.set(ids, std::vector(indices.size(), bad));
             CHECK_ERROR(ArgumentError, "the index " + std::to_string(bad) + " is outside", plan.run());

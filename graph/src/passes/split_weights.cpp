@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ops/src/definition.hpp"
 #include "ops/src/product/product.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/shapes.hpp"
@@ -88,6 +89,17 @@ void multiply_by_ranges(const Value& x, const std::vector<Weight>& ranges, const
     concat(products, -1, line);
 }
 
+/// Each range meets its own columns of the product's gradient.
+void pass_back_through_ranges(const Value& g, const std::vector<Weight>& ranges, const Location& line) {
+    std::optional<Value> total;
+    for (std::int64_t first = 0; const Weight& range : ranges) {
+        const Value columns = slice(g, -1, first, first + range.rows(), line);
+        const Value part = apply("mul_mat_transposed", {columns, g.builder().weight(range)}, {}, line);
+        total = total ? add(*total, part, line) : part;
+        first += range.rows();
+    }
+}
+
 /// Fetches the nearest row of every range, and keeps the right one.
 void look_up_in_ranges(const Value& indices, const std::vector<Weight>& ranges, std::int64_t all_rows,
                        const Location& line) {
@@ -111,6 +123,7 @@ void look_up_in_ranges(const Value& indices, const std::vector<Weight>& ranges, 
 /// The operand that the node could take in ranges of rows, if any.
 std::optional<int> splittable_operand(const Node& node, const GraphData& graph) {
     if (node.op->name == "mul_mat" && node.attributes.as<ProductAttributes>().is_plain()) return node.inputs[1];
+    if (node.op->name == "mul_mat_transposed") return node.inputs[1];
     // With batch axes, each index would name less than a row.
     if (node.op->name == "get_rows" &&
         graph.values[node.outputs[0]].type.rank() > graph.values[node.inputs[1]].type.rank())
@@ -131,6 +144,8 @@ void split_large_weights(GraphData& graph, std::int64_t buffer_bytes) {
         }
         if (node.op->name == "mul_mat")
             multiply_by_ranges(splicer[node.inputs[0]], ranges, node.where);
+        else if (node.op->name == "mul_mat_transposed")
+            pass_back_through_ranges(splicer[node.inputs[0]], ranges, node.where);
         else
             look_up_in_ranges(splicer[node.inputs[1]], ranges, graph.values[*matrix].weight->rows(), node.where);
         // The last of the new nodes makes the result.
