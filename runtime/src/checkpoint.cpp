@@ -20,7 +20,7 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
         };
         weights.push_back(Weight::from_rows(name, tensor.type(), tensor.shape(), read));
     }
-    write_file(path, to_safetensors(std::move(weights), notes), Flush::to_disk);
+    write_file(path, [&](std::ostream& file) { write_safetensors(file, weights, notes); }, Flush::to_disk);
 }
 
 CheckpointNotes load_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors) {

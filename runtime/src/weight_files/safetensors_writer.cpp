@@ -43,7 +43,8 @@ std::string header_of(const std::vector<Weight>& weights, const std::map<std::st
 
 }  // namespace
 
-std::string to_safetensors(std::vector<Weight> weights, const std::map<std::string, std::string>& metadata) {
+void write_safetensors(std::ostream& file, std::vector<Weight> weights,
+                       const std::map<std::string, std::string>& metadata) {
     // The format allows no gaps, so only with the widest types first is every tensor aligned.
     std::ranges::stable_sort(weights, std::greater{},
                              [](const Weight& weight) { return bytes_of(weight.type(), block_size(weight.type())); });
@@ -51,15 +52,16 @@ std::string to_safetensors(std::vector<Weight> weights, const std::map<std::stri
     const std::int64_t length = round_up(std::ssize(header), std::int64_t{8});
     header.resize(length, ' ');
 
-    std::string file(sizeof length, '\0');
-    std::memcpy(file.data(), &length, sizeof length);
-    file += header;
+    std::string bytes(sizeof length, '\0');
+    std::memcpy(bytes.data(), &length, sizeof length);
+    file << bytes << header;
     for (const Weight& weight : weights) {
-        const std::size_t begin = file.size();
-        file.resize(begin + stored_bytes_of(weight));
-        if (file.size() > begin) weight.read_rows(0, std::as_writable_bytes(std::span(file).subspan(begin)));
+        // Reading on could change errno, which says why the write failed.
+        if (!file) return;
+        bytes.resize(stored_bytes_of(weight));
+        if (!bytes.empty()) weight.read_rows(0, std::as_writable_bytes(std::span(bytes)));
+        file << bytes;
     }
-    return file;
 }
 
 }  // namespace quern::detail

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <map>
+#include <ostream>
 
 #include "quern/weight.hpp"
 
 namespace quern::detail {
 
-/// The bytes of a safetensors file. Throws an ArgumentError for a block type, or for a name that the format cannot
+/// Holds one weight at a time in memory. Throws an ArgumentError for a block type, or for a name that the format cannot
 /// hold.
-std::string to_safetensors(std::vector<Weight> weights, const std::map<std::string, std::string>& metadata);
+void write_safetensors(std::ostream& file, std::vector<Weight> weights,
+                       const std::map<std::string, std::string>& metadata);
 
 }  // namespace quern::detail
