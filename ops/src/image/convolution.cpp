@@ -21,10 +21,8 @@ TensorType with_image_axes(Type type, const Size& first, const Size& second, Sha
 }
 
 /// The first `sizes` positions of x's images.
-Value cropped(Value x, const Shape& sizes) {
-    for (int axis = 2; axis < x.rank(); ++axis)
-        if (x.size(axis) != sizes[axis - 2]) x = slice(x, axis, 0, sizes[axis - 2]);
-    return x;
+Value cropped(const Value& x, const Shape& sizes) {
+    return block_at(x, Shape(x.rank(), 0), with_image_axes(x.type(), x.size(0), x.size(1), sizes).shape);
 }
 
 std::int64_t checked_groups(const Inference& call) {
