@@ -15,6 +15,12 @@
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define ITEM ((int)get_local_id(0))
 
+#if GROUP_SIZE == 1
+// A lone item waits for nobody, and PoCL 5 miscompiles some kernels that have barriers.
+#undef barrier
+#define barrier(flags) ((void)0)
+#endif
+
 // Names for vectors of one, so that a width can be a parameter.
 typedef char char1;
 typedef short short1;

@@ -6,10 +6,10 @@
 //   PARTIAL_LIMIT(bits)              how many times bytes of that many bits can be added before it may overflow
 
 // PoCL's packages compile for the first CPU of each generation, so the compiler may not know of the host's VNNI.
-#if defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI)
+#if !defined(NO_INLINE_ASSEMBLY) && defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI)
 #define DOT_INSTRUCTION "vpdpbusd %2, %1, %0"
 #define VECTOR_REGISTER "v"
-#elif defined(__AVXVNNI__) && LANES == 8
+#elif !defined(NO_INLINE_ASSEMBLY) && defined(__AVXVNNI__) && LANES == 8
 #define DOT_INSTRUCTION "%{vex%} vpdpbusd %2, %1, %0"
 #define VECTOR_REGISTER "x"
 #elif defined(__AVX512BW__) && LANES == 16
@@ -26,8 +26,10 @@ typedef char Bytes __attribute__((vector_size(4 * LANES)));
 
 INLINE Partial add_products(Partial partial, Word bytes, int x) {
     partial += PAIR_BUILTIN(pmaddubsw)(__builtin_astype(bytes, Bytes), __builtin_astype((Integer)x, Bytes));
+#ifndef NO_INLINE_ASSEMBLY
     // Left alone, LLVM makes all the products first, and runs out of registers.
     __asm__ volatile("" : "+v"(partial));
+#endif
     return partial;
 }
 INLINE Integer widened(Partial partial) {

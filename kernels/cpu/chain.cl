@@ -22,7 +22,7 @@ typedef struct {
 INLINE void idle(uint polls) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
-#ifdef __linux__
+#if defined(__linux__) && !defined(NO_INLINE_ASSEMBLY)
     if (polls < 8192) return;
     const long nanosleep = 35, duration[2] = {0, 20000};
     long result;

@@ -4,6 +4,7 @@
 #include "runtime/src/logging.hpp"
 #include "runtime/src/opencl.hpp"
 #include "runtime/src/os.hpp"
+#include "runtime/src/quirks.hpp"
 #include "runtime/src/text.hpp"
 
 namespace quern::detail {
@@ -54,6 +55,7 @@ std::string build_options(const Capabilities& device, std::string_view source) {
     if (device.language_version >= 200 && source.find("EXTENSION cl_khr_subgroups") != std::string_view::npos)
         options += fmt::format(" -cl-std=CL{}.0", device.language_version / 100);
     if (device.plain_allocation_bytes != 0) options += " -cl-intel-greater-than-4GB-buffer-required";
+    if (has_quirk(device, Quirk::no_inline_assembly)) options += " -DNO_INLINE_ASSEMBLY";
     return options;
 }
 

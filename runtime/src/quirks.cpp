@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <limits>
 
 #include "runtime/src/text.hpp"
@@ -25,6 +26,8 @@ constexpr auto quirk_table = std::to_array<QuirkRow>({
     {Quirk::miscompiles_q6_k, "adreno e031", 41, 41},
     {Quirk::large_heads_exhaust_compiler, "adreno"},
     {Quirk::no_images_over_sub_buffers, "portable computing language"},
+    // Seen in 5.0, and not in 3.1 or 7.1.
+    {Quirk::no_inline_assembly, "portable computing language", 4, 6},
 });
 
 /// In lower case: an Adreno's line of compilers, or another device's platform. A preferred family does not change it.
@@ -34,11 +37,19 @@ std::string driver_of(const Capabilities& device) {
     return "adreno " + (line.empty() ? "unnamed" : lower_case(line));
 }
 
+/// That of an Adreno's compiler, or another driver's major version.
+int release_of(const Capabilities& device) {
+    if (device.adreno != AdrenoGeneration::none) return device.adreno_compiler.release;
+    int major = 0;
+    std::from_chars(device.driver.data(), device.driver.data() + device.driver.size(), major);
+    return major;
+}
+
 }  // namespace
 
 bool has_quirk(const Capabilities& device, Quirk quirk) {
     const std::string driver = driver_of(device);
-    const int release = device.adreno_compiler.release;
+    const int release = release_of(device);
     return std::ranges::any_of(quirk_table, [&](const QuirkRow& row) {
         return row.quirk == quirk && driver.starts_with(row.driver) && release >= row.first_release &&
                release <= row.last_release;

@@ -13,6 +13,8 @@ enum class Quirk : std::uint8_t {
     /// Attention with heads of 256 can exhaust the compiler's memory.
     large_heads_exhaust_compiler,
     no_images_over_sub_buffers,
+    /// The compiler crashes on inline assembly when it is asked for a program's binary.
+    no_inline_assembly,
 };
 
 bool has_quirk(const Capabilities& device, Quirk quirk);

@@ -98,6 +98,16 @@ TEST_CASE("quirks follow the compiler's line and release", "[identity]") {
     CHECK(!has_quirk(arc, Quirk::no_vector_broadcast));
 }
 
+TEST_CASE("PoCL 5 is kept from inline assembly", "[identity]") {
+    Capabilities cpu;
+    cpu.platform = "Portable Computing Language";
+    for (const std::string driver : {"3.1+debian", "5.0+debian", "7.1"}) {
+        cpu.driver = driver;
+        const bool is_kept = detail::build_options(cpu, "").find("-DNO_INLINE_ASSEMBLY") != std::string::npos;
+        CHECK(is_kept == driver.starts_with('5'));
+    }
+}
+
 TEST_CASE("only Intel's own driver is asked for buffers over 4 GB", "[identity]") {
     const std::string option = "-cl-intel-greater-than-4GB-buffer-required";
     Capabilities arc = arc_a750();
