@@ -7,4 +7,7 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) ENTRY_ATTRIBUTES 
 #else
     BODY(&a, get_group_id(0), get_num_groups(0), (local uchar*)scratch);
 #endif
+#ifdef END_WITH_BARRIER
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
 }

@@ -4,16 +4,17 @@
 #include "common.cl"
 
 // The keys of one sequence. Its last query has the position of the last of them.
-INLINE int length_of(const Args* a, long batch) {
 #ifdef LENGTHS_TYPE
-    const int length = LOAD(i32, 1, a->lengths, batch);
-    if (length >= 0 && length <= a->keys) return length;
-    REPORT_FAULT(length);
-    return 0;
-#else
-    return a->keys;
-#endif
+#define GIVEN_LENGTH LOAD(i32, 1, a->lengths, batch)
+INLINE int safe_length(const Args* a, long batch) { return clamp(GIVEN_LENGTH, 0, (int)a->keys); }
+INLINE void check_length(const Args* a, long batch) {
+    if (safe_length(a, batch) != GIVEN_LENGTH) REPORT_FAULT(GIVEN_LENGTH);
 }
+#else
+INLINE int safe_length(const Args* a, long batch) { return a->keys; }
+INLINE void check_length(const Args* a, long batch) {}
+#endif
+INLINE int length_of(const Args* a, long batch) { return check_length(a, batch), safe_length(a, batch); }
 
 // A query sees the keys from FIRST_SEEN up to END_SEEN, which may lie before it. Both rise with the position.
 #if WINDOWED

@@ -77,7 +77,7 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
 #define QUERY_OF(lane) (min(first_row + (lane), rows - 1) / SHARING)
 #define HEAD_OF(lane) (key_head * SHARING + min(first_row + (lane), rows - 1) % SHARING)
 #define POSITION_OF(lane) (length - (int)a->queries + QUERY_OF(lane))
-    const int length = length_of(a, batch);
+    const int length = safe_length(a, batch);
 
     for (int i = ITEM; i < KEY_WIDTH * LANES; i += GROUP_SIZE) {
         const int lane = i / KEY_WIDTH, column = i % KEY_WIDTH;
@@ -120,6 +120,8 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         add_values(a, sums, weights, values_at + first * (long)a->v_token, min(GROUP_SIZE, end - first), staged);
     }
     GROUP_REDUCE(total, ADD, slots)
+    // PoCL 5 miscompiles this before a barrier.
+    check_length(a, batch);
 
     peaks.all = peak, totals.all = total;
     FOR_EACH_COLUMN(c) {

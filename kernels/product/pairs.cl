@@ -22,41 +22,45 @@ typedef struct {
     global const uchar* codebook;
 } Pair;
 
+// PoCL 5 loses a value at a barrier if branches chose it, so these load all three and select.
+INLINE global uchar* pick_address(int output, global uchar* first, global uchar* second, global uchar* third) {
+    return output == 0 ? first : output == 1 ? second : third;
+}
+INLINE int pick_count(int output, int first, int second, int third) {
+    return output == 0 ? first : output == 1 ? second : third;
+}
 #if OUTPUTS == 1
-#define OF_OUTPUT(name) a->name##0
+#define OF_OUTPUT(pick, name) a->name##0
 #elif OUTPUTS == 2
-#define OF_OUTPUT(name) (output == 0 ? a->name##0 : a->name##1)
+#define OF_OUTPUT(pick, name) pick(output, a->name##0, a->name##1, a->name##1)
 #else
-#define OF_OUTPUT(name) (output == 0 ? a->name##0 : output == 1 ? a->name##1 : a->name##2)
+#define OF_OUTPUT(pick, name) pick(output, a->name##0, a->name##1, a->name##2)
 #endif
 
 INLINE Pair locate_pair(const Args* a, int index) {
-    int output = 0;
 #if OUTPUTS > 1
-    if (index >= CEIL_DIV((uint)a->rows0, PAIR_ROWS)) index -= CEIL_DIV((uint)a->rows0, PAIR_ROWS), output = 1;
-#endif
-#if OUTPUTS > 2
-    if (output == 1 && index >= CEIL_DIV((uint)a->rows1, PAIR_ROWS))
-        index -= CEIL_DIV((uint)a->rows1, PAIR_ROWS), output = 2;
+    const int second = CEIL_DIV((uint)a->rows0, PAIR_ROWS), third = second + CEIL_DIV((uint)a->rows1, PAIR_ROWS);
+    const int output = (index >= second) + (OUTPUTS > 2 && index >= third);
+    index -= pick_count(output, 0, second, third);
 #endif
     Pair pair;
-    pair.matrix[0] = pair.matrix[1] = OF_OUTPUT(w);
+    pair.matrix[0] = pair.matrix[1] = OF_OUTPUT(pick_address, w);
 #if PAIRED
     pair.matrix[1] = a->w1;
 #endif
     pair.codebook = a->w0 - CODEBOOK_BYTES;
     pair.first_row[0] = index * PAIR_ROWS;
     pair.first_row[1] = index * PAIR_ROWS + (PAIRED ? 0 : BAND_ROWS);
-    pair.rows = OF_OUTPUT(rows);
-    pair.y = (global float*)OF_OUTPUT(y);
+    pair.rows = OF_OUTPUT(pick_count, rows);
+    pair.y = (global float*)OF_OUTPUT(pick_address, y);
 #if OPERANDS > 0
-    pair.operands[0] = (global const float*)OF_OUTPUT(operand0_);
+    pair.operands[0] = (global const float*)OF_OUTPUT(pick_address, operand0_);
 #endif
 #if OPERANDS > 1
-    pair.operands[1] = (global const float*)OF_OUTPUT(operand1_);
+    pair.operands[1] = (global const float*)OF_OUTPUT(pick_address, operand1_);
 #endif
 #if OPERANDS > 2
-    pair.operands[2] = (global const float*)OF_OUTPUT(operand2_);
+    pair.operands[2] = (global const float*)OF_OUTPUT(pick_address, operand2_);
 #endif
 #if ROUTE_TOKENS > 1
     pair.routes = (global const int*)a->routes;

@@ -15,6 +15,8 @@ enum class Quirk : std::uint8_t {
     no_images_over_sub_buffers,
     /// The compiler crashes on inline assembly when it is asked for a program's binary.
     no_inline_assembly,
+    /// Stores under conditions after a kernel's last barrier may be compiled wrongly, unless another barrier follows.
+    needs_closing_barrier,
 };
 
 bool has_quirk(const Capabilities& device, Quirk quirk);
