@@ -71,7 +71,7 @@ Session::Session(const Model& model, const std::vector<Device>& devices, const S
 Session::Step Session::compile_step(const Model& model, const std::vector<Device>& devices,
                                     const SessionOptions& options) {
     if (devices.empty() || (options.cluster && devices.size() > 1))
-        throw ArgumentError(fmt::format("this session cannot run on {} devices", devices.size()));
+        throw ArgumentError(fmt::format("the model was not set up for {} devices", devices.size()));
     Pass pass(model.dimensions, devices.front(), pass_options(model.dimensions, options));
     const Value logits = model.forward(pass);
     Plan plan = options.cluster ? compile(pass.graph(), {logits}, devices.front(), options.cluster, options.compile)

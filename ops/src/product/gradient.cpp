@@ -16,9 +16,11 @@ Value as_matrix(const Value& x) { return x.rank() == 2 ? x : reshape(x, {rows_of
 
 /// Adds up the neighbouring matrices of a batch that shared one of the operand's.
 Value sum_shared_matrices(Value batch, const Value& operand) {
-    for (int back = 3; back <= operand.rank(); ++back)
-        if (const Size own = operand.size(-back), size = batch.size(-back); own != size && own != 1)
-            batch = sum_copies(batch, batch.rank() - back, own, size / own, 1);
+    for (int back = 3; back <= operand.rank(); ++back) {
+        const Size& own = operand.size(-back);
+        if (own != batch.size(-back) && own != 1)
+            batch = sum_copies(batch, batch.rank() - back, own, batch.size(-back) / own, 1);
+    }
     return batch;
 }
 
