@@ -39,7 +39,12 @@ void check_in_tiles_of(Family family, Type type) {
     OpRegistry registry = OpRegistry::standard();
     Variant tiled = registry["mul_mat_transposed"].variants.back();
     tiled.name = "tiled";
-    tiled.layout = std::ranges::find(registry["mul_mat"].variants, family, &Variant::family)->layout;
+    const auto wish = std::ranges::find(registry["mul_mat"].variants, family, &Variant::family)->layout;
+    tiled.layout = [wish](const Call& backward) {
+        Call forward = backward;
+        std::swap(forward.inputs[0], forward.outputs[0]);
+        return wish(forward);
+    };
     registry.add_variant("mul_mat_transposed", tiled);
     Case c;
     c.graph = Graph(registry);
