@@ -39,6 +39,9 @@ check_threads_in_sanitizer() {
     # The sanitizer of g++ 12 and 13 cannot start where newer kernels randomise addresses widely.
     local launcher=(setarch --addr-no-randomize)
     "${launcher[@]}" true 2>/dev/null || launcher=()
+    # Intel's GPU driver loads libraries in a way that the sanitizer refuses, so PoCL runs alone.
+    local pocl=/etc/OpenCL/vendors/pocl.icd
+    if [[ -f $pocl ]]; then launcher+=(env -u QUERN_DEVICE "OCL_ICD_VENDORS=$pocl"); fi
     TSAN_OPTIONS=halt_on_error=1 "${launcher[@]}" "$build_dir/bin/quern-thread-tests"
 }
 
