@@ -17,10 +17,10 @@ INLINE void decode_rows(const Args* a, int group, int groups, local uchar* scrat
         Group values = load_group(a->table, source, index, a->columns);
         USE_CODEBOOK(values, a->table - CODEBOOK_BYTES);
         UNROLL for (int i = 0; i < 8; i += PARTS) {
-            // A run-time index would move the group out of registers.
+            // A run-time index would move the group out of registers. Oclgrind gets `?:` wrong here.
             float4 four = decode4(&values, i);
             UNROLL for (int other = 1; other < PARTS; ++other)
-                four = other == part ? decode4(&values, i + other) : four;
+                four = select(four, decode4(&values, i + other), (int4)other == (int4)part);
             const long column = index * 32L + 4 * (i + part), at = (long)row * a->columns + column;
             if (a->columns % 4 == 0) {
                 if (column < a->columns) STORE(Y_TYPE, 4, a->y, at, four);
