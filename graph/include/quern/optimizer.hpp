@@ -38,7 +38,8 @@ public:
     /// Makes each run of the graph a step down `loss`, which reads the parameters through `Graph::state`. Both it and
     /// the learning rate are single f32 values. Returns the gradient's norm before clipping.
     ///
-    /// If the loss, the gradient or the rate is not finite, that run throws a NumericError and changes nothing.
+    /// If the loss, the gradient or the rate is not finite, that run throws a NumericError and leaves the parameters
+    /// and the optimiser as they were. Other state of the graph may have changed.
     Value minimize(Graph& graph, const Value& loss, const Value& learning_rate,
                    Location where = Location::current()) const;
 
