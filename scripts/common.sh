@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installing and building, for run.sh, test.sh and .ci/run. It prints only to standard error.
+# Installing and building, for the other scripts and .ci/run. It prints only to standard error.
 #
 #   QUERN_BUILD_DIR             the build folder; default: build/ in the repository
 #   CMAKE_BUILD_PARALLEL_LEVEL  compile jobs; default: one for each core, as far as memory allows
@@ -20,6 +20,12 @@ say() { echo "${0##*/}: $*" >&2; }
 fail() {
     say "$*"
     exit 1
+}
+
+# Ends a rig that cannot run here. test.sh --full repeats the reason at its end.
+skip() {
+    say "SKIPPED: $*"
+    exit 0
 }
 
 has_program() { command -v "$1" >/dev/null; }
@@ -75,6 +81,9 @@ build() {
     say "building in $build_dir"
     cmake --build "$build_dir" --parallel "$jobs" --target "$@" >&2
 }
+
+# Runs test cases side by side. Its arguments go to CTest.
+run_cases() { ctest --test-dir "$build_dir" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"; }
 
 # make_venv FOLDER REQUIREMENTS: a Python environment, which is installed again only when that file changes.
 make_venv() {

@@ -20,11 +20,6 @@ esac
 prefixes=$(realpath -m "${QUERN_STAND_INS:-$build_dir/stand-ins}")
 tests=$build_dir/bin/quern-tests
 
-skip() {
-    say "SKIPPED: $*"
-    exit 0
-}
-
 # install_driver NAME PACKAGE
 install_driver() {
     if compgen -G "$prefixes/$1/etc/OpenCL/vendors/*.icd" >/dev/null; then return; fi
