@@ -33,11 +33,19 @@ function(quern_configure target)
     endif()
 endfunction()
 
-# The library quern_FOLDER, of FOLDER/src with the public headers of FOLDER/include.
+# The objects quern_FOLDER, of FOLDER/src with the public headers of FOLDER/include.
 function(quern_add_layer folder)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/src/*.cpp)
-    add_library(quern_${folder} ${sources})
+    add_library(quern_${folder} OBJECT ${sources})
     quern_configure(quern_${folder} INTERNAL)
     target_include_directories(quern_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/${folder}/include)
     target_link_libraries(quern_${folder} PRIVATE fmt::fmt Threads::Threads)
+endfunction()
+
+# Makes a library one that apps link as quern::NAME, from a checkout or installed.
+function(quern_publish target name)
+    add_library(quern::${name} ALIAS ${target})
+    # A minor version may add fields to the options structs, which keeps source compatible but not binaries.
+    set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} VERSION ${PROJECT_VERSION}
+                                               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endfunction()

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdio>
+#include <quern/version.hpp>
 
 namespace quern::programs {
 namespace {
@@ -64,6 +65,8 @@ int run_program(const char* name, const char* description, int argc, char** argv
     try {
         CLI::App app(description, name);
         app.require_subcommand(0, 1);
+        app.set_version_flag("--version", std::string(name).append(" ").append(version()),
+                             "Print the version and exit");
         Command program(&app);
         declare(program);
         try {

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <quern/error.hpp>
+#include <quern/version.hpp>
 
 #include "common/command_line.hpp"
 #include "graph/src/checks/device_check.hpp"
@@ -35,7 +36,7 @@ void print_report(const detail::VariantReport& report, Tally& tally) {
 
 void print_check(const std::string& device_name, const std::string& filter) {
     const Device device = device_name.empty() ? Device::best() : Device::find(device_name);
-    fmt::print("Quern {} on {}\n", QUERN_VERSION, device.name());
+    fmt::print("Quern {} on {}\n", version(), device.name());
     print_capabilities(device.capabilities());
     fmt::print("\n");
     std::fflush(stdout);
