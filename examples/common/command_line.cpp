@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <quern/version.hpp>
 
+#include "common/os.hpp"
+
 namespace quern::programs {
 namespace {
 
@@ -70,7 +72,9 @@ int run_program(const char* name, const char* description, int argc, char** argv
         Command program(&app);
         declare(program);
         try {
-            app.parse(argc, argv);
+            // CLI11 takes them from the back.
+            const std::vector<std::string> arguments = arguments_of(argc, argv);
+            app.parse(std::vector(arguments.rbegin(), arguments.rend()));
         } catch (const CLI::ParseError& error) {
             return app.exit(error) == 0 ? 0 : bad_usage;
         }

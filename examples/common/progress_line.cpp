@@ -1,7 +1,8 @@
 #include "common/progress_line.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
+
+#include "common/os.hpp"
 
 namespace quern::programs {
 
@@ -12,7 +13,7 @@ void ProgressLine::update(std::string_view task, std::int64_t done, std::int64_t
         erase();
         return;
     }
-    const bool terminal = isatty(STDERR_FILENO) != 0;
+    const bool terminal = is_terminal(stderr);
     const auto now = std::chrono::steady_clock::now();
     if (task == task_ && now - shown_at_ < (terminal ? 100ms : 5000ms)) return;
     task_ = task;

@@ -7,13 +7,15 @@
 #include <memory>
 #include <quern/error.hpp>
 
+#include "common/os.hpp"
+
 namespace quern::programs {
 
 std::string read_file(const std::filesystem::path& path) {
     const auto failure = [&] {
         return FileError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
     };
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(open_file(path, "rb"), std::fclose);
     if (!file) throw failure();
     std::string text;
     std::array<char, 1 << 16> chunk{};

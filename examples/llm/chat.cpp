@@ -1,10 +1,10 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 #include <iostream>
 
+#include "common/os.hpp"
 #include "common/read_file.hpp"
 #include "llm/commands.hpp"
 #include "llm/generator.hpp"
@@ -25,18 +25,11 @@ void note_ctrl_c(int number) {
     std::raise(number);
 }
 
-void catch_ctrl_c() {
-    struct sigaction action{};
-    action.sa_handler = note_ctrl_c;
-    action.sa_flags = SA_RESTART;
-    sigaction(SIGINT, &action, nullptr);
-}
-
 /// The next message, or none at the end of the input. A line that ends in a backslash goes on in the next.
 std::optional<std::string> read_message() {
     std::string message;
     for (std::string line;;) {
-        if (isatty(STDIN_FILENO) != 0) std::fputs(message.empty() ? "> " : ". ", stderr);
+        if (programs::is_terminal(stdin)) std::fputs(message.empty() ? "> " : ". ", stderr);
         if (!std::getline(std::cin, line)) return message.empty() ? std::nullopt : std::optional(message);
         if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF") || line.find('\0') != std::string::npos)
             throw FileError("standard input is UTF-16, or is not text; give it as UTF-8");
@@ -122,8 +115,8 @@ void run_chat(const GenerationOptions& options) {
     options.describe(session, devices);
 
     Chat chat(options, tokenizer, chat_template, session, std::move(sampler));
-    catch_ctrl_c();
-    if (isatty(STDIN_FILENO) != 0)
+    programs::on_ctrl_c(note_ctrl_c);
+    if (programs::is_terminal(stdin))
         fmt::print(stderr, "Ctrl-C stops an answer. Ctrl-D, or Ctrl-C twice, ends the chat.\n");
     while (auto message = read_message()) {
         ctrl_c_pressed = false;

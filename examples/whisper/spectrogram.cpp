@@ -11,6 +11,8 @@
 #include <quern/ops.hpp>
 #include <utility>
 
+#include "common/os.hpp"
+
 namespace quern::whisper {
 namespace {
 
@@ -80,7 +82,7 @@ void Spectrogram::append(std::span<const float> levels, float peak) {
 
 std::vector<float> Spectrogram::read(std::int64_t first, std::int64_t frames) const {
     std::vector<float> levels(std::min(frames, frames_ - first) * bands_);
-    if (fseeko(file_.get(), first * bands_ * std::int64_t{sizeof(float)}, SEEK_SET) != 0 ||
+    if (!programs::seek_to(file_.get(), first * bands_ * std::int64_t{sizeof(float)}) ||
         std::fread(levels.data(), sizeof(float), levels.size(), file_.get()) != levels.size())
         fail_to_spool();
     return levels;

@@ -41,7 +41,7 @@ Tuning load_tuning(const Device& device) {
     if (!text) return {};
     const auto tuning = parse(*text);
     if (!tuning)
-        log(LogLevel::warning, "{} is damaged or from a newer Quern, and is not used", tuning_path(device).string());
+        log(LogLevel::warning, "{} is damaged or from a newer Quern, and is not used", utf8_of(tuning_path(device)));
     return tuning.value_or(Tuning{});
 }
 

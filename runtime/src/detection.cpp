@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 
 #include "runtime/src/identity.hpp"
+#include "runtime/src/os.hpp"
 #include "runtime/src/text.hpp"
 
 namespace quern::detail {
@@ -107,11 +109,8 @@ Capabilities detect(const cl::Platform& platform, const cl::Device& device) {
     if (found.has_extension("cl_nv_device_attribute_query"))
         found.compute_capability = static_cast<int>(10 * query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
                                                     query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
-#ifdef __x86_64__
-    // A CPU device is the host, and its driver does not tell of this instruction set.
-    if (found.kind == DeviceKind::cpu && __builtin_cpu_supports("avx512vnni"))
-        found.extensions.emplace_back("avx512_vnni");
-#endif
+    // A CPU device is the host, and its driver does not tell of instruction sets.
+    if (found.kind == DeviceKind::cpu) std::ranges::copy(host_instruction_sets(), std::back_inserter(found.extensions));
     add_optional_features(device, found);
     return with_large_buffers(identified(std::move(found)));
 }

@@ -21,7 +21,7 @@ using namespace detail;
 namespace {
 
 std::filesystem::path default_cache_directory() {
-    if (const auto chosen = environment("QUERN_CACHE_DIR")) return *chosen;
+    if (const auto chosen = environment("QUERN_CACHE_DIR")) return path_of_utf8(*chosen);
     const auto cache = user_cache_directory();
     return cache.empty() ? cache : cache / "quern";
 }

@@ -1,4 +1,4 @@
-// Everything that depends on the operating system.
+// Everything that depends on the operating system or the processor.
 #pragma once
 
 #include <filesystem>
@@ -7,18 +7,30 @@
 #include <ostream>
 #include <span>
 #include <string>
+#include <system_error>
+#include <vector>
 
 namespace quern::detail {
 
-/// The variable's value, unless it is unset or empty.
+/// Paths are wide on Windows, where `string()` and narrow names may go through a code page that loses letters.
+std::string utf8_of(const std::filesystem::path& path);
+std::filesystem::path path_of_utf8(std::string_view text);
+
+/// The variable's value in UTF-8, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 /// Empty if the user has none.
 std::filesystem::path user_cache_directory();
 bool can_load_library(const char* name);
+/// Those of "avx512_vnni" and "arm_dot_product" that the host's processor has.
+std::vector<std::string> host_instruction_sets();
 
 constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 /// Asks for huge pages, where whole ones fit, under memory that is not yet touched. The system may refuse.
 void advise_huge_pages(void* start, std::size_t bytes);
+
+std::error_code flush_to_disk(const std::filesystem::path& path);
+/// Replaces `to`, even if it is mapped. Its mappings keep the old bytes.
+std::error_code rename_over(const std::filesystem::path& from, const std::filesystem::path& to);
 
 std::optional<std::string> read_file(const std::filesystem::path& path);
 /// `to_disk` is slower, and keeps the old file or the new one whole even if the machine stops.

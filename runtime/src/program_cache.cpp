@@ -79,7 +79,7 @@ Program ProgramCache::get(const std::string& source) {
     const auto file = directory_ / "programs" / fmt::format("{:016x}.bin", hash_of(key));
     Program program = directory_.empty() ? nullptr : load(file, key, options);
     if (!program) {
-        log(LogLevel::info, "compiling {}", file.stem().string());
+        log(LogLevel::info, "compiling {}", utf8_of(file.stem()));
         program = compile(source, options);
         if (!directory_.empty()) save(file, key, program);
     }
@@ -126,7 +126,7 @@ Program ProgramCache::load(const std::filesystem::path& file, const std::string&
     try {
         return from_binary(binary, options);
     } catch (const DeviceError& error) {
-        log(LogLevel::info, "the driver refused {}: {}", file.string(), error.what());
+        log(LogLevel::info, "the driver refused {}: {}", utf8_of(file), error.what());
         return nullptr;
     }
 }

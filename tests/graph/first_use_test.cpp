@@ -5,8 +5,8 @@
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
 namespace {
@@ -55,7 +55,7 @@ struct Tripler {
 };
 
 TEST_CASE("a variant that differs at its first use gives way, and the verdict is kept", "[first_use]") {
-    const TemporaryFolder cache;
+    const ScratchFolder cache;
     const auto open = [&] { return Device::find(device().name(), {Family::adreno, cache.path()}); };
     const Device adreno = open();
     Tripler wrong(Family::adreno, 4);

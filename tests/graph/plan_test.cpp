@@ -11,8 +11,8 @@
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
 namespace {
@@ -71,7 +71,7 @@ struct Doubler {
 };
 
 TEST_CASE("a model runs from a weight file in a few lines", "[plan]") {
-    const TemporaryFolder folder;
+    const ScratchFolder folder;
     save(folder.path() / "model.safetensors", {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
                                                Weight("output_norm.weight", f32, {2}, Floats{1, 2}),
                                                Weight("output.weight", f32, {2, 2}, Floats{1, 0, 0, 1})});
@@ -377,7 +377,7 @@ TEST_CASE("a profile records each step of each run", "[plan]") {
     CHECK((last.queued <= last.started && last.started <= last.ended && last.ended <= last.completed));
     CHECK_THAT(profile.summary(), ContainsSubstring("generic/map"));
 
-    const TemporaryFolder folder;
+    const ScratchFolder folder;
     profile.write_csv(folder.path() / "steps.csv");
     profile.write_trace(folder.path() / "trace.json");
     CHECK_THAT(detail::read_file(folder.path() / "steps.csv").value_or(""),

@@ -9,8 +9,8 @@
 #include "runtime/src/program_cache.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
-#include "tests/support/folder.hpp"
 #include "tests/support/llama_layers.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace quern::test::ocloc {
 namespace {
@@ -23,7 +23,7 @@ bool has_ocloc() { return std::system("command -v ocloc >/dev/null") == 0; }  //
 
 /// Checks that the program builds within the registers, and returns its assembly.
 std::string assembly_of(const std::string& source, const Capabilities& gpu, std::string_view target) {
-    const TemporaryFolder folder;
+    const ScratchFolder folder;
     write_file(folder.path() / "program.cl", source);
     const std::string command = fmt::format(
         "cd '{}' && IGC_ShaderDumpEnable=1 IGC_DumpToCustomDir=. ocloc compile -file program.cl -device {} "

@@ -10,7 +10,7 @@
 #include "tests/support/device.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/folder.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
 namespace {
@@ -85,7 +85,7 @@ TEST_CASE("a CPU divides into devices that each have some of its cores", "[devic
     CHECK(parts[1].capabilities().compute_units == cores - 1);
     for (const Device& part : parts) CHECK(Sum(part).works());
 
-    const TemporaryFolder cache;
+    const ScratchFolder cache;
     for (const int compilations : {1, 0}) {
         const Device part = Device::find(device().name(), {.cache_directory = cache.path()}).divide({1})[0];
         const Driver driver;
@@ -160,7 +160,7 @@ TEST_CASE("whichever allocation fails, the caller is told and nothing leaks", "[
 }
 
 TEST_CASE("programs are kept on disk, and a damaged file is rebuilt", "[cache]") {
-    const TemporaryFolder cache;
+    const ScratchFolder cache;
     CHECK(compilations_with(cache.path()) == 1);
     CHECK(compilations_with(cache.path()) == 0);
     for (const auto& file : files_in(cache.path())) fs::resize_file(file, fs::file_size(file) - 100);
@@ -170,7 +170,7 @@ TEST_CASE("programs are kept on disk, and a damaged file is rebuilt", "[cache]")
 
 TEST_CASE("a cache that cannot be written costs only time", "[cache]") {
     // Permissions do not stop root, but no one can make a folder inside a file.
-    const TemporaryFolder folder;
+    const ScratchFolder folder;
     detail::write_file(folder.path() / "file", "");
     const Warnings warnings;
     CHECK(compilations_with(folder.path() / "file" / "cache") == 1);
@@ -180,7 +180,7 @@ TEST_CASE("a cache that cannot be written costs only time", "[cache]") {
 TEST_CASE("one process's part in the test below", "[.]") { CHECK(Sum(Device::best()).works()); }
 
 TEST_CASE("two processes can fill one cache at once", "[cache]") {
-    const TemporaryFolder cache;
+    const ScratchFolder cache;
     const std::string command = fmt::format("QUERN_CACHE_DIR='{}' '{}' 'one process*' >/dev/null",
                                             cache.path().string(), fs::read_symlink("/proc/self/exe").string());
     // NOLINTNEXTLINE(cert-env33-c)
@@ -191,7 +191,7 @@ TEST_CASE("two processes can fill one cache at once", "[cache]") {
 }
 
 TEST_CASE("200 devices and plans come and go with flat memory", "[lifetime]") {
-    const TemporaryFolder cache;
+    const ScratchFolder cache;
     const std::string name = device().name();
     const Driver driver;
     std::int64_t settled = 0;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 namespace quern::test {
@@ -11,9 +11,8 @@ namespace quern::test {
 class ScratchFolder {
 public:
     ScratchFolder() {
-        std::string name = std::filesystem::temp_directory_path() / "quern-test-XXXXXX";
-        if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
-        path_ = name;
+        do path_ = std::filesystem::temp_directory_path() / ("quern-test-" + std::to_string(std::random_device{}()));
+        while (!std::filesystem::create_directory(path_));
     }
     ScratchFolder(const ScratchFolder&) = delete;
     ScratchFolder& operator=(const ScratchFolder&) = delete;

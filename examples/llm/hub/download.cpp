@@ -1,12 +1,12 @@
 #include "llm/hub/download.hpp"
 
 #include <fmt/core.h>
-#include <sys/file.h>
-#include <unistd.h>
 
+#include <cerrno>
 #include <cstring>
 #include <memory>
 
+#include "common/os.hpp"
 #include "common/progress_line.hpp"
 #include "llm/hub/sha256.hpp"
 
@@ -22,7 +22,7 @@ using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 File open_to_append(const fs::path& path) {
     fs::create_directories(path.parent_path());
-    File file(std::fopen(path.c_str(), "ab"), std::fclose);
+    File file(programs::open_file(path, "ab"), std::fclose);
     if (!file) fail_to_write(path);
     return file;
 }
@@ -30,9 +30,9 @@ File open_to_append(const fs::path& path) {
 /// The lock lasts until the file is closed. Python's client takes the same one.
 File take_lock(const Download& job) {
     File file = open_to_append(job.lock);
-    if (flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (!programs::try_to_lock(file.get()) && errno == EWOULDBLOCK) {
         fmt::print(stderr, "waiting for another process that is downloading {}\n", job.name);
-        if (flock(fileno(file.get()), LOCK_EX) != 0) fail_to_write(job.lock);
+        if (!programs::wait_for_lock(file.get())) fail_to_write(job.lock);
     }
     return file;
 }
@@ -73,7 +73,7 @@ void fetch_rest(const Download& job, const fs::path& partial) {
     if (response.status != 200 && response.status != 206)
         throw DownloadError(fmt::format("the server answered {} for {}", response.status, job.name));
     if (have < job.size) throw DownloadError(fmt::format("{} ended after {} of {} bytes", job.name, have, job.size));
-    if (std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0) fail_to_write(partial);
+    if (!programs::flush_to_disk(file.get())) fail_to_write(partial);
 }
 
 }  // namespace

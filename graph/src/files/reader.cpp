@@ -251,7 +251,7 @@ ReadGraph read_graph(const std::filesystem::path& path, const std::optional<Devi
             .read({parse_description(description), ""});
         return result;
     } catch (const FileError& error) {
-        fail<FileError>("{}: {}", path.string(), error.what());
+        fail<FileError>("{}: {}", utf8_of(path), error.what());
     }
 }
 

@@ -83,7 +83,7 @@ using namespace detail;
 WeightFile WeightFile::open(const std::filesystem::path& path) {
     const auto file = std::make_shared<const MappedFile>(path);
     // What has been read is on its way to a device, so keeping it resident would double the model's memory.
-    return WeightFile(index_of(file->bytes(), path.string(), [file](Bytes part) { file->release(part); }));
+    return WeightFile(index_of(file->bytes(), utf8_of(path), [file](Bytes part) { file->release(part); }));
 }
 
 WeightFile WeightFile::from_memory(std::vector<std::byte> bytes, std::string name) {

@@ -1,0 +1,40 @@
+// Everything in the programs that depends on the operating system. A function that fails leaves its reason in errno.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace quern::programs {
+
+/// The arguments of `main` after the program's name, in UTF-8.
+std::vector<std::string> arguments_of(int argc, char** argv);
+bool is_terminal(std::FILE* stream);
+/// As `std::fopen`, which on Windows cannot name every file.
+std::FILE* open_file(const std::filesystem::path& path, const char* mode);
+
+// The programs that need the rest are not built for Windows.
+#ifndef _WIN32
+
+bool seek_to(std::FILE* file, std::int64_t offset);
+bool flush_to_disk(std::FILE* file);
+/// Both take a lock that lasts until the file is closed. The first gives up if another process has it.
+bool try_to_lock(std::FILE* file);
+bool wait_for_lock(std::FILE* file);
+
+/// A file with no name vanishes however the program ends. Null if the file system has none, or it could not be named.
+std::FILE* open_nameless(const std::filesystem::path& beside);
+bool give_name(std::FILE* nameless, const std::filesystem::path& path);
+/// No two threads that are alive, in whichever process, have the same.
+std::int64_t thread_number();
+
+/// A signal that ends the program then first removes this one file, or none for null. The path must stay alive.
+void remove_on_signal(const std::filesystem::path* path);
+/// A read that is under way carries on after the handler.
+void on_ctrl_c(void (*handler)(int));
+
+#endif
+
+}  // namespace quern::programs

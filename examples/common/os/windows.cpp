@@ -1,0 +1,32 @@
+#include <io.h>
+#include <windows.h>
+
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "common/os.hpp"
+
+namespace quern::programs {
+
+std::vector<std::string> arguments_of(int /*argc*/, char** /*argv*/) {
+    // Those that `main` gets are in a code page, and have lost the letters outside it.
+    int count = 0;
+    const std::unique_ptr<wchar_t*, decltype(&LocalFree)> wide(CommandLineToArgvW(GetCommandLineW(), &count),
+                                                               LocalFree);
+    if (!wide) throw std::bad_alloc();
+    std::vector<std::string> arguments;
+    for (int i = 1; i < count; ++i) {
+        const std::u8string text = std::filesystem::path(wide.get()[i]).u8string();
+        arguments.emplace_back(text.begin(), text.end());
+    }
+    return arguments;
+}
+
+bool is_terminal(std::FILE* stream) { return _isatty(_fileno(stream)) != 0; }
+
+std::FILE* open_file(const std::filesystem::path& path, const char* mode) {
+    return _wfopen(path.c_str(), std::wstring(mode, mode + std::strlen(mode)).c_str());
+}
+
+}  // namespace quern::programs
