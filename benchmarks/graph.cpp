@@ -46,11 +46,11 @@ Weight made_up_tensor(const std::string& name, Type type, const Extents& shape) 
 }
 
 /// Symbols that the list leaves out keep the values that they have in `sizes`.
-SymbolValues with_listed_sizes(SymbolValues sizes, std::string_view list, const std::vector<Symbol>& symbols) {
+SymbolValues with_listed_sizes(SymbolValues sizes, std::string_view list, const std::vector<detail::Symbol>& symbols) {
     for (std::size_t begin = 0, end = 0; begin <= list.size(); begin = end + 1) {
         end = std::min(list.find(',', begin), list.size());
         const std::string_view item = list.substr(begin, end - begin), name = item.substr(0, item.rfind('='));
-        const auto symbol = std::ranges::find(symbols, name, &Symbol::name);
+        const auto symbol = std::ranges::find(symbols, name, &detail::Symbol::name);
         if (symbol == symbols.end())
             throw programs::UsageError(fmt::format("--sizes: the graph has no symbol '{}'", name));
         const std::string_view digits = item.substr(std::min(item.size(), name.size() + 1));
@@ -65,9 +65,10 @@ SymbolValues with_listed_sizes(SymbolValues sizes, std::string_view list, const 
 }
 
 /// Those of --sizes; or else all symbols at their least, each in turn at its greatest, and all at their greatest.
-std::set<SymbolValues> sizes_to_time(const GraphOptions& options, const std::vector<Symbol>& symbols) {
+std::set<SymbolValues> sizes_to_time(const GraphOptions& options, const std::vector<detail::Symbol>& symbols) {
     SymbolValues least, greatest;
-    for (const Symbol& symbol : symbols) least.push_back(symbol.bounds.min), greatest.push_back(symbol.bounds.max);
+    for (const detail::Symbol& symbol : symbols)
+        least.push_back(symbol.bounds.min), greatest.push_back(symbol.bounds.max);
     if (!options.sizes.empty()) return {with_listed_sizes(least, options.sizes, symbols)};
     std::set all{least, greatest};
     for (std::size_t i = 0; i < symbols.size(); ++i) {
@@ -79,7 +80,7 @@ std::set<SymbolValues> sizes_to_time(const GraphOptions& options, const std::vec
 }
 
 std::vector<double> time_runs(Plan& plan, const LoadedGraph& loaded, const SymbolValues& sizes, std::int64_t repeats) {
-    std::vector<Binding> bindings;
+    std::vector<detail::Binding> bindings;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
         plan.set(loaded.symbols[i], sizes[i]);
         bindings.push_back({loaded.graph.data().symbols[i].id, sizes[i]});
@@ -104,15 +105,15 @@ std::vector<double> time_runs(Plan& plan, const LoadedGraph& loaded, const Symbo
     return milliseconds;
 }
 
-std::string describe_sizes(const std::vector<Symbol>& symbols, const SymbolValues& sizes) {
+std::string describe_sizes(const std::vector<detail::Symbol>& symbols, const SymbolValues& sizes) {
     std::vector<std::string> parts;
     parts.reserve(sizes.size());
     for (std::size_t i = 0; i < sizes.size(); ++i) parts.push_back(fmt::format("{}={}", symbols[i].name, sizes[i]));
     return parts.empty() ? "fixed" : detail::join(parts, ",");
 }
 
-void print_graph_timings(const GraphOptions& options, const std::string& device, const std::vector<Symbol>& symbols,
-                         const std::vector<GraphTiming>& timings) {
+void print_graph_timings(const GraphOptions& options, const std::string& device,
+                         const std::vector<detail::Symbol>& symbols, const std::vector<GraphTiming>& timings) {
     using GraphJson = nlohmann::ordered_json;
     GraphJson report{{"file", options.file}, {"device", device}, {"repeats", options.repeats}};
     std::string table = fmt::format("{} on {}, medians of {}\n{:<32}{:>12}  range\n", options.file, device,
@@ -131,7 +132,7 @@ void print_graph_timings(const GraphOptions& options, const std::string& device,
 void run_graph(const GraphOptions& options) {
     const std::vector<Device> devices = options.compute.devices();
     detail::ReadGraph file = detail::read_graph(options.file, devices.front(), made_up_tensor);
-    const std::vector<Symbol>& symbols = file.loaded.graph.data().symbols;
+    const std::vector<detail::Symbol>& symbols = file.loaded.graph.data().symbols;
     const std::set<SymbolValues> all_sizes = sizes_to_time(options, symbols);
     file.fill_states();
     Plan plan = compile(file.loaded.graph, file.loaded.outputs, devices, options.compute.compile_options());

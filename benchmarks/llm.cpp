@@ -135,8 +135,8 @@ void run_llm(const LlmOptions& options) {
     }
     fmt::print("{}", options.json ? report.json() : report.table());
     if (options.compute.profiling()) {
-        bench.profile().write_csv(options.compute.profile_prefix + ".csv");
-        bench.profile().write_trace(options.compute.profile_prefix + ".trace.json");
+        bench.profile().save_csv(options.compute.profile_prefix + ".csv");
+        bench.profile().save_trace(options.compute.profile_prefix + ".trace.json");
     }
 }
 

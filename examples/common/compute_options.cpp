@@ -52,14 +52,14 @@ Device ComputeOptions::device() const {
 
 CompileOptions ComputeOptions::compile_options() const {
     const auto show = [line = std::make_shared<ProgressLine>()](const Progress& progress) {
-        line->update(progress.stage, progress.done, progress.total);
+        line->update(progress.task, progress.done, progress.total);
     };
     return {.precision = precision(), .on_progress = show, .shares = parse_shares(split)};
 }
 
 void ComputeOptions::save_profile(const Profile& profile) const {
-    profile.write_csv(profile_prefix + ".csv");
-    profile.write_trace(profile_prefix + ".trace.json");
+    profile.save_csv(profile_prefix + ".csv");
+    profile.save_trace(profile_prefix + ".trace.json");
     fmt::print(stderr, "{}", profile.summary());
 }
 

@@ -18,17 +18,17 @@ struct Options {
 };
 
 /// What a resumed run must share with the first, or else it would lose its place in the data.
-CheckpointNotes notes_of(const Recipe& recipe, const DataSet& data) {
+Notes notes_of(const Recipe& recipe, const DataSet& data) {
     return {{"batch", std::to_string(recipe.batch)},
             {"seed", std::to_string(recipe.seed)},
             {"image count", std::to_string(data.training.count())}};
 }
 
 /// Without a checkpoint it writes the first, so that a bad path is found before any work is lost.
-void resume(const std::string& path, const Trainer& trainer, const CheckpointNotes& notes) {
+void resume(const std::string& path, const Trainer& trainer, const Notes& notes) {
     if (std::error_code ignored; !std::filesystem::exists(path, ignored))
         return save_checkpoint(path, trainer.state(), notes);
-    CheckpointNotes saved = load_checkpoint(path, trainer.state());
+    Notes saved = load_checkpoint(path, trainer.state());
     for (const auto& [name, value] : notes)
         if (saved[name] != value)
             throw FileError(fmt::format("cannot resume from {}: its {} is {}, but this run's is {}", path, name,
@@ -48,7 +48,7 @@ void train(const Options& options) {
     const Device device = options.compute.device();
     fmt::print(stderr, "training on {} images with {}\n", data.training.count(), device.name());
     Trainer trainer(data, recipe, device, options.compute.compile_options());
-    const CheckpointNotes notes = notes_of(recipe, data);
+    const Notes notes = notes_of(recipe, data);
     if (!options.checkpoint.empty()) resume(options.checkpoint, trainer, notes);
     if (options.explain) fmt::print(stderr, "{}", trainer.training_plan().explain());
     if (options.compute.profiling()) trainer.training_plan().start_profiling();

@@ -136,7 +136,7 @@ void PlanState::check_ready() const {
         if (!slot.bound && !slot.given) fail<ArgumentError>("the input '{}' has not been set", values_[index].name);
     for (const Symbol& symbol : demands_.symbols)
         if (std::ranges::count(bindings_, symbol.id, &Binding::symbol) == 0)
-            fail<ArgumentError>("the symbol '{}' has no value", symbol.name);
+            fail<ArgumentError>("the symbol '{}' has no value; give it one with `Plan::set`", symbol.name);
     for (const auto& [size, limit, message] : demands_.requirements)
         if (size.evaluate(bindings_) > limit.evaluate(bindings_))
             fail<ArgumentError>("{}{}", message, describe_bindings());

@@ -120,7 +120,7 @@ std::vector<Launch> dispatch_diag(const Call& call, Workspace& /*workspace*/) {
 
 Gradients diag_gradient(const Backward& call) {
     const Value& x = call.inputs[0];
-    const Value diagonal = expand(arange(x.builder(), Size(0), x.size(-1)), x.shape());
+    const Value diagonal = expand(arange(x.builder(), x.size(-1)), x.shape());
     return {reshape(gather(call.gradients[0], -1, with_unit_axis(diagonal, -1)), x.shape())};
 }
 
@@ -205,7 +205,8 @@ void add_construction(OpRegistry& registry) {
 
 using namespace detail;
 
-Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, ArangeOptions options, Location where) {
+Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, const ArangeOptions& options,
+             Location where) {
     if (options.step == 0 || !std::isfinite(options.step))
         reject("arange", fmt::format("the step cannot be {}", options.step), where);
     const Size *first = std::get_if<Size>(&begin), *limit = std::get_if<Size>(&end);
@@ -217,6 +218,10 @@ Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, Ara
     const Type type = options.type.value_or(i32);
     const construction::ArangeAttributes form{is_integer(type) ? type : i64, count, *first, 0, options.step};
     return cast(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
+}
+
+Value arange(Builder& graph, const RangeLimit& end, const ArangeOptions& options, Location where) {
+    return arange(graph, Size(0), end, options, where);
 }
 
 Value full(Builder& graph, Type type, Shape shape, double value, Location where) {

@@ -73,7 +73,7 @@ Value cross_entropy_gradient(const Backward& call, std::size_t input) {
     }
     if (is_float(targets.type())) return (softmax(logits) * sum(cast(targets, f32), {.keep_axis = true}) - targets) * g;
 
-    const Value classes = arange(logits.builder(), Size(0), logits.size(-1)), chosen = with_unit_axis(targets, -1);
+    const Value classes = arange(logits.builder(), logits.size(-1)), chosen = with_unit_axis(targets, -1);
     // Floats tell this many classes apart, and compared as floats they need no launch of their own.
     if (logits.size(-1).max() <= 1 << 24)
         return map_of(Expression("$0 $1 $2 equal sub $3 mul"), {softmax(logits), classes, chosen, g});
@@ -93,7 +93,7 @@ void add_cross_entropy(OpRegistry& registry) {
 
 }  // namespace detail
 
-Value cross_entropy(const Value& logits, const Value& targets, CrossEntropyOptions options, Location where) {
+Value cross_entropy(const Value& logits, const Value& targets, const CrossEntropyOptions& options, Location where) {
     Value losses = detail::apply("cross_entropy", {logits, targets}, {}, where);
     if (options.reduction == LossReduction::none) return losses;
     return (options.reduction == LossReduction::mean ? mean : sum)(losses, {.axis = all_axes}, where);

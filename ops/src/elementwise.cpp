@@ -20,6 +20,9 @@ void expect_number_of(Type type, double number) {
 Type common_type(std::span<const TensorType> inputs, bool takes_integers) {
     if (takes_integers && std::ranges::all_of(inputs, is_integer, &TensorType::type))
         return std::ranges::max(inputs, {}, &TensorType::type).type;
+    const auto integers = std::ranges::find_if(inputs, is_integer, &TensorType::type);
+    if (takes_integers && integers != inputs.end() && std::ranges::any_of(inputs, is_float, &TensorType::type))
+        fail<GraphError>("an operand is {}, but another holds floats; `cast` one of them", integers->to_string());
     for (const auto& input : inputs) expect_float("an operand", input);
     const Type first = inputs.front().type;
     return std::ranges::count(inputs, first, &TensorType::type) == std::ssize(inputs) ? first : f32;
@@ -129,7 +132,7 @@ struct ScaleAttributes {
     void fields(auto visit) { visit("factor", factor), visit("bias", bias); }
 };
 
-Value of_halves(std::string_view op, const Value& x, GluOptions options, const Location& where) {
+Value of_halves(std::string_view op, const Value& x, const GluOptions& options, const Location& where) {
     if (x.rank() == 0 || !x.shape().back().is_multiple_of(2))
         reject(op, fmt::format("x is {}, but its last axis must be even", x.tensor_type().to_string()), where);
     const Size half = x.shape().back() / 2;
@@ -222,7 +225,7 @@ Value where(const Value& condition, const Term& a, const Term& b, Location where
     return apply_to_terms("where", {condition, a, b}, where);
 }
 
-Value scale(const Value& x, float factor, ScaleOptions options, Location where) {
+Value scale(const Value& x, float factor, const ScaleOptions& options, Location where) {
     return apply("scale", {x}, Attributes::from(detail::ScaleAttributes{factor, options.bias}), where);
 }
 
@@ -251,23 +254,23 @@ Value tanh(const Value& x, Location where) { return apply("tanh", {x}, {}, where
 Value hardsigmoid(const Value& x, Location where) { return apply("hardsigmoid", {x}, {}, where); }
 Value hardswish(const Value& x, Location where) { return apply("hardswish", {x}, {}, where); }
 Value softplus(const Value& x, Location where) { return apply("softplus", {x}, {}, where); }
-Value leaky_relu(const Value& x, LeakyReluOptions options, Location where) {
+Value leaky_relu(const Value& x, const LeakyReluOptions& options, Location where) {
     return apply_to_terms("leaky_relu", {x, options.slope}, where);
 }
-Value elu(const Value& x, EluOptions options, Location where) {
+Value elu(const Value& x, const EluOptions& options, Location where) {
     return apply_to_terms("elu", {x, options.alpha}, where);
 }
 
 Value swiglu(const Value& gate, const Value& up, Location where) { return apply("swiglu", {gate, up}, {}, where); }
 Value geglu(const Value& gate, const Value& up, Location where) { return apply("geglu", {gate, up}, {}, where); }
 Value reglu(const Value& gate, const Value& up, Location where) { return apply("reglu", {gate, up}, {}, where); }
-Value swiglu(const Value& x, GluOptions options, Location where) {
+Value swiglu(const Value& x, const GluOptions& options, Location where) {
     return detail::of_halves("swiglu", x, options, where);
 }
-Value geglu(const Value& x, GluOptions options, Location where) {
+Value geglu(const Value& x, const GluOptions& options, Location where) {
     return detail::of_halves("geglu", x, options, where);
 }
-Value reglu(const Value& x, GluOptions options, Location where) {
+Value reglu(const Value& x, const GluOptions& options, Location where) {
     return detail::of_halves("reglu", x, options, where);
 }
 

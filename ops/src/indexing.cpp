@@ -199,7 +199,7 @@ Value get_rows(const Value& table, const Value& indices, Location where) {
     return get_rows(table, indices, GetRowsOptions{}, where);
 }
 
-Value get_rows(const Value& table, const Value& indices, GetRowsOptions options, Location where) {
+Value get_rows(const Value& table, const Value& indices, const GetRowsOptions& options, Location where) {
     return detail::apply("get_rows", {table, indices}, Attributes::from(detail::GetRowsAttributes{options.batch_axes}),
                          where);
 }

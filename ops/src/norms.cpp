@@ -113,15 +113,15 @@ void add_norms(OpRegistry& registry) {
 
 using namespace detail;
 
-Value rms_norm(const Value& x, NormOptions options, Location where) {
+Value rms_norm(const Value& x, const NormOptions& options, Location where) {
     return apply("rms_norm", {x}, Attributes::from(NormAttributes{.centered = false, .eps = options.eps}), where);
 }
 
-Value layer_norm(const Value& x, NormOptions options, Location where) {
+Value layer_norm(const Value& x, const NormOptions& options, Location where) {
     return apply("layer_norm", {x}, Attributes::from(NormAttributes{.centered = true, .eps = options.eps}), where);
 }
 
-Value group_norm(const Value& x, std::int64_t groups, NormOptions options, Location where) {
+Value group_norm(const Value& x, std::int64_t groups, const NormOptions& options, Location where) {
     if (x.rank() < 2 || groups < 1 || !x.shape()[1].is_multiple_of(groups))
         reject("group_norm",
                fmt::format("x is {}, but must be [batch, channels, ...] with channels for {} equal groups",
@@ -131,7 +131,7 @@ Value group_norm(const Value& x, std::int64_t groups, NormOptions options, Locat
     return reshape(layer_norm(reshape(x, rows, where), options, where), x.shape(), where);
 }
 
-Value l2_norm(const Value& x, L2NormOptions options, Location where) {
+Value l2_norm(const Value& x, const L2NormOptions& options, Location where) {
     return apply("l2_norm", {x}, Attributes::from(NormAttributes{.eps = options.eps}), where);
 }
 

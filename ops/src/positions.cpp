@@ -28,7 +28,7 @@ void add_positions(OpRegistry& registry) {
 
 using namespace detail;
 
-Value alibi(const Value& scores, AlibiOptions options, Location where) {
+Value alibi(const Value& scores, const AlibiOptions& options, Location where) {
     expect_float_of_rank("alibi", "the tensor of scores", scores, 3, where);
     const Size& heads = scores.size(-3);
     if (!heads.is_constant())
@@ -37,11 +37,11 @@ Value alibi(const Value& scores, AlibiOptions options, Location where) {
     if (heads == 0) return scores;
     Builder& graph = scores.builder();
     const Value slopes = reshape(graph.constant(alibi_slopes(heads.value(), options.max_bias)), {heads, 1, 1}, where);
-    const Value keys = arange(graph, Size(0), scores.size(-1), {.type = f32}, where);
+    const Value keys = arange(graph, scores.size(-1), {.type = f32}, where);
     return cast(add(scores, mul(slopes, keys, where), where), scores.type(), where);
 }
 
-Value timestep_embedding(const Value& steps, int width, TimestepEmbeddingOptions options, Location where) {
+Value timestep_embedding(const Value& steps, int width, const TimestepEmbeddingOptions& options, Location where) {
     if (width < 2) reject("timestep_embedding", fmt::format("the width must be 2 or more, not {}", width), where);
     if (!(options.max_period > 0)) reject("timestep_embedding", "the longest period must be positive", where);
     std::vector<float> frequencies(width / 2);
@@ -64,7 +64,7 @@ Value get_rel_pos(const Value& table, Location where) {
     Builder& graph = table.builder();
     const Size count = (table.size(0) + 1) / 2;
     const Value queries = reshape(arange(graph, count - 1, 2 * count - 1, {}, where), {count, 1}, where);
-    return get_rows(table, sub(queries, arange(graph, Size(0), count, {}, where), where), where);
+    return get_rows(table, sub(queries, arange(graph, count, {}, where), where), where);
 }
 
 Value add_rel_pos(const Value& scores, const Value& across, const Value& down, Location where) {

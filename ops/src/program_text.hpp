@@ -45,6 +45,10 @@ std::string program_key(const Launch& launch);
 /// The name of the kernel in `program_text`.
 std::string entry_name(const Launch& launch);
 /// A whole program. Its kernel takes the launch's arguments in their order, each address as a buffer and an offset.
+///
+/// Each of the launch's `images` is constant, and the start of a weight or of scratch memory. No struct can hold an
+/// image, so the function has IMAGE_PARAMETERS after `scratch`, which it can hand on as IMAGES. The memory of `w`
+/// starts at pixel `a->w_pixel` of `w_image`.
 std::string program_text(const Launch& launch);
 
 }  // namespace quern::detail

@@ -285,7 +285,7 @@ Value concat(const std::vector<Value>& parts, int axis, Location where) {
     return apply("concat", parts, Attributes::from(AxisAttributes{axis_of("concat", parts[0], axis, where)}), where);
 }
 
-Value pad(const Value& x, const std::vector<Padding>& sides, PadOptions options, Location where) {
+Value pad(const Value& x, const std::vector<Padding>& sides, const PadOptions& options, Location where) {
     using rearranging::Outside;
     const Shape untouched(std::max<std::int64_t>(x.rank() - std::ssize(sides), 0), 0);
     rearranging::ShiftAttributes form{options.mode == PadMode::reflect ? Outside::reflect : Outside::constant,

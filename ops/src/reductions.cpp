@@ -198,29 +198,29 @@ void add_reductions(OpRegistry& registry) {
 
 using namespace detail;
 
-Value sum(const Value& x, ReduceOptions options, Location where) {
+Value sum(const Value& x, const ReduceOptions& options, Location where) {
     return reductions::fold_axis("sum", x, options, where);
 }
 
-Value mean(const Value& x, ReduceOptions options, Location where) {
+Value mean(const Value& x, const ReduceOptions& options, Location where) {
     return reductions::fold_axis("mean", x, options, where);
 }
 
-Value max(const Value& x, ReduceOptions options, Location where) {
+Value max(const Value& x, const ReduceOptions& options, Location where) {
     return reductions::fold_axis("max", x, options, where);
 }
 
-Value argmax(const Value& x, ReduceOptions options, Location where) {
+Value argmax(const Value& x, const ReduceOptions& options, Location where) {
     return reductions::fold_axis("argmax", x, options, where);
 }
 
-Value count_equal(const Value& a, const Value& b, ReduceOptions options, Location where) {
+Value count_equal(const Value& a, const Value& b, const ReduceOptions& options, Location where) {
     // `equal` checks the operands, but is left unused: bytes take less memory, and are counted exactly.
     quern::equal(a, b, where);
     return sum(apply("map", {a, b}, Attributes::from(MapAttributes{"$0 $1 equal", i8}), where), options, where);
 }
 
-Value cumsum(const Value& x, CumsumOptions options, Location where) {
+Value cumsum(const Value& x, const CumsumOptions& options, Location where) {
     if (options.axis == all_axes) return cumsum(reshape(x, {count_of(x.shape())}, where), {}, where);
     return apply("cumsum", {x}, Attributes::from(AxisAttributes{axis_of("cumsum", x, options.axis, where)}), where);
 }

@@ -194,12 +194,12 @@ void add_sorting(OpRegistry& registry) {
 
 using namespace detail;
 
-Value argsort(const Value& x, ArgsortOptions options, Location where) {
+Value argsort(const Value& x, const ArgsortOptions& options, Location where) {
     const int axis = axis_of("argsort", x, options.axis, where);
     return sorting::sort_axis("argsort", x, axis, {options.descending, x.shape()[axis]}, where)[0];
 }
 
-TopK top_k(const Value& x, const Size& k, TopKOptions options, Location where) {
+TopK top_k(const Value& x, const Size& k, const TopKOptions& options, Location where) {
     const int axis = axis_of("top_k", x, options.axis, where);
     const std::vector<Value> outputs = sorting::sort_axis("top_k", x, axis, {!options.smallest, k}, where);
     return {.values = outputs[1], .indices = outputs[0]};

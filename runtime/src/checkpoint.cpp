@@ -11,7 +11,7 @@ namespace quern {
 
 using namespace detail;
 
-void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors, const CheckpointNotes& notes) {
+void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors, const Notes& notes) {
     std::vector<Weight> weights;
     for (const auto& [name, tensor] : tensors) {
         const std::int64_t columns = tensor.shape().empty() ? 1 : tensor.shape().back();
@@ -23,7 +23,7 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
     write_file(path, [&](std::ostream& file) { write_safetensors(file, weights, notes); }, Flush::to_disk);
 }
 
-CheckpointNotes load_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors) {
+Notes load_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors) {
     const WeightFile file = WeightFile::open(path);
     for (const auto& [name, tensor] : tensors)
         if (const Weight saved = file[name]; saved.type() != tensor.type() || saved.shape() != tensor.shape())
@@ -31,7 +31,7 @@ CheckpointNotes load_checkpoint(const std::filesystem::path& path, const NamedTe
                             describe(saved.type(), saved.shape()), describe(tensor.type(), tensor.shape()));
     for (const auto& [name, tensor] : tensors) Tensor(tensor).write(file[name].bytes());
 
-    CheckpointNotes notes;
+    Notes notes;
     for (const auto& [key, item] : file.metadata().items())
         if (const auto* text = std::get_if<std::string>(&item)) notes.emplace(key, *text);
     return notes;

@@ -9,7 +9,7 @@ namespace quern::detail {
 namespace {
 
 template <class Byte>
-std::int64_t count_in(std::string_view owner, Type stored, const BasicHostSpan<Byte>& span) {
+std::int64_t count_in(std::string_view owner, Type stored, const HostSpan<Byte>& span) {
     if (!holds_stored_bytes(stored, span) && (span.type != f32 || is_integer(stored)))
         fail<ArgumentError>("{} holds {} values, but the host's array holds {}", owner, name_of(stored),
                             name_of(span.type));

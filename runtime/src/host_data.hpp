@@ -11,7 +11,7 @@ std::int64_t count_as(std::string_view owner, Type stored, HostSpace space);
 
 /// Whether the host array holds the stored bytes as they are.
 template <class Byte>
-bool holds_stored_bytes(Type stored, const BasicHostSpan<Byte>& span) {
+bool holds_stored_bytes(Type stored, const HostSpan<Byte>& span) {
     return span.raw || span.type == stored;
 }
 

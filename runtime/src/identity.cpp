@@ -9,6 +9,9 @@
 #include "runtime/src/text.hpp"
 
 namespace quern {
+
+using namespace detail;
+
 namespace {
 
 // In the order of their enumerations.
@@ -110,8 +113,12 @@ Family family_of(const Capabilities& device) {
 
 std::string_view name_of(Family family) { return family_names.at(static_cast<std::size_t>(family)); }
 std::string_view name_of(DeviceKind kind) { return kind_names.at(static_cast<std::size_t>(kind)); }
-std::string_view name_of(AdrenoGeneration generation) { return adreno_names.at(static_cast<std::size_t>(generation)); }
-std::string_view name_of(IntelGeneration generation) { return intel_names.at(static_cast<std::size_t>(generation)); }
+std::string_view detail::generation_name(AdrenoGeneration generation) {
+    return adreno_names.at(static_cast<std::size_t>(generation));
+}
+std::string_view detail::generation_name(IntelGeneration generation) {
+    return intel_names.at(static_cast<std::size_t>(generation));
+}
 
 bool Capabilities::has_extension(std::string_view extension) const {
     return std::ranges::find(extensions, extension) != extensions.end();

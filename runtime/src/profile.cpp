@@ -62,7 +62,7 @@ std::string Profile::summary(std::size_t lines) const {
     return text;
 }
 
-void Profile::write_csv(const std::filesystem::path& path) const {
+void Profile::save_csv(const std::filesystem::path& path) const {
     std::string text =
         "run,step,ops,variant,kernel,shapes,groups,group_size,queued_ns,submitted_ns,started_ns,ended_ns,completed_ns,"
         "gb_per_s,gflop_per_s,stage\n";
@@ -74,7 +74,7 @@ void Profile::write_csv(const std::filesystem::path& path) const {
     detail::write_file(path, text);
 }
 
-void Profile::write_trace(const std::filesystem::path& path) const {
+void Profile::save_trace(const std::filesystem::path& path) const {
     using nlohmann::json;
     constexpr int host = 1, device = 2;
     json events = json::array();

@@ -12,6 +12,7 @@ enum class Quirk : std::uint8_t {
     miscompiles_q6_k,
     /// Attention with heads of 256 can exhaust the compiler's memory.
     large_heads_exhaust_compiler,
+    /// An image can only start where a whole buffer does.
     no_images_over_sub_buffers,
     /// The compiler crashes on inline assembly when it is asked for a program's binary.
     no_inline_assembly,

@@ -7,7 +7,9 @@
 
 namespace quern {
 
+using detail::Binding;
 using detail::fail;
+using detail::Symbol;
 
 /// What a polynomial cannot look inside: a symbol, a quotient or a minimum.
 struct Size::Factor {

@@ -7,13 +7,11 @@
 #include "runtime/src/formats/codebook.hpp"
 #include "runtime/src/shapes.hpp"
 
-namespace quern {
+namespace quern::detail {
 
 std::string Layout::to_string() const {
-    return is_tiled() ? fmt::format("tiles of {}x{}", tile_rows, tile_groups * detail::group_values) : "rows";
+    return is_tiled() ? fmt::format("tiles of {}x{}", tile_rows, tile_groups * group_values) : "rows";
 }
-
-namespace detail {
 
 Tiling::Tiling(Type type, std::int64_t columns, Layout layout)
     : type_(type), layout_(layout), row_bytes_(bytes_of(type, columns)), slab_bytes_(row_bytes_) {
@@ -116,5 +114,4 @@ void Tiling::unpack(std::span<const std::byte> slabs, std::span<std::byte> rows)
     }
 }
 
-}  // namespace detail
-}  // namespace quern
+}  // namespace quern::detail

@@ -27,7 +27,7 @@ void GradientCase::check_differences() const {
     constexpr double step = 1e-6;
     std::mt19937 random(1);
     for (const std::int64_t size : {n.min(), n.max()}) {
-        const std::vector<Binding> bindings{{n.symbols()[0].id, size}};
+        const std::vector<detail::Binding> bindings{{n.symbols()[0].id, size}};
         std::map<int, HostArray> data;
         for (const auto& [input, fill] : inputs_) {
             HostArray& array = data[input.index()] = {input.type(), detail::evaluate(input.shape(), bindings)};

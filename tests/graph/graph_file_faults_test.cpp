@@ -142,7 +142,7 @@ public:
         std::vector<TensorType> types;
         types.reserve(node.inputs.size());
         for (const int input : node.inputs) types.push_back(from.values[input].type);
-        for (const Symbol& symbol : from.symbols) {
+        for (const detail::Symbol& symbol : from.symbols) {
             detail::substitute(attributes, symbol.id, 2);
             for (TensorType& type : types)
                 for (Size& size : type.shape) size = size.substitute(symbol.id, 2);
@@ -207,8 +207,8 @@ private:
 
 /// Runs the references on zeros, if the values are few and the sizes meet the ops' requirements.
 void interpret_if_small(const detail::GraphData& graph, std::int64_t n) {
-    const std::vector<Binding> bindings{{graph.symbols[0].id, n}};
-    for (const Requirement& requirement : graph.nodes[0].requirements)
+    const std::vector<detail::Binding> bindings{{graph.symbols[0].id, n}};
+    for (const detail::Requirement& requirement : graph.nodes[0].requirements)
         if (requirement.size.evaluate(bindings) > requirement.limit.evaluate(bindings)) return;
     std::map<int, HostArray> inputs;
     for (int index = 0; const detail::ValueData& value : graph.values) {

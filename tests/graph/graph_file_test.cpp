@@ -179,8 +179,8 @@ TEST_CASE("a file of version 1 still means what it did", "[graph_file]") {
         const Weight& weight = graph.values[loaded[name].index()].weight.value();
         return detail::to_host_array(weight.type(), weight.shape(), weight.bytes());
     };
-    const std::vector<Binding> bindings{{graph.symbols.at(0).id, std::stoi(loaded.notes.at("tokens"))},
-                                        {graph.symbols.at(1).id, std::stoi(loaded.notes.at("past"))}};
+    const std::vector<detail::Binding> bindings{{graph.symbols.at(0).id, std::stoi(loaded.notes.at("tokens"))},
+                                                {graph.symbols.at(1).id, std::stoi(loaded.notes.at("past"))}};
     const auto values = detail::interpret(graph, {{loaded["x"].index(), stored("example x")}}, bindings);
     REQUIRE(loaded.outputs.size() > 100);
     for (std::size_t i = 0; i < loaded.outputs.size(); ++i) {

@@ -290,7 +290,7 @@ TEST_CASE("compile tells its memory beforehand, reports progress, and can be sto
 
     std::vector<std::string> reports;
     const auto note = [&](const Progress& now) {
-        reports.push_back(fmt::format("{} {}/{}", now.stage, now.done, now.total));
+        reports.push_back(fmt::format("{} {}/{}", now.task, now.done, now.total));
     };
     CHECK_ERROR(CancelledError, "enough",
                 compile(g, {y}, device(), {.on_progress = [](const Progress&) { throw CancelledError("enough"); }}));
@@ -378,13 +378,13 @@ TEST_CASE("a profile records each step of each run", "[plan]") {
     CHECK_THAT(profile.summary(), ContainsSubstring("generic/map"));
 
     const ScratchFolder folder;
-    profile.write_csv(folder.path() / "steps.csv");
-    profile.write_trace(folder.path() / "trace.json");
+    profile.save_csv(folder.path() / "steps.csv");
+    profile.save_trace(folder.path() / "trace.json");
     CHECK_THAT(detail::read_file(folder.path() / "steps.csv").value_or(""),
                ContainsSubstring("\n1,0,\"add\",\"generic/map\""));
     CHECK_THAT(detail::read_file(folder.path() / "trace.json").value_or(""),
                ContainsSubstring(R"("name":"add","ph":"X")"));
-    CHECK_ERROR(FileError, "cannot write", profile.write_csv(folder.path() / "missing" / "steps.csv"));
+    CHECK_ERROR(FileError, "cannot write", profile.save_csv(folder.path() / "missing" / "steps.csv"));
     CHECK_ERROR(ArgumentError, "not being profiled", doubler.plan.stop_profiling());
 }
 

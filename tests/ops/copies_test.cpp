@@ -96,7 +96,7 @@ TEST_CASE("copies refuse operands that do not suit them", "[copies][mistakes]") 
     CHECK_ERROR(GraphError, "2 shifts for 1 axes", roll(x, {1, 2}, {0}));
     CHECK_ERROR(GraphError, "the step cannot be 0", arange(g, 0, 5, {.step = 0}));
     CHECK_ERROR(GraphError, "ends before it begins", arange(g, 5, 0));
-    CHECK_ERROR(GraphError, "does not fit into i8", arange(g, 0, 129, {.type = i8}));
+    CHECK_ERROR(GraphError, "does not fit into i8", arange(g, 129, {.type = i8}));
     CHECK_ERROR(GraphError, "a symbolic limit needs whole numbers", arange(g, 0.5, g.symbol("n", {.max = 9})));
     CHECK_ERROR(GraphError, "i32 cannot hold -inf", diag_mask(ids));
     CHECK_ERROR(GraphError, "which is smaller on axis 0", gather(x, 1, ids));

@@ -142,8 +142,8 @@ TEST_CASE("elementwise ops refuse operands that do not suit them", "[elementwise
     CHECK_ERROR(GraphError, "add: i8 cannot hold 0.5 (elementwise_test.cpp", ids + 0.5);
     CHECK_ERROR(GraphError, "i8 cannot hold 128", 128 * ids);
     CHECK_ERROR(GraphError, "div: an operand is i8[3], but must be f32, f16 or bf16", ids / ids);
-    CHECK_ERROR(GraphError, "must be f32, f16 or bf16", x - ids);
-    CHECK_ERROR(GraphError, "must be f32, f16 or bf16", where(x, x, ids));
+    CHECK_ERROR(GraphError, "an operand is i8[3], but another holds floats; `cast` one", x - ids);
+    CHECK_ERROR(GraphError, "another holds floats", where(x, x, ids));
     CHECK_ERROR(GraphError, "the condition is q8_0[32]", where(g.input("blocks", q8_0, {32}), 1, 0));
     CHECK_ERROR(GraphError, "one of its operands must be a value", maximum(1, 2));
 }

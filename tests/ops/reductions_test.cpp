@@ -88,7 +88,7 @@ TEST_CASE("reductions refuse operands that do not suit them", "[reductions][mist
     CHECK_ERROR(GraphError, "max: axis 1 of i64[2, 0] is empty", max(ids));
     CHECK_ERROR(GraphError, "integers of up to 32 bits", argmax(ids, {.axis = 0}));
     CHECK_ERROR(GraphError, "must hold floats or integers", sum(g.input("blocks", q8_0, {32})));
-    CHECK_ERROR(GraphError, "must be f32, f16 or bf16", count_equal(ids, cast(ids, f32)));
+    CHECK_ERROR(GraphError, "another holds floats", count_equal(ids, cast(ids, f32)));
 }
 
 }  // namespace

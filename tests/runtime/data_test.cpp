@@ -28,7 +28,7 @@ Floats wave(std::int64_t count) {
 }
 
 TEST_CASE("sizes have one normal form", "[size]") {
-    const Size a(Symbol{1, "a", {1, 10}}), b(Symbol{2, "b", {0, 5}});
+    const Size a(detail::Symbol{1, "a", {1, 10}}), b(detail::Symbol{2, "b", {0, 5}});
     CHECK(2 * (a + b) == b + 2 * a + b);
     CHECK((a + b) * (a - b) == a * a - b * b);
     CHECK((a + 3 - a).value() == 3);
@@ -41,19 +41,19 @@ TEST_CASE("sizes have one normal form", "[size]") {
 }
 
 TEST_CASE("sizes evaluate as integers do, within their bounds", "[size]") {
-    const Size a(Symbol{1, "a", {1, 10}}), b(Symbol{2, "b", {0, 5}});
+    const Size a(detail::Symbol{1, "a", {1, 10}}), b(detail::Symbol{2, "b", {0, 5}});
     const Size size = (b - 2 * a) / 3 * min(a, b + 2) + a * b / a;
     for (std::int64_t x = 1; x <= 10; ++x)
         for (std::int64_t y = 0; y <= 5; ++y) {
             const auto third = static_cast<std::int64_t>(std::floor(static_cast<double>(y - 2 * x) / 3));
-            const std::int64_t value = size.evaluate(std::array{Binding{1, x}, Binding{2, y}});
+            const std::int64_t value = size.evaluate(std::array{detail::Binding{1, x}, detail::Binding{2, y}});
             CHECK(value == third * std::min(x, y + 2) + y);
             CHECK((size.min() <= value && value <= size.max()));
         }
 }
 
 TEST_CASE("sizes refuse what has no answer", "[size]") {
-    const Size n(Symbol{1, "n", {0, 5}}), huge = std::int64_t{1} << 62;
+    const Size n(detail::Symbol{1, "n", {0, 5}}), huge = std::int64_t{1} << 62;
     CHECK_ERROR(GraphError, "n is not known until the plan runs", n.value());
     CHECK_ERROR(GraphError, "must be positive", Size(8) / n);
     CHECK_ERROR(GraphError, "does not fit in 64 bits", huge * 4);
@@ -135,7 +135,7 @@ TEST_CASE("encoding loses no more than a format's bits must", "[format]") {
 
 TEST_CASE("every layout gives back the bytes that were packed", "[format]") {
     const Type type = GENERATE(filter(std::not_fn(is_integer), from_range(all_types().begin(), all_types().end())));
-    const Layout layout = GENERATE(Layout{8, 4, 4}, Layout{8, 1, 1}, Layout{16, 1, 1});
+    const detail::Layout layout = GENERATE(detail::Layout{8, 4, 4}, detail::Layout{8, 1, 1}, detail::Layout{16, 1, 1});
     const std::int64_t rows = 19, columns = is_float(type) ? 37 : 3 * block_size(type);
     CAPTURE(name_of(type), layout.to_string());
     Bytes original(bytes_of(type, rows * columns)), unpacked(original.size());

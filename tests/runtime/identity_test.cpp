@@ -29,8 +29,8 @@ Capabilities gpu_named(std::string name, std::string version = "", std::string d
 
 std::string identity_summary(const Capabilities& gpu) {
     std::string text(name_of(gpu.family));
-    if (gpu.intel != IntelGeneration::none) text.append(" ").append(name_of(gpu.intel));
-    if (gpu.adreno != AdrenoGeneration::none) text.append(" ").append(name_of(gpu.adreno));
+    if (gpu.intel != detail::IntelGeneration::none) text.append(" ").append(generation_name(gpu.intel));
+    if (gpu.adreno != detail::AdrenoGeneration::none) text.append(" ").append(generation_name(gpu.adreno));
     if (const auto& [line, release] = gpu.adreno_compiler; !line.empty())
         text += " " + line + "." + std::to_string(release);
     return text;

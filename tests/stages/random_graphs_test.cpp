@@ -90,7 +90,7 @@ private:
         return detail::interpret(graph_.data(),
                                  {{x_.index(), {f32, {rows, width}, {x.begin(), x.end()}}},
                                   {ids_.index(), {i32, {rows}, {ids.begin(), ids.end()}}}},
-                                 std::array{Binding{rows_.symbols()[0].id, rows}});
+                                 std::array{detail::Binding{rows_.symbols()[0].id, rows}});
     }
 
     static void expect(const std::vector<float>& actual, const HostArray& expected) {

@@ -17,7 +17,7 @@ namespace quern::test {
 /// Makes a tensor's values, one at a time.
 struct Spot {
     std::int64_t index;
-    std::span<const Binding> bindings;
+    std::span<const detail::Binding> bindings;
     std::mt19937& random;
 };
 using Fill = std::function<double(const Spot&)>;
@@ -99,7 +99,7 @@ private:
     };
     /// One run's data and right results.
     struct Expected {
-        std::vector<Binding> bindings;
+        std::vector<detail::Binding> bindings;
         std::map<int, HostArray> inputs;
         /// Encoding a block again need not give the same values.
         std::map<int, std::vector<std::byte>> input_bytes;
@@ -107,7 +107,7 @@ private:
         std::vector<HostArray> outputs, states;
     };
 
-    HostArray make(Type type, const Extents& shape, const Fill& fill, std::span<const Binding> bindings = {});
+    HostArray make(Type type, const Extents& shape, const Fill& fill, std::span<const detail::Binding> bindings = {});
     void reset_states();
     std::vector<Expected> run_references(const std::vector<Value>& outputs);
     void compare(Plan& plan, const std::vector<Value>& outputs, const std::vector<Expected>& runs, double tolerance);

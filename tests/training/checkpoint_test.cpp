@@ -23,7 +23,7 @@ TEST_CASE("a checkpoint is a safetensors file that gives back its tensors and no
     const ScratchFolder folder;
     const std::vector<float> halves{1, -2, 0.5};
     const std::vector<std::int64_t> count{std::int64_t{1} << 40};
-    const CheckpointNotes notes{{"epoch", "3"}, {"\"é\"", "a\nb"}};
+    const Notes notes{{"epoch", "3"}, {"\"é\"", "a\nb"}};
     save_checkpoint(folder / "saved",
                     {{"a", tensor_holding(f16, {3, 1}, halves)},
                      {"b", tensor_holding(i64, {}, count)},

@@ -15,9 +15,11 @@ public:
     Cluster& operator=(const Cluster&) = delete;
     virtual ~Cluster() = default;
 
+    /// This process's number, from 0.
     virtual int rank() const = 0;
+    /// The number of processes.
     virtual int size() const = 0;
-    /// May wait until the message is received. Messages from one rank arrive in order.
+    /// Sends to another rank, and may wait until it is received. Messages from one rank arrive in order.
     virtual void send(int to, std::span<const std::byte> message) = 0;
     /// Waits for a message. Throws a DeviceError if that rank has gone.
     virtual std::vector<std::byte> receive(int from) = 0;

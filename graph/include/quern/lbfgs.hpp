@@ -6,31 +6,41 @@
 
 namespace quern {
 
+/// Options of `Lbfgs`.
 struct LbfgsOptions {
     /// The number of past steps that shape the next. Each keeps two copies of the parameters.
     std::int64_t history = 10;
+    /// For the plan that computes the loss.
     CompileOptions compile{};
 };
 
+/// When one call of `Lbfgs::minimize` stops.
 struct LbfgsLimits {
+    /// The most steps to take.
     std::int64_t iterations = 100;
     /// It has converged once no value of the gradient is larger than this.
     double gradient_tolerance = 1e-5;
 };
 
+/// Why `Lbfgs::minimize` returned.
 enum class LbfgsStop : std::uint8_t {
+    /// The gradient is within the tolerance.
     converged,
     /// No step along the gradient itself lowers the loss, usually because f32 can resolve no more.
     stalled,
+    /// Another call goes on from here.
     out_of_iterations
 };
 /// As "out of iterations".
 std::string_view name_of(LbfgsStop stop);
 
+/// What one call of `Lbfgs::minimize` achieved.
 struct LbfgsResult {
+    /// Why it ended.
     LbfgsStop stop = LbfgsStop::converged;
     /// These two are of the parameters as they were left.
     double loss = 0, largest_gradient = 0;
+    /// The steps taken, and the times that the loss was computed, in this call.
     std::int64_t iterations = 0, evaluations = 0;
 };
 

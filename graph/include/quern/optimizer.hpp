@@ -9,19 +9,25 @@
 
 namespace quern {
 
+/// Stochastic gradient descent.
 struct Sgd {
+    /// The share of the last step's velocity that the next keeps.
     double momentum = 0;
+    /// Whether a step looks ahead along the velocity.
     bool nesterov = false;
     /// This multiple of each parameter is added to its gradient.
     double weight_decay = 0;
 };
 
+/// Adam with decoupled weight decay.
 struct AdamW {
+    /// How slowly the means of the gradient and of its square change, and what is added to the latter's root.
     double beta1 = 0.9, beta2 = 0.999, eps = 1e-8;
     /// Each step shrinks the parameters by this share, times the learning rate.
     double weight_decay = 0.01;
 };
 
+/// Options of `Optimizer`, for either rule.
 struct OptimizerOptions {
     /// A longer gradient is scaled down to this L2 norm, which is taken over all parameters together.
     double max_gradient_norm = std::numeric_limits<double>::infinity();
@@ -29,17 +35,15 @@ struct OptimizerOptions {
     std::int64_t batches_per_step = 1;
 };
 
-/// Changes parameters on their device, where it also keeps its own state. Copies share that state.
+/// Changes parameters on their device, where it also keeps its own state, which copies share. If a run's loss, gradient
+/// or rate is not finite, it throws a NumericError, and leaves the parameters and that state as they were.
 class Optimizer {
 public:
     /// The parameters are f32 tensors of one device. Throws an ArgumentError if they or the settings do not suit.
-    Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, OptimizerOptions options = {});
+    Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, const OptimizerOptions& options = {});
 
     /// Makes each run of the graph a step down `loss`, which reads the parameters through `Graph::state`. Both it and
     /// the learning rate are single f32 values. Returns the gradient's norm before clipping.
-    ///
-    /// If the loss, the gradient or the rate is not finite, that run throws a NumericError and leaves the parameters
-    /// and the optimiser as they were. Other state of the graph may have changed.
     Value minimize(Graph& graph, const Value& loss, const Value& learning_rate,
                    Location where = Location::current()) const;
 

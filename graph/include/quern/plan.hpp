@@ -13,9 +13,11 @@ class PlanState;
 struct RunState;
 }  // namespace detail
 
+/// How far `compile` has come.
 struct Progress {
-    /// "compiling kernels" or "checking kernels", which count programs, or "placing weights", which counts bytes.
-    std::string_view stage;
+    /// For display, as "compiling kernels", which counts programs, or "placing weights", which counts bytes.
+    std::string_view task{};
+    /// How much of that task is done, out of how much.
     std::int64_t done = 0;
     std::int64_t total = 0;
 };
@@ -34,17 +36,21 @@ struct DebugOptions {
 
 /// Has a value computed, or a state kept, on one of a plan's devices.
 struct Placement {
+    /// An op's result, or a state.
     Value value;
     /// Its place in the list of devices, or its rank in a cluster.
     int device = 0;
 };
 
+/// Options of `compile`, `explain` and `estimate_memory`.
 struct CompileOptions {
+    /// Whether products may round their operands.
     Precision precision = Precision::fast;
     /// Without fusion, every op is a step of its own.
     bool fuse = true;
     /// Called by one thread at a time. An exception from it stops `compile`.
     std::function<void(const Progress&)> on_progress{};
+    /// Off by default.
     DebugOptions debug{};
     /// With several devices: how much of the weights and state each should hold, as {3, 1}, as far as its memory
     /// allows. Default: in proportion to their memory.
@@ -56,11 +62,14 @@ struct CompileOptions {
 
 /// Device memory, in bytes.
 struct MemoryUse {
+    /// As they lie on the device. Other plans may share them.
     std::int64_t weights = 0;
+    /// The tensors given to `Graph::state`.
     std::int64_t state = 0;
     /// Inputs, outputs and the values between them.
     std::int64_t activations = 0;
 
+    /// The sum of all kinds.
     std::int64_t total() const { return weights + state + activations; }
 };
 
@@ -73,7 +82,7 @@ public:
     Run& operator=(const Run&) = delete;
     ~Run() = default;
 
-    /// Throws what `Plan::run` would, or a CancelledError.
+    /// Waits for its end. Throws what `Plan::run` would, or a CancelledError.
     void wait();
     /// Stops it after the steps that the device already has. State keeps the writes of those steps.
     void cancel();
@@ -87,6 +96,7 @@ private:
 /// A graph made ready for its devices. One thread at a time may use it. It does not need the graph to live on.
 class Plan {
 public:
+    /// Internal: apps get a plan from `compile`.
     explicit Plan(std::shared_ptr<detail::PlanState> state) : state_(std::move(state)) {}
     Plan(Plan&&) noexcept = default;
     Plan& operator=(Plan&&) noexcept = default;
@@ -94,12 +104,13 @@ public:
     Plan& operator=(const Plan&) = delete;
     ~Plan() = default;
 
-    /// Copies an input's values, which last until they are set again. If its shape has one symbol, this binds it.
+    /// Copies an input's values, which last until they are set again. If its shape has exactly one symbol, their number
+    /// gives that its value.
     void set(const Value& input, HostData values);
-    /// Binds a symbol.
+    /// Gives a symbol its value, which lasts until it is set again.
     void set(const Size& symbol, std::int64_t value);
-    /// Reads an input from a tensor, or writes an output to one, with no copy. The tensor must be large enough for
-    /// each run. An input's symbol is bound as by `set`.
+    /// Reads an input from a tensor, or writes an output to one, with no copy. The tensor must be large enough for each
+    /// run. An input's one symbol gets its value as by `set`.
     void bind(const Value& input_or_output, const Tensor& tensor);
 
     /// Runs the plan and waits for it.
@@ -107,16 +118,16 @@ public:
     /// Starts a run. The plan cannot be used until it has ended.
     [[nodiscard]] Run start();
 
-    /// Runs the plan `count` times. `prepare` sets the inputs of each run, and `collect` may read its outputs. On
-    /// several devices the runs overlap, so later runs are prepared before one is collected. After an error, the runs
-    /// before the one that failed are complete, and those after it may have written to state.
+    /// Runs it `count` times: `prepare` sets each run's inputs, and `collect` may read its outputs. On several devices
+    /// runs overlap, so some are prepared early, and may have written to state when an earlier one fails.
     void run_series(std::int64_t count, const std::function<void(std::int64_t run)>& prepare,
                     const std::function<void(std::int64_t run)>& collect = {});
 
     /// An output's shape in the last run.
     Extents shape(const Value& output) const;
-    /// `values` must have exactly the output's size.
+    /// Copies an output of the last run. `values` must have exactly its size.
     void read_into(const Value& output, HostSpace values) const;
+    /// The same, into a new vector.
     template <Element T>
     std::vector<T> read(const Value& output) const {
         std::int64_t count = 1;
@@ -128,12 +139,13 @@ public:
 
     /// A line for each step: its ops, its variant and why better ones declined, its weights' layout and its memory.
     std::string explain() const;
-    /// Of all its devices together.
+    /// What it takes on all its devices together.
     MemoryUse memory() const;
 
     /// Times every step of the following runs, which slows them, and launches the stages of a persistent kernel
     /// one by one.
     void start_profiling();
+    /// The times of the runs since `start_profiling`.
     Profile stop_profiling();
 
 private:

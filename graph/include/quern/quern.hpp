@@ -1,6 +1,7 @@
 // All that an app needs to build and run graphs. To define ops, include quern/op_registry.hpp too.
 #pragma once
 
+#include "quern/checkpoint.hpp"
 #include "quern/device.hpp"
 #include "quern/error.hpp"
 #include "quern/gradients.hpp"
@@ -12,4 +13,5 @@
 #include "quern/optimizer.hpp"
 #include "quern/plan.hpp"
 #include "quern/tensor.hpp"
+#include "quern/version.hpp"
 #include "quern/weight_file.hpp"

@@ -46,7 +46,7 @@ void check_settings(const std::variant<Sgd, AdamW>& rule, const OptimizerOptions
 
 }  // namespace
 
-Optimizer::Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, OptimizerOptions options)
+Optimizer::Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, const OptimizerOptions& options)
     : parameters_(std::move(parameters)), state_(parameters_), rule_(rule), options_(options) {
     check_parameters("Optimizer", parameters_);
     check_settings(rule_, options_);

@@ -10,18 +10,15 @@
 
 namespace quern {
 
-/// An op's settings, as plain data that can be saved. Ops keep theirs in a struct that names its fields:
-///
-///     struct Clamp {
-///         float low = 0, high = 1;
-///         void fields(auto visit) { visit("low", low), visit("high", high); }
-///     };
-///
-/// A field is a number, a bool, an enumeration, a string, a Size or a Shape. A Type is kept as its name.
+/// An op's settings, as plain data that can be saved. They pass to and from a struct with a member such as
+/// `void fields(auto visit) { visit("low", low), visit("high", high); }`.
 struct Attributes {
+    /// An entry. A field that is a bool or an enumeration is kept as an integer, and a Type as its name.
     using Field = std::variant<std::int64_t, double, std::string, Size, Shape>;
-    std::map<std::string, Field, std::less<>> entries;
+    /// By the names that `fields` gives.
+    std::map<std::string, Field, std::less<>> entries{};
 
+    /// An entry for each field of `settings`.
     template <class Struct>
     static Attributes from(Struct settings) {
         Attributes attributes;
@@ -45,6 +42,7 @@ struct Attributes {
         return settings;
     }
 
+    /// Whether all entries are equal.
     bool operator==(const Attributes&) const = default;
 
 private:

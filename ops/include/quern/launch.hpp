@@ -13,68 +13,74 @@ namespace quern {
 
 /// A byte position in one of a plan's pieces of memory, each of which starts at a multiple of 256 bytes.
 struct Address {
+    /// Internal: which piece.
     int storage = -1;
+    /// In bytes from its start.
     Size offset{};
 };
 
 /// A tensor as a kernel will find it.
 struct Operand : TensorType {
-    /// In values.
+    /// For each axis, in values.
     Shape strides{};
-    Layout layout{};
+    /// Internal: an app's variants meet only GGUF's order.
+    detail::Layout layout{};
+    /// Of its first value.
     Address address{};
 };
 
 /// One node of a graph, on one device.
 struct Call {
+    /// The node's settings and tensors.
     const Attributes& attributes;
     std::vector<Operand> inputs;
     std::vector<Operand> outputs;
+    /// What the plan is for.
     const Capabilities& device;
     Precision precision;
 };
 
-/// One launch of the OpenCL function
-///
-///     INLINE void NAME(const Args* a, int group, int groups, local uchar* scratch)
-///
-/// `Args` has a field for each argument: `global uchar*` for an address, `float`, and for a size `int`, or `long` if
-/// it can pass 2³¹. The macro GROUP_SIZE is the number of work-items in a group.
+/// One launch of an OpenCL `kernel`, or of `INLINE void NAME(const Args* a, int group, int groups, local uchar*
+/// scratch)`. docs/adding-an-op.md describes both forms.
 struct Launch {
+    /// In `Args`, these become `global uchar*`, `int` (or `long` if it can pass 2³¹) and `float`.
     using Argument = std::variant<Address, Size, float>;
-    /// Memory that is read through the texture cache, in pixels of four values of i32 (unsigned), f16 or f32.
+    /// Internal: memory that is read through the texture cache, in pixels of four i32 (unsigned), f16 or f32.
     struct Image {
         Type channel = i32;
         std::int64_t bytes = 0;
     };
 
-    /// A path below kernels/, or with `source` the name that the compiler's log gives to that text.
-    std::string file;
-    std::string function;
+    /// The name that the compiler's log gives to `source`. Quern's own variants give a path below kernels/ instead.
+    std::string file{};
+    /// The function in that text.
+    std::string function{};
+    /// The number of work-groups, and of the items in each, which is also the macro GROUP_SIZE.
     Size groups = 1;
     std::int64_t group_size = 1;
+    /// The size of `scratch`.
     std::int64_t local_bytes = 0;
-    /// Whether it may be a stage of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every item,
-    /// before it touches any memory but weights and state that no earlier step writes.
+    /// Internal: whether it may be a stage of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every
+    /// item, before it touches any memory but weights and state that no earlier step writes.
     bool chainable = false;
+    /// What `define` and `pass` have added.
     std::map<std::string, std::string> defines{};
     std::map<std::string, Argument> arguments{};
-    /// An app's own OpenCL C, in place of the file's. There `function` may also be an ordinary `kernel`, whose
-    /// parameters are given the arguments that have their names.
+    /// An app's own OpenCL C.
     std::string source{};
-    /// The addresses among the arguments that are also passed as images. Each must be constant, and the start of a
-    /// weight or of scratch memory. No struct can hold an image, so the function has IMAGE_PARAMETERS after `scratch`,
-    /// which it can hand on as IMAGES. The memory of `w` starts at pixel `a->w_pixel` of `w_image`.
+    /// Internal: the addresses among the arguments that are also passed as images; see ops/src/program_text.hpp.
     std::map<std::string, Image> images{};
 
+    /// Sets a macro. Each distinct set of macros is one more program to compile.
     Launch& define(const std::string& name, std::string_view text);
     Launch& define(const std::string& name, std::int64_t number);
+    /// Gives a value to the parameter, or the field of `Args`, that has this name.
     Launch& pass(const std::string& name, Argument argument);
     Launch& pass(const std::string& name, std::int64_t number) { return pass(name, Size(number)); }
     Launch& pass_float(const std::string& name, float number) { return pass(name, Argument(number)); }
 };
 
-/// What the planner lends to a variant while it describes its launches.
+/// What the planner lends to a variant while it describes its launches. Apps do not derive from it.
 class Workspace {
 public:
     /// Memory that lasts for this node's launches.
@@ -88,10 +94,12 @@ public:
     virtual std::int64_t choose(std::string_view parameter, std::vector<std::int64_t> candidates,
                                 std::int64_t usual) = 0;
 
-    Workspace() = default;
     Workspace(const Workspace&) = delete;
     Workspace& operator=(const Workspace&) = delete;
     virtual ~Workspace() = default;
+
+protected:
+    Workspace() = default;
 };
 
 }  // namespace quern

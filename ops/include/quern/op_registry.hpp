@@ -9,14 +9,17 @@ namespace quern {
 
 /// One way to run an op on a device.
 struct Variant {
+    /// It is tried only on devices of this family, or on all if that is `generic`.
     Family family = Family::generic;
-    std::string name;
-    std::function<std::vector<Launch>(const Call&, Workspace&)> dispatch;
+    /// Unique among the op's variants of that family.
+    std::string name{};
+    /// Describes the launches of a call. It is called while a graph is planned, perhaps on several threads at once.
+    std::function<std::vector<Launch>(const Call&, Workspace&)> dispatch{};
     /// Why it cannot run the call, or an empty string. Without this function it runs every call.
     std::function<std::string(const Call&)> declines{};
-    /// The layout that it would like for the weights among the call's `Access::any_layout` inputs.
-    std::function<Layout(const Call&)> layout{};
-    /// Set by `OpRegistry::standard`. Only Quern's own variants meet calls that fusion has extended.
+    /// Internal: the layout that it would like for the weights among the call's `Access::any_layout` inputs.
+    std::function<detail::Layout(const Call&)> layout{};
+    /// Internal: set by `OpRegistry::standard`. Only such variants meet calls that fusion has extended.
     bool built_in = false;
 
     /// As "nvidia/matvec".
@@ -25,13 +28,17 @@ struct Variant {
 
 /// What all of an op's variants may assume of an input. The planner copies an input that falls short.
 enum class Access : std::uint8_t {
+    /// Any view.
     strided,
     /// The last axis is dense.
     rows,
+    /// Row-major, with no gaps.
     dense,
-    /// Dense, or a weight in a tiled layout.
+    /// Internal: dense, or a weight in a tiled layout.
     any_layout
 };
+
+namespace detail {
 
 /// A limit on sizes that only a run can check.
 struct Requirement {
@@ -40,17 +47,21 @@ struct Requirement {
     std::string message;
 };
 
+}  // namespace detail
+
 /// What shape inference works from. It throws a GraphError for inputs that do not suit the op.
 struct Inference {
+    /// The new node's settings and operands.
     const Attributes& attributes;
     std::vector<TensorType> inputs;
-    std::vector<Requirement> requirements{};
+    /// Internal: what `require` has left to each run.
+    std::vector<detail::Requirement> requirements{};
 
     /// Demands `size <= limit`: now if the bounds settle it, and otherwise at each run.
     void require(const Size& size, const Size& limit, const std::string& message);
 };
 
-/// A dense tensor on the host, as references take it.
+/// A dense, row-major tensor on the host, as references take it. Its values are doubles whatever its type.
 struct HostArray {
     Type type = f32;
     Extents shape{};
@@ -59,6 +70,7 @@ struct HostArray {
 
 /// A node whose gradient is asked for.
 struct Backward {
+    /// Those of the forward node.
     const Attributes& attributes;
     std::vector<Value> inputs{}, outputs{};
     /// Of the loss, with respect to each output. Each is f32 and has its output's shape.
@@ -72,33 +84,34 @@ using Gradients = std::vector<std::optional<Value>>;
 
 /// Everything about one op.
 struct OpDefinition {
-    std::string name;
+    /// What `Builder::apply`, errors and graph files call it.
+    std::string name{};
     /// The types of the outputs. This is the only validation.
-    std::function<std::vector<TensorType>(Inference&)> infer;
+    std::function<std::vector<TensorType>(Inference&)> infer{};
     /// Fills `outputs`, which come with their shapes. An op with no variant for a call runs as this, on the host. An op
     /// that has variants may go without, but then nothing can check them.
     std::function<void(const Attributes&, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs)>
         reference{};
     /// Within a family, the first that accepts a call is chosen.
     std::vector<Variant> variants{};
-    /// Default: `Access::dense` for an app's op, and `Access::rows` for Quern's own.
+    /// What variants may assume of each input. Default: `Access::dense`, or `Access::rows` for Quern's own ops.
     std::function<Access(const Attributes&, std::size_t input)> access{};
     /// Output i is input i, changed in place, for each i below this.
     std::size_t updated_inputs = 0;
 
-    /// For a view: the strides and address of `output` within `input`, or false if it needs a dense input.
+    /// Internal: a view's strides and address within `input`, or false if it needs a dense input.
     std::function<bool(const Attributes&, const Operand& input, Operand& output)> view{};
-    /// For an elementwise op: itself in postfix form, such as "$0 silu $1 mul", which lets it be fused.
+    /// Internal: an elementwise op in postfix form, such as "$0 silu $1 mul", which lets it be fused.
     std::function<std::string(const Attributes&)> expression{};
-    /// The number of tokens, if the best variant depends on it. A plan has a list of steps for each range of it.
+    /// Internal: the number of tokens, if the best variant depends on it. A plan has a list of steps for each range.
     std::function<Size(const std::vector<TensorType>& inputs)> tokens{};
-    /// For profiles. Default: one for each value of the outputs.
+    /// Its arithmetic, for profiles. Default: one operation for each value of the outputs.
     std::function<Size(const Call&)> flops{};
-    /// For profiles: the bytes that it touches of an input that it reads only in part. Default: all.
+    /// Internal: for profiles, the bytes that it touches of an input that it reads only in part.
     std::function<Size(const Call&, std::size_t input, const Size& all)> bytes_read{};
     /// Adds the nodes that compute the gradients of the inputs. Without it, `gradients` cannot pass through the op.
     std::function<Gradients(const Backward&)> gradient{};
-    /// Made by fusion or by other ops, and not listed.
+    /// Internal: made by fusion or by other ops, and not listed.
     bool internal = false;
 };
 
@@ -108,18 +121,17 @@ public:
     /// Quern's own ops. Copy it to add to it.
     static const OpRegistry& standard();
 
-    /// Throws an ArgumentError if the name is taken or a needed function is missing.
+    /// Adds an op. Throws an ArgumentError if the name is taken or a needed function is missing.
     void add(OpDefinition op);
     /// Adds a variant to an op, ahead of the others. A call that it accepts is never fused.
     void add_variant(std::string_view op, Variant variant);
-    /// Lists a function that only combines other ops.
-    void add_composite(std::string name) { composites_.push_back(std::move(name)); }
-
-    /// Throws a GraphError if there is none.
+    /// The op of that name. Throws a GraphError if there is none.
     const OpDefinition& operator[](std::string_view name) const;
-    /// Sorted by name.
+
+    /// Internal: what `quern-info ops` lists, which is the ops by name, and the functions that only combine them.
     std::vector<const OpDefinition*> definitions() const;
     const std::vector<std::string>& composites() const { return composites_; }
+    void add_composite(std::string name) { composites_.push_back(std::move(name)); }
 
 private:
     std::map<std::string, std::shared_ptr<const OpDefinition>, std::less<>> ops_;

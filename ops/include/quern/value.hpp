@@ -13,10 +13,12 @@ namespace quern {
 /// The caller's source line, which errors name.
 using Location = std::source_location;
 
+/// The type and shape of a value.
 struct TensorType {
     Type type = f32;
     Shape shape{};
 
+    /// The number of axes.
     int rank() const { return static_cast<int>(shape.size()); }
     /// The number of values.
     Size count() const;
@@ -30,18 +32,21 @@ class Builder;
 /// A tensor in a graph. It is a cheap handle, and still identifies the value to a plan after the graph is gone.
 class Value {
 public:
+    /// Its type, its shape and the number of its axes.
     Type type() const { return tensor_type().type; }
     const Shape& shape() const { return tensor_type().shape; }
     int rank() const { return tensor_type().rank(); }
-    /// Negative axes count from the end.
+    /// The size of one axis. Negative axes count from the end.
     const Size& size(int axis, Location where = Location::current()) const;
+    /// Its type and shape together.
     const TensorType& tensor_type() const { return *type_; }
 
-    /// Throws a GraphError if the graph has been destroyed.
+    /// Its graph, for adding weights or ops beside it. Throws a GraphError if that has been destroyed.
     Builder& builder() const;
-    /// Equal for the values of one graph.
+
+    /// Internal: equal for the values of one graph.
     std::uint64_t graph_id() const;
-    /// Its number in its graph.
+    /// Internal: its number in its graph.
     int index() const { return index_; }
 
 private:
@@ -54,7 +59,7 @@ private:
     std::shared_ptr<const TensorType> type_;
 };
 
-/// What ops need of a graph in order to add to it.
+/// What ops need of a graph in order to add to it. `Graph` is one, and apps do not derive others.
 class Builder {
 public:
     Builder(const Builder&) = delete;
@@ -66,11 +71,12 @@ public:
                                      Location where = Location::current()) = 0;
     /// The value of a constant tensor. The same weight always gives the same value.
     virtual Value weight(const Weight& weight) = 0;
-    /// A small constant table. Equal tables give the same value.
+    /// A small constant vector of f32. Equal vectors give the same value.
     virtual Value constant(const std::vector<float>& values) = 0;
-    /// See `named`.
-    virtual void set_name(const Value& value, std::string name) = 0;
 
+    /// Internal: see `named`.
+    virtual void set_name(const Value& value, std::string name) = 0;
+    /// Internal: the `graph_id` of its values.
     std::uint64_t id() const;
 
 protected:
@@ -83,7 +89,8 @@ private:
     std::shared_ptr<Value::Owner> owner_;
 };
 
-/// Gives x a name, under which `DebugOptions::on_value` sees it, and returns x. A name costs other plans nothing.
+/// Gives x a name, under which `DebugOptions::on_value` sees it and a loaded graph finds it, and returns x. A name
+/// costs other plans nothing.
 Value named(const Value& x, std::string name);
 
 }  // namespace quern

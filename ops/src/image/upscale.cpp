@@ -138,7 +138,7 @@ void add_upscale(OpRegistry& registry) {
 
 }  // namespace detail
 
-Value upscale(const Value& x, const Size& height, const Size& width, UpscaleOptions options, Location where) {
+Value upscale(const Value& x, const Size& height, const Size& width, const UpscaleOptions& options, Location where) {
     return detail::apply("upscale", {x}, Attributes::from(detail::UpscaleAttributes{options, height, width}), where);
 }
 

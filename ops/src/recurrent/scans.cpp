@@ -240,7 +240,7 @@ Recurrence rwkv_wkv7(const Value& r, const Value& k, const Value& v, const Value
 }
 
 Recurrence gated_linear_attention(const Value& q, const Value& k, const Value& v, const Value& gate, const Value& state,
-                                  GatedLinearAttentionOptions options, Location where) {
+                                  const GatedLinearAttentionOptions& options, Location where) {
     const auto width = static_cast<float>(k.rank() == 0 ? 1 : k.shape().back().max());
     return detail::scans::apply_scan("gated_linear_attention", {state, v, k, q, gate}, where,
                                      options.scale.value_or(1 / std::sqrt(width)));

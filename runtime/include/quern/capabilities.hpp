@@ -9,18 +9,22 @@ namespace quern {
 
 /// A group of devices that like the same kernels. It sets which variants are tried first.
 enum class Family : std::uint8_t { generic, cpu, nvidia, intel, adreno };
+/// As "nvidia".
 std::string_view name_of(Family family);
 
-/// In order of preference.
+/// What sort of processor a device is. `Device::all` lists them in this order.
 enum class DeviceKind : std::uint8_t { discrete_gpu, integrated_gpu, cpu, other };
+/// As `quern-info devices` prints it.
 std::string_view name_of(DeviceKind kind);
+
+namespace detail {
 
 /// `none` is for another maker's device, and `unknown` for a model that is not recognised.
 enum class AdrenoGeneration : std::uint8_t { none, unknown, a6x, a7x, x1e, a8x };
-std::string_view name_of(AdrenoGeneration generation);
+std::string_view generation_name(AdrenoGeneration generation);
 /// Gen9 to Gen11; Iris Xe and its UHD kin; Arc A and Meteor Lake; Data Center Max; Arc B and Lunar Lake.
 enum class IntelGeneration : std::uint8_t { none, unknown, gen9, xe_lp, xe_hpg, xe_hpc, xe2 };
-std::string_view name_of(IntelGeneration generation);
+std::string_view generation_name(IntelGeneration generation);
 
 /// Qualcomm's compiler: E031.47.18.13 is `{"E031", 47}`. Empty where the driver names none.
 struct AdrenoCompiler {
@@ -28,21 +32,27 @@ struct AdrenoCompiler {
     int release = 0;
 };
 
+}  // namespace detail
+
 /// All that the planner knows of a device. Filled in by hand, it describes a device that is not present.
 struct Capabilities {
-    std::string name;
-    std::string platform;
-    std::string version;
-    std::string driver;
-    std::vector<std::string> extensions;
+    /// The device's name, its platform's, its OpenCL version and its driver's version, as the driver gives them.
+    std::string name{}, platform{}, version{}, driver{};
+    /// As "cl_khr_fp16".
+    std::vector<std::string> extensions{};
+    /// What it is, and whose variants are tried first.
     DeviceKind kind = DeviceKind::other;
     Family family = Family::generic;
 
+    /// A CPU's threads, or a GPU's multiprocessors.
     std::int64_t compute_units = 1;
+    /// The most items, and the most local memory, in one work-group.
     std::int64_t max_group_size = 64;
     std::int64_t local_bytes = 16384;
+    /// All its memory, and the most in one buffer.
     std::int64_t memory_bytes = std::int64_t{1} << 30;
     std::int64_t max_allocation_bytes = std::int64_t{1} << 28;
+    /// The most that a kernel's arguments may take together.
     std::int64_t max_argument_bytes = 1024;
     /// The floats in one of a CPU's vector registers.
     std::int64_t vector_width = 1;
@@ -53,6 +63,7 @@ struct Capabilities {
 
     /// The sub-group sizes that a kernel can require, ascending.
     std::vector<int> sub_group_sizes{};
+    /// Whether kernels can compute in f16.
     bool half_arithmetic = false;
     /// Dot products of four bytes in one instruction.
     bool integer_dots = false;
@@ -66,20 +77,23 @@ struct Capabilities {
     std::int64_t image_alignment_bytes = 256;
     /// Whether the device works in the host's memory.
     bool shared_memory = false;
-    /// Command buffers whose launches can change their arguments and work sizes.
-    bool mutable_command_buffers = false;
-    /// Where not zero, Intel's driver gives buffers beyond this size only on request, up to `max_allocation_bytes`.
-    std::int64_t plain_allocation_bytes = 0;
 
-    AdrenoGeneration adreno = AdrenoGeneration::none;
-    AdrenoCompiler adreno_compiler{};
-    IntelGeneration intel = IntelGeneration::none;
-
+    /// Whether `extensions` holds it.
     bool has_extension(std::string_view extension) const;
+    /// Whether `sub_group_sizes` holds it.
     bool has_sub_group_size(int lanes) const;
+
+    /// Internal: command buffers whose launches can change their arguments and work sizes.
+    bool mutable_command_buffers = false;
+    /// Internal: where not zero, Intel's driver gives buffers beyond this size only on request.
+    std::int64_t plain_allocation_bytes = 0;
+    /// Internal: what `identified` reads from the strings.
+    detail::AdrenoGeneration adreno = detail::AdrenoGeneration::none;
+    detail::AdrenoCompiler adreno_compiler{};
+    detail::IntelGeneration intel = detail::IntelGeneration::none;
 };
 
-/// The device with its family, generation and compiler set from its kind, name, version and driver.
+/// The device with its family, and what else its kind, name, version and driver tell, filled in.
 Capabilities identified(Capabilities device);
 
 }  // namespace quern

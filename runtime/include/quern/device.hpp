@@ -14,6 +14,7 @@ namespace detail {
 class Context;
 }
 
+/// How a device is opened.
 struct DeviceOptions {
     /// Prefer this family's variants wherever the device can run them. Default: QUERN_FAMILY, or the device's own.
     std::optional<Family> family{};
@@ -33,7 +34,9 @@ public:
     /// The device with this index in `all()`, or the best one with this text in its own or its platform's name.
     static Device find(std::string_view index_or_name, const DeviceOptions& options = {});
 
+    /// What the planner knows of it.
     const Capabilities& capabilities() const;
+    /// As its driver gives it.
     const std::string& name() const { return capabilities().name; }
 
     /// Divides a CPU into devices that each have so many of its cores. They share no tensors or weights. Throws an
@@ -42,10 +45,12 @@ public:
     /// The same, with a device for each NUMA node.
     std::vector<Device> divide_by_numa_node() const;
 
+    /// True for copies. Opening one device twice gives two that differ.
     bool operator==(const Device&) const = default;
 
-    /// For Quern's own layers.
+    /// Internal: the OpenCL objects behind it.
     detail::Context& context() const { return *context_; }
+    /// Internal: apps get a device from `all`, `best` or `find`.
     explicit Device(std::shared_ptr<detail::Context> context) : context_(std::move(context)) {}
 
 private:

@@ -46,7 +46,8 @@ public:
     using DeviceError::DeviceError;
 };
 
-/// A run that was being debugged met a NaN, or a step that differs from its reference.
+/// An optimiser met a loss, gradient or rate that is not finite; or a run with `DebugOptions` met a NaN, or a step that
+/// differs from its reference.
 class NumericError : public Error {
 public:
     using Error::Error;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-namespace quern {
+namespace quern::detail {
 
 /// Where the bits of a matrix lie. The default is GGUF's order, row after row. A tiled layout cuts each row into
 /// groups of 32 values and interleaves those of neighbouring rows; kernels/formats/matrix.cl gives the addresses.
@@ -20,4 +20,4 @@ struct Layout {
     bool operator==(const Layout&) const = default;
 };
 
-}  // namespace quern
+}  // namespace quern::detail

@@ -6,6 +6,7 @@
 
 namespace quern {
 
+/// How much a message matters, least first. `off` is above them all.
 enum class LogLevel : std::uint8_t { debug, info, warning, error, off };
 
 /// Drops messages below `level`. The default is `warning`, or the level that QUERN_LOG names.

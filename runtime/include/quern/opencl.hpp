@@ -15,13 +15,11 @@ namespace quern::opencl {
 /// the app's commands and Quern's need no events between them. It is retained while the device lives.
 Device wrap(cl_command_queue queue, const DeviceOptions& options = {});
 
-/// A tensor whose values are the first bytes of the app's buffer, which must be of the device's context. Bind it to a
-/// plan, or make it a state. The buffer is retained while the tensor lives, and is not cleared.
-///
-/// Plans cannot tell that two tensors overlap, so wrap each piece of memory once.
+/// A tensor over the first bytes of the app's buffer, which must be of the device's context. The buffer is retained,
+/// and not cleared. Plans cannot tell that two tensors overlap, so wrap each piece of memory once.
 Tensor wrap(const Device& device, cl_mem buffer, Type type, Extents shape);
 
-/// These work for any device or tensor. A handle is valid while its owner lives, unless the app retains it.
+/// The handles behind any device or tensor. Each is valid while its owner lives, unless the app retains it.
 cl_device_id id_of(const Device& device);
 cl_context context_of(const Device& device);
 cl_command_queue queue_of(const Device& device);

@@ -9,12 +9,12 @@ namespace quern {
 
 /// One execution of one step. Times are nanoseconds since profiling began.
 struct ProfileRecord {
+    /// The run, counted from the start of profiling, and the step's number in `Plan::explain`.
     std::int64_t run = 0;
     std::int64_t step = 0;
-    std::string ops;
-    std::string variant;
-    std::string kernel;
-    std::string shapes;
+    /// The step's fused ops, its variant, its kernel's name, and the types and shapes of its operands.
+    std::string ops{}, variant{}, kernel{}, shapes{};
+    /// The launch's work-groups, and the items in each.
     std::int64_t groups = 0;
     std::int64_t group_size = 0;
     /// The bytes that the step must read and write, and the arithmetic that it must do.
@@ -35,14 +35,15 @@ struct ProfileRecord {
 
 /// What a plan's steps cost.
 struct Profile {
-    std::vector<ProfileRecord> records;
+    /// One for each step of each run.
+    std::vector<ProfileRecord> records{};
 
     /// A table of the costliest kinds of step.
     std::string summary(std::size_t lines = 15) const;
-    /// One line for each record.
-    void write_csv(const std::filesystem::path& path) const;
-    /// A Chrome trace, with a host track and a device track for each stage.
-    void write_trace(const std::filesystem::path& path) const;
+    /// Writes one line for each record.
+    void save_csv(const std::filesystem::path& path) const;
+    /// Writes a Chrome trace, with a host track and a device track for each stage.
+    void save_trace(const std::filesystem::path& path) const;
 };
 
 }  // namespace quern

@@ -14,6 +14,8 @@ struct Bounds {
     std::int64_t max = 0;
 };
 
+namespace detail {
+
 /// A size that is known only when a plan runs.
 struct Symbol {
     std::uint64_t id = 0;
@@ -27,13 +29,16 @@ struct Binding {
     std::int64_t value = 0;
 };
 
+}  // namespace detail
+
 /// A whole number, or an expression of symbols. Sums and products are kept in one normal form, so
 /// `2 * (a + b) == b + 2 * a + b`.
 class Size {
 public:
+    /// A constant. `Graph::symbol` makes the other kind.
     Size(std::int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
-    explicit Size(const Symbol& symbol);
 
+    /// Whether it depends on no symbol.
     bool is_constant() const { return !terms_; }
     /// The number itself. Throws a GraphError if it depends on a symbol.
     std::int64_t value() const;
@@ -42,18 +47,21 @@ public:
     std::int64_t max() const;
     /// Whether the expression shows it to be a multiple for all values of the symbols.
     bool is_multiple_of(std::int64_t divisor) const;
-
-    std::vector<Symbol> symbols() const;
-    std::int64_t evaluate(std::span<const Binding> bindings) const;
-    Size substitute(std::uint64_t symbol, const Size& replacement) const;
+    /// As "past + tokens".
     std::string to_string() const;
+
+    /// Internal: how graphs make symbols, and plans give them values.
+    explicit Size(const detail::Symbol& symbol);
+    std::vector<detail::Symbol> symbols() const;
+    std::int64_t evaluate(std::span<const detail::Binding> bindings) const;
+    Size substitute(std::uint64_t symbol, const Size& replacement) const;
 
     friend Size operator+(const Size& a, const Size& b);
     friend Size operator-(const Size& a, const Size& b);
     friend Size operator*(const Size& a, const Size& b);
-    /// Rounds down. The divisor must be positive.
     friend Size operator/(const Size& a, const Size& b);
     friend Size min(const Size& a, const Size& b);
+    /// Whether the two have the same normal form.
     friend bool operator==(const Size& a, const Size& b);
 
 private:
@@ -68,10 +76,13 @@ private:
     std::shared_ptr<const std::vector<Term>> terms_;
 };
 
+/// Sums, differences and products of sizes.
 Size operator+(const Size& a, const Size& b);
 Size operator-(const Size& a, const Size& b);
 Size operator*(const Size& a, const Size& b);
+/// Rounds down. The divisor must be positive.
 Size operator/(const Size& a, const Size& b);
+/// The lesser in each run.
 Size min(const Size& a, const Size& b);
 
 /// The sizes of a value's axes, outermost first.
@@ -79,6 +90,7 @@ using Shape = std::vector<Size>;
 /// A shape without symbols.
 using Extents = std::vector<std::int64_t>;
 
-constexpr int max_rank = 6;
+/// The most axes that a tensor can have.
+inline constexpr int max_rank = 6;
 
 }  // namespace quern

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "quern/device.hpp"
 #include "quern/size.hpp"
@@ -19,21 +22,25 @@ public:
     /// Starts as zeros.
     Tensor(Device device, Type type, Extents shape);
 
-    /// A plan for several devices may move a state that has not been used yet to another of them.
+    /// Where it lies. A plan for several devices may move a state that has not been used yet to another of them.
     const Device& device() const;
+    /// Its type, its shape and the number of its values.
     Type type() const { return type_; }
     const Extents& shape() const { return shape_; }
     std::int64_t count() const { return count_; }
 
+    /// Copies values from the host to the positions from `first` on.
     void write(HostData values, std::int64_t first = 0);
+    /// Fills `values` from the positions from `first` on.
     void read_into(HostSpace values, std::int64_t first = 0) const;
+    /// All its values.
     template <Element T>
     std::vector<T> read() const {
         std::vector<T> values(std::same_as<T, std::byte> ? bytes_of(type_, count_) : count_);
         read_into(values);
         return values;
     }
-    /// Sets values to zero.
+    /// Sets all values to zero, or `count` of them from `first` on.
     void clear() { clear(0, count_); }
     void clear(std::int64_t first, std::int64_t count);
 
@@ -42,9 +49,10 @@ public:
     /// Writes a NumPy file, in which bf16 and block types become f32. Throws a FileError.
     void save_npy(const std::filesystem::path& path) const;
 
+    /// True for copies. Values are not compared.
     bool operator==(const Tensor& other) const { return storage_ == other.storage_; }
 
-    /// For Quern's own layers.
+    /// Internal: the memory behind it.
     detail::TensorStorage& storage() const { return *storage_; }
 
 private:

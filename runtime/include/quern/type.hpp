@@ -10,8 +10,8 @@
 
 namespace quern {
 
-/// A number format. Block formats group values along the last axis, with the same bytes as in GGUF.
 // clang-format off
+/// A number format. Block formats group values along the last axis, with the same bytes as in GGUF.
 enum class Type : std::uint8_t {
     f32, f16, bf16, i8, i16, i32, i64,
     q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl, mxfp4,
@@ -19,13 +19,17 @@ enum class Type : std::uint8_t {
     iq1_s, iq1_m, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s, iq4_xs
 };
 // clang-format on
+/// So that `quern::f32` names a type.
 using enum Type;
 
+/// Each type once.
 std::span<const Type> all_types();
+/// As "q4_k".
 std::string_view name_of(Type type);
 /// The type of that name, in any letter case. Throws an ArgumentError that lists the names.
 Type parse_type(std::string_view name);
 
+/// Each type is one of these three kinds: a float, an integer or a block format.
 constexpr bool is_float(Type type) { return type == f32 || type == f16 || type == bf16; }
 constexpr bool is_integer(Type type) { return type == i8 || type == i16 || type == i32 || type == i64; }
 constexpr bool is_quantized(Type type) { return !is_float(type) && !is_integer(type); }
@@ -39,11 +43,8 @@ std::int64_t block_size(Type type);
 /// The bytes that `count` values take. They must fill whole blocks.
 std::int64_t bytes_of(Type type, std::int64_t count);
 
-/// Rounds `values` to a float or block type, on all cores.
-///
-/// With `importance`, the values are rows of that many columns, and each number says how much a squared error in its
-/// column costs: usually the mean square of the activations that meet it. Without it, a type that `needs_importance`
-/// throws an ArgumentError.
+/// Rounds `values` to a float or block type, on all cores. With `importance`, they are rows of that many columns, and
+/// each number says how much a squared error in its column costs.
 std::vector<std::byte> encode(Type type, std::span<const float> values, std::span<const float> importance = {});
 /// The values that `bytes` hold.
 std::vector<float> decode(Type type, std::span<const std::byte> bytes);
@@ -54,11 +55,13 @@ template <class T>
 concept Element = std::same_as<T, float> || std::same_as<T, std::byte> ||
                   (std::signed_integral<T> && sizeof(T) <= sizeof(std::int64_t));
 
-/// A view of an array of `Element`s on the host. Made implicitly from a vector, an array or a span.
+namespace detail {
+
+/// An array of `Element`s on the host, with its type.
 template <class Byte>
-struct BasicHostSpan {
+struct HostSpan {
     template <std::ranges::contiguous_range Range, Element T = std::ranges::range_value_t<Range>>
-    BasicHostSpan(Range&& range)  // NOLINT(google-explicit-constructor, bugprone-forwarding-reference-overload)
+    HostSpan(Range&& range)  // NOLINT(google-explicit-constructor, bugprone-forwarding-reference-overload)
         : bytes(reinterpret_cast<Byte*>(std::ranges::data(range)), std::ranges::size(range) * sizeof(T)),
           type(std::same_as<T, float> ? f32
                : sizeof(T) == 1       ? i8
@@ -71,7 +74,12 @@ struct BasicHostSpan {
     Type type;
     bool raw;
 };
-using HostData = BasicHostSpan<const std::byte>;
-using HostSpace = BasicHostSpan<std::byte>;
+
+}  // namespace detail
+
+/// Values that Quern reads. Pass a vector, an array or a span of `Element`s, which it views without a copy.
+using HostData = detail::HostSpan<const std::byte>;
+/// The same, for values that Quern writes.
+using HostSpace = detail::HostSpan<std::byte>;
 
 }  // namespace quern

@@ -21,23 +21,30 @@ public:
     /// A weight whose rows are made on demand. A row is one run of the last axis.
     static Weight from_rows(std::string name, Type type, Extents shape, RowReader reader);
 
+    /// What errors and graph files call it.
     const std::string& name() const;
+    /// How it is stored, and its shape.
     Type type() const;
     const Extents& shape() const;
+    /// The product of all axes but the last, and the size of the last.
     std::int64_t rows() const;
     std::int64_t columns() const;
 
+    /// Fills `bytes` with whole rows as they are stored, from `first_row` on.
     void read_rows(std::int64_t first_row, std::span<std::byte> bytes) const;
+    /// All of it as it is stored. `decode` makes floats of that.
     std::vector<std::byte> bytes() const;
 
     /// This weight in another float or block type, converted on all cores when it is read. `importance` is as for
     /// `encode`: a number for each column, or for each column of each matrix if the weight is a stack of them.
     Weight converted(Type type, std::vector<float> importance = {}) const;
-    /// Some of its rows, as a matrix. The same rows always give the same weight.
-    Weight row_range(std::int64_t first_row, std::int64_t count) const;
 
+    /// True for copies. Values are not compared.
     bool operator==(const Weight&) const = default;
-    /// Equal for copies, and never used again.
+
+    /// Internal: some of its rows, as a matrix. The same rows always give the same weight.
+    Weight row_range(std::int64_t first_row, std::int64_t count) const;
+    /// Internal: equal for copies, and never used again.
     std::uint64_t id() const;
 
 private:

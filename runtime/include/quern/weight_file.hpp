@@ -13,16 +13,21 @@ namespace quern {
 /// integers, and a list of lists is flattened.
 class Metadata {
 public:
+    /// One setting, and all of them by their keys.
     using Item = std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>,
                               std::vector<std::string>>;
     using Items = std::map<std::string, Item, std::less<>>;
 
+    /// No settings.
     Metadata() = default;
-    /// Errors name `source`.
+    /// These settings. Errors say that they come from `source`.
     Metadata(std::string source, Items items) : source_(std::move(source)), items_(std::move(items)) {}
 
+    /// What errors call its origin, usually a file's path.
     const std::string& source() const { return source_; }
+    /// All settings, sorted by key.
     const Items& items() const { return items_; }
+    /// Whether there is a setting with this key.
     bool contains(std::string_view key) const { return items_.contains(key); }
 
     /// `T` is one of `Item`'s types, and an integer also reads as a double. Throws a FileError if the key is missing or
@@ -65,8 +70,10 @@ public:
     const std::string& name() const;
     /// As "GGUF v3" or "safetensors". Empty for gathered weights.
     const std::string& format() const;
+    /// GGUF's key-value pairs, or the strings of safetensors' `__metadata__`.
     const Metadata& metadata() const;
 
+    /// Whether there is a tensor of this name.
     bool contains(std::string_view name) const;
     /// The same weight each time. Throws a FileError that suggests the nearest name if there is none, or that names the
     /// tensor's type if Quern lacks it.

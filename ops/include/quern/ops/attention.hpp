@@ -12,7 +12,7 @@ namespace quern {
 struct AttentionOptions {
     /// A query sees no key after its own position.
     bool causal = false;
-    /// Default: 1 / sqrt(width).
+    /// Multiplies q·k. Default: 1 / sqrt(width).
     std::optional<float> scale{};
     /// Added to the scores. It broadcasts to [batch, heads, queries, keys].
     std::optional<Value> mask{};
@@ -28,9 +28,8 @@ struct AttentionOptions {
     /// i32[batch]: how many keys each sequence has. Those after them are never read.
     std::optional<Value> lengths{};
 };
-/// softmax(q·kᵀ)·v in f32, without a score matrix in memory. Operands and result are [tokens, heads, width], with an
-/// optional batch axis in front. Neighbouring query heads may share one head of keys and values. Keys and values are
-/// floats or blocks of 32, such as q8_0, and may differ in type and width. A query that sees no key gives zeros.
+/// softmax(q·kᵀ)·v in f32, of [tokens, heads, width] with an optional batch axis in front. Neighbouring query heads may
+/// share one head of k and v, which are floats or blocks of 32, and may differ in type and width.
 Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options = {},
                 Location where = Location::current());
 
@@ -58,8 +57,11 @@ struct Yarn {
     /// Multiplies the values that turn. Default: 1 + ln(stretch) / 10.
     std::optional<float> magnitude{};
 };
+/// Options of `rope`. docs/attention-and-experts.md gives those of some well-known models.
 struct RopeOptions {
+    /// GGUF's Llama weights are ordered for `interleaved`, and transformers' for `neox`.
     RopeStyle style = RopeStyle::interleaved;
+    /// Pair i turns by base to the power of -2i / width for each position.
     float base = 10000;
     /// How many of a head's values turn. Default: all.
     std::optional<int> width{};
@@ -67,9 +69,11 @@ struct RopeOptions {
     std::vector<float> frequency_factors{};
     /// Makes the context this many times longer. Without `yarn` it divides all frequencies, which is linear scaling.
     float stretch = 1;
+    /// Blends stretched and plain frequencies.
     std::optional<Yarn> yarn{};
     /// Empty, or the number of pairs in each section. Each section has its own positions, such as time, row and column.
     std::vector<int> sections{};
+    /// Which pairs belong to which section.
     RopeSections section_order = RopeSections::consecutive;
 };
 /// Rotary position embedding of x[..., tokens, heads, width], at i32 positions[tokens] or positions[batch, tokens].

@@ -11,13 +11,19 @@ namespace quern {
 
 /// A whole number, which may be symbolic, or a float.
 using RangeLimit = std::variant<Size, double>;
+
+/// Options of `arange`.
 struct ArangeOptions {
+    /// May be negative, but not zero.
     double step = 1;
     /// By default f32 if a limit is a float or the step is not whole, and otherwise i32.
     std::optional<Type> type{};
 };
 /// begin, begin + step and so on, up to but without `end`. Symbolic limits need a whole step.
-Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, ArangeOptions options = {},
+Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, const ArangeOptions& options = {},
+             Location where = Location::current());
+/// The same from zero.
+Value arange(Builder& graph, const RangeLimit& end, const ArangeOptions& options = {},
              Location where = Location::current());
 
 /// A tensor with `value` everywhere.
@@ -26,10 +32,11 @@ Value full(Builder& graph, Type type, Shape shape, double value, Location where 
 /// [..., n] to [..., n, n], with x on the diagonals and zeros elsewhere.
 Value diag(const Value& x, Location where = Location::current());
 
+/// Options of `diag_mask`.
 struct DiagMaskOptions {
     /// The columns before the first row's own.
     Size past{};
-    /// Integers need another.
+    /// What a masked position holds. Integers need another.
     double value = -std::numeric_limits<double>::infinity();
 };
 /// x, with `value` wherever column > past + row in its last two axes.

@@ -11,6 +11,7 @@ namespace quern {
 /// A value, or a number that takes the type of the values beside it. It notes the caller's line, since operators take
 /// no default arguments.
 struct Term {
+    /// Made implicitly, so that `x * 2` and `pow(2, x)` need nothing more.
     // NOLINTBEGIN(google-explicit-constructor)
     Term(Value value, Location where = Location::current()) : value(std::move(value)), where(where) {}
     template <class Number>
@@ -18,82 +19,114 @@ struct Term {
     Term(Number number, Location where = Location::current()) : number(static_cast<double>(number)), where(where) {}
     // NOLINTEND(google-explicit-constructor)
 
+    /// Internal: one of the two, and the line.
     std::optional<Value> value{};
     double number = 0;
     Location where;
 };
 
+/// a + b
 Value add(const Term& a, const Term& b, Location where = Location::current());
+/// a - b
 Value sub(const Term& a, const Term& b, Location where = Location::current());
+/// a * b
 Value mul(const Term& a, const Term& b, Location where = Location::current());
-/// Of floats.
+/// a / b, of floats.
 Value div(const Term& a, const Term& b, Location where = Location::current());
-/// Of floats.
+/// base to the power of exponent, of floats.
 Value pow(const Term& base, const Term& exponent, Location where = Location::current());
-/// NaN if either is.
+/// The greater of the two, or NaN if either is.
 Value maximum(const Term& a, const Term& b, Location where = Location::current());
+/// The lesser of the two, or NaN if either is.
 Value minimum(const Term& a, const Term& b, Location where = Location::current());
 /// minimum(maximum(x, low), high)
 Value clamp(const Value& x, const Term& low, const Term& high, Location where = Location::current());
 
-/// 1 where it holds and 0 elsewhere, in the type that `a + b` has.
+/// 1 where a == b and 0 elsewhere, in the type that `a + b` has.
 Value equal(const Term& a, const Term& b, Location where = Location::current());
+/// 1 where a < b and 0 elsewhere, in the type that `a + b` has.
 Value less(const Term& a, const Term& b, Location where = Location::current());
 /// `a` where the condition, of any plain type, is not zero, and `b` elsewhere. Two numbers give f32.
 Value where(const Value& condition, const Term& a, const Term& b, Location where = Location::current());
 
+/// Options of `scale`.
 struct ScaleOptions {
+    /// Added after the product.
     float bias = 0;
 };
 /// x * factor + bias
-Value scale(const Value& x, float factor, ScaleOptions options = {}, Location where = Location::current());
+Value scale(const Value& x, float factor, const ScaleOptions& options = {}, Location where = Location::current());
 
-// These five take integers too.
+// These five take integers too, as does `relu`. The other functions of one value take floats.
+
+/// |x|
 Value abs(const Value& x, Location where = Location::current());
+/// -x
 Value neg(const Value& x, Location where = Location::current());
 /// -1, 0 or 1. NaN gives 0.
 Value sign(const Value& x, Location where = Location::current());
 /// 1 where x is above zero, and 0 elsewhere.
 Value step(const Value& x, Location where = Location::current());
+/// x * x
 Value square(const Value& x, Location where = Location::current());
 
+/// The square root.
 Value sqrt(const Value& x, Location where = Location::current());
+/// 1 / sqrt(x)
 Value rsqrt(const Value& x, Location where = Location::current());
+/// e to the power of x.
 Value exp(const Value& x, Location where = Location::current());
+/// The natural logarithm.
 Value log(const Value& x, Location where = Location::current());
+/// The sine of x radians.
 Value sin(const Value& x, Location where = Location::current());
+/// The cosine of x radians.
 Value cos(const Value& x, Location where = Location::current());
+/// Rounds down.
 Value floor(const Value& x, Location where = Location::current());
+/// Rounds up.
 Value ceil(const Value& x, Location where = Location::current());
-/// Halves go away from zero, as in C and ggml, and not to even.
+/// Rounds to the nearest whole number. Halves go away from zero, as in C and ggml, and not to even.
 Value round(const Value& x, Location where = Location::current());
+/// Rounds toward zero.
 Value trunc(const Value& x, Location where = Location::current());
 
+/// `add`, `sub`, `mul`, `div` and `neg` as operators.
 inline Value operator+(const Term& a, const Term& b) { return add(a, b, b.where); }
 inline Value operator-(const Term& a, const Term& b) { return sub(a, b, b.where); }
 inline Value operator*(const Term& a, const Term& b) { return mul(a, b, b.where); }
 inline Value operator/(const Term& a, const Term& b) { return div(a, b, b.where); }
 Value operator-(const Term& x);
 
+/// max(x, 0)
 Value relu(const Value& x, Location where = Location::current());
+
+/// Options of `leaky_relu`.
 struct LeakyReluOptions {
+    /// The gradient below zero.
     float slope = 0.01F;
 };
 /// x above zero, and slope * x elsewhere.
-Value leaky_relu(const Value& x, LeakyReluOptions options = {}, Location where = Location::current());
+Value leaky_relu(const Value& x, const LeakyReluOptions& options = {}, Location where = Location::current());
+
+/// Options of `elu`.
 struct EluOptions {
+    /// The result tends to -alpha as x falls.
     float alpha = 1;
 };
 /// x above zero, and alpha * (exp(x) - 1) elsewhere.
-Value elu(const Value& x, EluOptions options = {}, Location where = Location::current());
-/// The tanh form.
+Value elu(const Value& x, const EluOptions& options = {}, Location where = Location::current());
+/// GELU in its tanh form, as in ggml, and as transformers' "gelu_new" and "gelu_pytorch_tanh".
 Value gelu(const Value& x, Location where = Location::current());
-/// The exact form.
+/// GELU in its exact form, as PyTorch's default and transformers' "gelu".
 Value gelu_erf(const Value& x, Location where = Location::current());
 /// x * sigmoid(1.702 * x)
 Value gelu_quick(const Value& x, Location where = Location::current());
+/// x * sigmoid(x)
 Value silu(const Value& x, Location where = Location::current());
+/// 1 / (1 + exp(-x))
 Value sigmoid(const Value& x, Location where = Location::current());
+/// The hyperbolic tangent.
 Value tanh(const Value& x, Location where = Location::current());
 /// clamp(x / 6 + 1 / 2, 0, 1)
 Value hardsigmoid(const Value& x, Location where = Location::current());
@@ -109,13 +142,14 @@ Value geglu(const Value& gate, const Value& up, Location where = Location::curre
 /// max(gate, 0) * up
 Value reglu(const Value& gate, const Value& up, Location where = Location::current());
 
+/// Options of `swiglu`, `geglu` and `reglu`.
 struct GluOptions {
     /// Whether the gate is the first half of the last axis, or the second.
     bool gate_first = true;
 };
-/// The same, of the two halves of x's last axis.
-Value swiglu(const Value& x, GluOptions options = {}, Location where = Location::current());
-Value geglu(const Value& x, GluOptions options = {}, Location where = Location::current());
-Value reglu(const Value& x, GluOptions options = {}, Location where = Location::current());
+/// The same three, of the two halves of x's last axis.
+Value swiglu(const Value& x, const GluOptions& options = {}, Location where = Location::current());
+Value geglu(const Value& x, const GluOptions& options = {}, Location where = Location::current());
+Value reglu(const Value& x, const GluOptions& options = {}, Location where = Location::current());
 
 }  // namespace quern

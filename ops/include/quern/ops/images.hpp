@@ -15,11 +15,14 @@ struct HeightWidth {
     int height, width;
 };
 
+/// Options of `conv_1d`, with an int for each, and of `conv_2d`, with a `HeightWidth`.
 template <class PerAxis>
 struct ConvOptions {
+    /// The positions from one window to the next.
     PerAxis stride = 1;
     /// Zeros on both sides.
     PerAxis padding = 0;
+    /// The positions from one tap to the next.
     PerAxis dilation = 1;
     /// Each group of filters sees its own share of the channels. With one for each channel, it is depthwise.
     int groups = 1;
@@ -33,13 +36,16 @@ Value conv_1d(const Value& x, const Value& w, const ConvOptions<int>& options = 
 Value conv_2d(const Value& x, const Value& w, const ConvOptions<HeightWidth>& options = {},
               Location where = Location::current());
 
+/// Options of `conv_transpose_1d` and `conv_transpose_2d`.
 template <class PerAxis>
 struct ConvTransposeOptions {
+    /// The positions of the result for each one of x.
     PerAxis stride = 1;
     /// Cut from both sides of the result.
     PerAxis padding = 0;
     /// Added to the end of the result. It must be less than the stride or the dilation.
     PerAxis output_padding = 0;
+    /// These three are as in `ConvOptions`.
     PerAxis dilation = 1;
     int groups = 1;
     std::optional<Value> bias{};
@@ -51,13 +57,16 @@ Value conv_transpose_1d(const Value& x, const Value& w, const ConvTransposeOptio
 Value conv_transpose_2d(const Value& x, const Value& w, const ConvTransposeOptions<HeightWidth>& options = {},
                         Location where = Location::current());
 
+/// Options of `im2col`.
 struct Im2colOptions {
+    /// As in `ConvOptions`.
     HeightWidth stride = 1, padding = 0, dilation = 1;
 };
 /// Each window as a row: [batch, windows down, windows across, channels * window.height * window.width].
 Value im2col(const Value& x, HeightWidth window, const Im2colOptions& options = {},
              Location where = Location::current());
 
+/// What a pool takes of each window.
 enum class Pooling : std::uint8_t {
     /// NaN is the greatest.
     max,
@@ -66,26 +75,33 @@ enum class Pooling : std::uint8_t {
     /// Of the values inside the image alone.
     average_inside
 };
+/// Options of `pool_1d` and `pool_2d`.
 template <class PerAxis>
 struct PoolOptions {
-    /// Default: the window.
+    /// The positions from one window to the next. Default: the window.
     std::optional<PerAxis> stride{};
-    /// At most half of the window.
+    /// On both sides, and at most half of the window.
     PerAxis padding = 0;
 };
+/// One value for each window of each channel of a signal.
 Value pool_1d(const Value& x, Pooling kind, int window, const PoolOptions<int>& options = {},
               Location where = Location::current());
+/// One value for each window of each channel of an image.
 Value pool_2d(const Value& x, Pooling kind, HeightWidth window, const PoolOptions<HeightWidth>& options = {},
               Location where = Location::current());
 
+/// How a new pixel is made from the old ones around it.
 enum class Interpolation : std::uint8_t { nearest, bilinear };
+
+/// Options of `upscale`.
 struct UpscaleOptions {
+    /// As PyTorch's modes of these names.
     Interpolation mode = Interpolation::nearest;
     /// For `bilinear`: whether the centres of the corner pixels coincide, or else their outer corners.
     bool align_corners = false;
 };
 /// Resamples an image to any size, as PyTorch's `interpolate` does.
-Value upscale(const Value& x, const Size& height, const Size& width, UpscaleOptions options = {},
+Value upscale(const Value& x, const Size& height, const Size& width, const UpscaleOptions& options = {},
               Location where = Location::current());
 
 /// Cuts x[batch, height, width, channels] into squares, with zeros past the edges: [squares, side, side, channels].

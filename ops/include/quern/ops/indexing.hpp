@@ -7,15 +7,17 @@ namespace quern {
 
 /// table[indices] along the first axis, decoded to f32 unless the table holds integers.
 Value get_rows(const Value& table, const Value& indices, Location where = Location::current());
+
+/// Options of `get_rows`.
 struct GetRowsOptions {
     /// This many first axes are a batch, with the same sizes in the table and the indices.
     int batch_axes = 0;
 };
 /// The same for each table of a batch: table[b, indices[b]].
-Value get_rows(const Value& table, const Value& indices, GetRowsOptions options, Location where = Location::current());
-/// `table` with table[indices[i]] = rows[i], rounded to its type, which must be one that `is_writable`. Where an index
-/// repeats, the result is unspecified. If `table` is state, the write happens in place whenever the plan runs, and the
-/// result is its next version.
+Value get_rows(const Value& table, const Value& indices, const GetRowsOptions& options,
+               Location where = Location::current());
+/// `table` with table[indices[i]] = rows[i], rounded to its type, which `is_writable`. Repeated indices race. State
+/// is written in place whenever the plan runs, and the result is its next version.
 Value set_rows(const Value& table, const Value& indices, const Value& rows, Location where = Location::current());
 
 /// x, with each position on `axis` replaced by the index there: y[i][j] = x[i][indices[i][j]] for axis 1. The indices
@@ -29,6 +31,7 @@ Value set_slice(const Value& x, const Shape& begins, const Value& values, Locati
 Value set_slice(const Value& x, int axis, const Size& begin, const Value& values, Location where = Location::current());
 /// As `set_slice`, but adds the values to those of x.
 Value add_slice(const Value& x, const Shape& begins, const Value& values, Location where = Location::current());
+/// The same for a `slice` of one axis.
 Value add_slice(const Value& x, int axis, const Size& begin, const Value& values, Location where = Location::current());
 
 }  // namespace quern

@@ -7,24 +7,31 @@
 
 namespace quern {
 
+/// Options of `rms_norm`, `layer_norm` and `group_norm`.
 struct NormOptions {
+    /// Added under the root.
     float eps = 1e-5F;
 };
 /// x / sqrt(mean(x²) + eps). Multiply the result by a gain, and add a bias, as the model needs.
-Value rms_norm(const Value& x, NormOptions options = {}, Location where = Location::current());
+Value rms_norm(const Value& x, const NormOptions& options = {}, Location where = Location::current());
 /// (x - mean(x)) / sqrt(variance(x) + eps)
-Value layer_norm(const Value& x, NormOptions options = {}, Location where = Location::current());
+Value layer_norm(const Value& x, const NormOptions& options = {}, Location where = Location::current());
 /// Cuts the channels of x, which is [batch, channels, ...], into equal groups, and treats each as `layer_norm` does a
 /// row.
-Value group_norm(const Value& x, std::int64_t groups, NormOptions options = {}, Location where = Location::current());
+Value group_norm(const Value& x, std::int64_t groups, const NormOptions& options = {},
+                 Location where = Location::current());
 
+/// Options of `l2_norm`.
 struct L2NormOptions {
+    /// The least divisor.
     float eps = 1e-12F;
 };
 /// x / max(sqrt(sum(x²)), eps)
-Value l2_norm(const Value& x, L2NormOptions options = {}, Location where = Location::current());
+Value l2_norm(const Value& x, const L2NormOptions& options = {}, Location where = Location::current());
 
+/// Options of `softmax`.
 struct SoftmaxOptions {
+    /// Multiplies x first.
     float scale = 1;
     /// Added after scaling. It broadcasts to x.
     std::optional<Value> mask{};
@@ -34,17 +41,20 @@ struct SoftmaxOptions {
     /// [heads]: one more score in each of a head's rows, which takes its share and is then dropped.
     std::optional<Value> sinks{};
 };
-/// A row that is all -inf gives zeros.
+/// exp(x) / sum(exp(x)). A row that is all -inf gives zeros.
 Value softmax(const Value& x, const SoftmaxOptions& options = {}, Location where = Location::current());
 
+/// One value for all rows, or with `none` one for each.
 enum class LossReduction : std::uint8_t { mean, sum, none };
+
+/// Options of `cross_entropy`.
 struct CrossEntropyOptions {
     /// What becomes of the rows' losses.
     LossReduction reduction = LossReduction::mean;
 };
 /// -sum(targets * log(softmax(logits))) for each row, in f32. The targets are probabilities of the logits' shape, or
 /// one i32 or i64 class for each row. A class with no probability may have a logit of -inf.
-Value cross_entropy(const Value& logits, const Value& targets, CrossEntropyOptions options = {},
+Value cross_entropy(const Value& logits, const Value& targets, const CrossEntropyOptions& options = {},
                     Location where = Location::current());
 
 }  // namespace quern

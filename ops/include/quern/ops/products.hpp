@@ -9,9 +9,8 @@ namespace quern {
 /// of matrices and x is [..., tokens, columns]; each batch axis of one must be a whole multiple of the other's.
 Value mul_mat(const Value& x, const Value& w, Location where = Location::current());
 
-/// Each token's products with the experts that it has chosen, in f32. w is [experts, rows, columns], in any float or
-/// block type, and `ids` is i32 or i64 [..., chosen]. x is [..., columns], or [..., chosen, columns] with a row for
-/// each choice. The result is [..., chosen, rows]. Only chosen experts are read, and a bad id makes the run throw.
+/// x[..., columns] or x[..., chosen, columns] times the experts of w[experts, rows, columns] that ids[..., chosen]
+/// picks, as f32[..., chosen, rows]. Only those are read, and a bad id makes the run throw.
 Value mul_mat_id(const Value& x, const Value& w, const Value& ids, Location where = Location::current());
 
 /// aᵀ·b in f32: the sum of the outer products of the rows of a[..., count, m] and b[..., count, n], as [..., m, n].

@@ -9,6 +9,7 @@
 
 namespace quern {
 
+/// A layer's result for each token, and its state after the last.
 struct Recurrence {
     /// With the type and shape of x, or of v.
     Value y;
@@ -20,11 +21,11 @@ struct Recurrence {
 /// state[sequences, channels, taps - 1] holds the tokens before.
 Recurrence ssm_conv(const Value& x, const Value& w, const Value& state, Location where = Location::current());
 
-/// Mamba's selective scan. With d = softplus(dt): S = exp(d a) S + d x bᵀ, and then y = S c.
-///
-/// x is [sequences, tokens, heads, width] and dt is [sequences, tokens, heads]. b and c are
-/// [sequences, tokens, groups, n], where neighbouring heads share a group. The state is [sequences, heads, width, n].
-/// Mamba 2 has a[heads, 1]. Mamba 1 has a[heads, n], and a head of width 1 for each channel.
+// In `ssm_scan`, x is [sequences, tokens, heads, width] and dt is [sequences, tokens, heads]. b and c are
+// [sequences, tokens, groups, n], where neighbouring heads share a group. The state is [sequences, heads, width, n].
+
+/// Mamba's selective scan. With d = softplus(dt): S = exp(d a) S + d x bᵀ, and then y = S c. Mamba 2 has a[heads, 1].
+/// Mamba 1 has a[heads, n], and a head of width 1 for each channel.
 Recurrence ssm_scan(const Value& x, const Value& dt, const Value& a, const Value& b, const Value& c, const Value& state,
                     Location where = Location::current());
 
@@ -40,12 +41,14 @@ Recurrence rwkv_wkv6(const Value& r, const Value& k, const Value& v, const Value
 Recurrence rwkv_wkv7(const Value& r, const Value& k, const Value& v, const Value& decay, const Value& a, const Value& b,
                      const Value& state, Location where = Location::current());
 
+/// Options of `gated_linear_attention`.
 struct GatedLinearAttentionOptions {
-    /// Default: 1 / sqrt(key width).
+    /// Multiplies y. Default: 1 / sqrt(key width).
     std::optional<float> scale{};
 };
 /// S = diag(gate) S + k vᵀ, and then y = scale qᵀ S. The state is [sequences, heads, key width, value width].
 Recurrence gated_linear_attention(const Value& q, const Value& k, const Value& v, const Value& gate, const Value& state,
-                                  GatedLinearAttentionOptions options = {}, Location where = Location::current());
+                                  const GatedLinearAttentionOptions& options = {},
+                                  Location where = Location::current());
 
 }  // namespace quern

@@ -11,25 +11,31 @@ namespace quern {
 /// Stands for an axis, to take all of a tensor's values in row-major order.
 inline constexpr int all_axes = std::numeric_limits<int>::max();
 
+/// Options of the five functions below.
 struct ReduceOptions {
+    /// The axis to reduce, or `all_axes`.
     int axis = -1;
     /// Whether the result keeps the axis, with size 1, so that it broadcasts to x.
     bool keep_axis = false;
 };
-Value sum(const Value& x, ReduceOptions options = {}, Location where = Location::current());
-/// Of floats. The mean of no values is NaN.
-Value mean(const Value& x, ReduceOptions options = {}, Location where = Location::current());
-/// NaN is the greatest. The axis must not be empty.
-Value max(const Value& x, ReduceOptions options = {}, Location where = Location::current());
+/// The sum along the axis.
+Value sum(const Value& x, const ReduceOptions& options = {}, Location where = Location::current());
+/// The mean of floats along the axis. That of no values is NaN.
+Value mean(const Value& x, const ReduceOptions& options = {}, Location where = Location::current());
+/// The greatest along the axis, which must not be empty. NaN is the greatest.
+Value max(const Value& x, const ReduceOptions& options = {}, Location where = Location::current());
 /// The i32 index of the first greatest value.
-Value argmax(const Value& x, ReduceOptions options = {}, Location where = Location::current());
+Value argmax(const Value& x, const ReduceOptions& options = {}, Location where = Location::current());
 /// The number of positions at which a and b, broadcast together, are equal.
-Value count_equal(const Value& a, const Value& b, ReduceOptions options = {}, Location where = Location::current());
+Value count_equal(const Value& a, const Value& b, const ReduceOptions& options = {},
+                  Location where = Location::current());
 
+/// Options of `cumsum`.
 struct CumsumOptions {
+    /// The axis to sum along.
     int axis = -1;
 };
 /// The sum of each value and those before it on the axis.
-Value cumsum(const Value& x, CumsumOptions options = {}, Location where = Location::current());
+Value cumsum(const Value& x, const CumsumOptions& options = {}, Location where = Location::current());
 
 }  // namespace quern

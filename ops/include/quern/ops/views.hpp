@@ -5,7 +5,7 @@
 
 namespace quern {
 
-/// One size may be -1, for whatever remains.
+/// The same values in row-major order, in another shape. One size may be -1, for whatever remains.
 Value reshape(const Value& x, Shape shape, Location where = Location::current());
 /// Positions [begin, end) of an axis. Negative numbers count from the end. Symbolic limits are checked at each run.
 Value slice(const Value& x, int axis, const Size& begin, const Size& end, Location where = Location::current());
