@@ -8,7 +8,8 @@
 
 #include "quern/capabilities.hpp"
 
-namespace cl {
+// opencl.hpp says why this is not `cl`.
+namespace quern_cl {
 class Buffer;
 class CommandQueue;
 class Context;
@@ -16,7 +17,8 @@ class Device;
 class Event;
 class Kernel;
 class Program;
-}  // namespace cl
+}  // namespace quern_cl
+namespace cl = quern_cl;
 
 namespace quern::detail {
 

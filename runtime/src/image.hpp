@@ -3,9 +3,9 @@
 #include "quern/type.hpp"
 #include "runtime/src/context.hpp"
 
-namespace cl {
+namespace quern_cl {
 class Image1DBuffer;
-}  // namespace cl
+}  // namespace quern_cl
 
 namespace quern::detail {
 

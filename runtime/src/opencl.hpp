@@ -3,7 +3,12 @@
 
 #define CL_HPP_TARGET_OPENCL_VERSION 120
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
+// An app may use this header too, with exceptions or for another version, and the linker would keep only one copy of
+// each inline function. So ours are in a namespace of their own.
+#define cl quern_cl
 #include <CL/opencl.hpp>
+#undef cl
+namespace cl = quern_cl;
 
 #include <string_view>
 
