@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include "common/standard_output.hpp"
+
 namespace quern::bench {
 
 void OpsReport::print(const std::string& line) const {
     if (as_json_) return;
     fmt::print("{}\n", line);
-    std::fflush(stdout);
+    programs::flush_standard_output();
 }
 
 void OpsReport::add_limits(const std::string& device, const Limits& limits) {

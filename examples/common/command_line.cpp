@@ -3,9 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdio>
+#include <quern/error.hpp>
 #include <quern/version.hpp>
 
 #include "common/os.hpp"
+#include "common/standard_output.hpp"
 
 namespace quern::programs {
 namespace {
@@ -64,6 +66,7 @@ void Command::ignore_other_arguments() { app_->allow_extras(); }
 void Command::on_run(std::function<void()> action) { app_->callback(std::move(action)); }
 
 int run_program(const char* name, const char* description, int argc, char** argv, void (*declare)(Command&)) noexcept {
+    survive_failed_writes();
     try {
         CLI::App app(description, name);
         app.require_subcommand(0, 1);
@@ -76,23 +79,25 @@ int run_program(const char* name, const char* description, int argc, char** argv
             const std::vector<std::string> arguments = arguments_of(argc, argv);
             app.parse(std::vector(arguments.rbegin(), arguments.rend()));
         } catch (const CLI::ParseError& error) {
-            return app.exit(error) == 0 ? 0 : bad_usage;
+            if (app.exit(error) != 0) return bad_usage;
+            flush_standard_output();
+            return 0;
         }
         const bool has_subcommands = !app.get_subcommands(nullptr).empty();
         if (has_subcommands && app.get_subcommands().empty()) {
             std::fputs(app.help().c_str(), stderr);
             return bad_usage;
         }
-        if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-            return report(name, "cannot write to standard output", failure);
-        }
+        flush_standard_output();
         return 0;
     } catch (const UsageError& error) {
         return report(name, error.what(), bad_usage);
     } catch (const std::bad_alloc&) {
         return report(name, "out of host memory", failure);
     } catch (const std::exception& error) {
-        return report(name, error.what(), failure);
+        // fmt's own message does not say which file it could not write to.
+        const bool is_from_printing = std::ferror(stdout) != 0 && dynamic_cast<const Error*>(&error) == nullptr;
+        return report(name, is_from_printing ? "cannot write to standard output" : error.what(), failure);
     }
 }
 

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <quern/error.hpp>
 #include <quern/version.hpp>
 
 #include "common/command_line.hpp"
+#include "common/standard_output.hpp"
 #include "graph/src/checks/device_check.hpp"
 #include "info/commands.hpp"
 
@@ -29,7 +29,7 @@ void print_report(const detail::VariantReport& report, Tally& tally) {
         line(tally.wrong, "WRONG", fmt::format("{} of {} calls", faults.size(), calls));
     for (const std::string& fault : faults) fmt::print("        {}\n", fault);
     // What is printed so far must survive a driver that crashes.
-    std::fflush(stdout);
+    programs::flush_standard_output();
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ void print_check(const std::string& device_name, const std::string& filter) {
     fmt::print("Quern {} on {}\n", version(), device.name());
     print_capabilities(device.capabilities());
     fmt::print("\n");
-    std::fflush(stdout);
+    programs::flush_standard_output();
 
     Tally tally;
     detail::check_variants(device, filter, [&](const detail::VariantReport& report) { print_report(report, tally); });

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/standard_output.hpp"
+
 namespace quern::llm {
 namespace {
 
 void show(const std::string& text, Generator::Answer& answer) {
     answer.text += text;
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
-        throw FileError("cannot write to standard output");
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    programs::flush_standard_output();
 }
 
 }  // namespace

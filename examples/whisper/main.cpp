@@ -6,6 +6,7 @@
 #include "common/atomic_file.hpp"
 #include "common/compute_options.hpp"
 #include "common/progress_line.hpp"
+#include "common/standard_output.hpp"
 #include "llm/hub/hub.hpp"
 #include "whisper/output.hpp"
 
@@ -37,7 +38,7 @@ void write_transcript(Transcriber& transcriber, Format format, const llm::Tokeni
     Writer writer(format, tokenizer, [&](std::string_view text) {
         if (file) return file->write(text);
         fmt::print("{}", text);
-        std::fflush(stdout);
+        programs::flush_standard_output();
     });
     programs::ProgressLine progress;
     while (!transcriber.is_done()) {

@@ -35,7 +35,8 @@ std::error_code rename_over(const std::filesystem::path& from, const std::filesy
 std::optional<std::string> read_file(const std::filesystem::path& path);
 /// `to_disk` is slower, and keeps the old file or the new one whole even if the machine stops.
 enum class Flush : bool { to_system, to_disk };
-/// Writes under a temporary name and renames, so that no reader sees a part. Throws a FileError.
+/// Writes under a temporary name and renames, so that no reader sees a part. A pipe or a device is written directly.
+/// Throws a FileError.
 void write_file(const std::filesystem::path& path, std::string_view content, Flush flush = Flush::to_system);
 /// The same for content that is made piece by piece. An exception from `write` passes through, and leaves no file.
 void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush);

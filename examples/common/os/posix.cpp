@@ -26,6 +26,11 @@ std::vector<std::string> arguments_of(int argc, char** argv) { return {argv + (a
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 std::FILE* open_file(const std::filesystem::path& path, const char* mode) { return std::fopen(path.c_str(), mode); }
 
+void survive_failed_writes() {
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
+}
+
 bool seek_to(std::FILE* file, std::int64_t offset) { return fseeko(file, offset, SEEK_SET) == 0; }
 bool flush_to_disk(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
 bool try_to_lock(std::FILE* file) { return flock(fileno(file), LOCK_EX | LOCK_NB) == 0; }

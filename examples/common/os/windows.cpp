@@ -29,4 +29,7 @@ std::FILE* open_file(const std::filesystem::path& path, const char* mode) {
     return _wfopen(path.c_str(), std::wstring(mode, mode + std::strlen(mode)).c_str());
 }
 
+// Windows sends no signal for them.
+void survive_failed_writes() {}
+
 }  // namespace quern::programs
