@@ -5,7 +5,8 @@
 #include <future>
 
 #include "llm/hub/sha256.hpp"
-#include "tests/support/catch.hpp"
+#include "tests/support/errors.hpp"
+#include "tests/support/full_disk.hpp"
 #include "tests/support/loopback_server.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -149,6 +150,57 @@ TEST_CASE_METHOD(FakeHub, "the token goes to the hub, also after a redirect, and
     CHECK_FALSE(elsewhere[0].headers.contains("Authorization"));
 }
 
+TEST_CASE_METHOD(FakeHub, "another site cannot get the token, even by sending the request back", "[hub]") {
+    LoopbackServer third([this](const Request& request) { return serve(request); });
+    storage_fault = [this](const Request&, Reply& reply) { reply = {302, {{"Location", hub.url() + "/back"}}}; };
+    hub_fault = [&](const Request& request, Reply& reply) {
+        if (request.path == "/back") reply = {302, {{"Location", third.url() + "/model.safetensors"}}};
+    };
+    fetch();
+    CHECK(cached("model.safetensors") == weights);
+    const std::vector after_leaving{storage.take_requests().at(0), hub.take_requests().back(), third.take_requests().at(0)};
+    CHECK(after_leaving[1].path == "/back");
+    for (const Request& request : after_leaving)
+        for (const auto& [name, value] : request.headers) CHECK_THAT(value, !ContainsSubstring("secret"));
+}
+
+TEST_CASE_METHOD(FakeHub, "a refusal is named, is not repeated, and spoils no later download", "[hub]") {
+    const int status = GENERATE(401, 403, 404, 429);
+    const bool by_hub = GENERATE(true, false);
+    CAPTURE(status, by_hub);
+    int refusals = 0;
+    auto& fault = by_hub ? hub_fault : storage_fault;
+    fault = [&](const Request& request, Reply& reply) {
+        if (!request.path.ends_with("model.safetensors")) return;
+        reply = {status, {{"Retry-After", "30"}}, "no"};
+        ++refusals;
+    };
+    const std::string message = test::message_of<DownloadError>([this] { fetch(); });
+    CHECK_THAT(message, ContainsSubstring("model.safetensors") && !ContainsSubstring("secret"));
+    CHECK_THAT(message, ContainsSubstring(by_hub && status == 404 ? "it has no" : std::to_string(status)));
+    CHECK(message.ends_with("too many requests; try again in 30 s") == (status == 429));
+    CHECK(refusals == 1);
+
+    fault = [](const Request&, Reply&) {};
+    fetch();
+    CHECK(cached("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(FakeHub, "a download that fills the disk says so, and resumes when there is room", "[hub]") {
+    // The last bytes fail only when they are flushed.
+    const std::size_t room = GENERATE(10000, 29999);
+    CHECK_ERROR(FileError, "cannot write " + (cache / partial).string(), const test::FullDisk disk(room); fetch());
+    CHECK_FALSE(fs::exists(cache / blob));
+    fetch();
+    CHECK(storage.take_requests().back().headers.at("Range") == fmt::format("bytes={}-", room));
+    CHECK(cached("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(FakeHub, "a cache whose folders cannot be made is an error that names it", "[hub]") {
+    cache.write(folder + "blobs", "");
+    CHECK_ERROR(FileError, "cannot write " + (cache / (folder + "blobs")).string(), fetch());
+}
+
 TEST_CASE_METHOD(FakeHub, "a transfer that keeps breaking goes on where it stopped", "[hub]") {
     storage_fault = [](const Request&, Reply& reply) { reply.cut_after = 12000; };
     fetch();
@@ -264,6 +316,11 @@ TEST_CASE_METHOD(FakeHub, "the cached copy serves when the hub does not", "[hub]
         hub_fault = [](const Request&, Reply& reply) { reply.status = 0; };
         CHECK(fetch() == snapshot);
         CHECK_THROWS_WITH(fetch_model("maker/other", {}, settings), ContainsSubstring("the connection to"));
+    }
+    SECTION("an update finds no room") {
+        commit = "beef";
+        files["model.safetensors"] = std::string(2 << 20, 'x');
+        CHECK((test::FullDisk(1 << 20), fetch()) == snapshot);
     }
     SECTION("an update fails half way") {
         commit = "beef";

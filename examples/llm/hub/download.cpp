@@ -71,7 +71,7 @@ void fetch_rest(const Download& job, const fs::path& partial) {
     const http::Response response = http::get(request, receive);
 
     if (response.status != 200 && response.status != 206)
-        throw DownloadError(fmt::format("the server answered {} for {}", response.status, job.name));
+        throw DownloadError("the server " + response.refusal_of(job.name));
     if (have < job.size) throw DownloadError(fmt::format("{} ended after {} of {} bytes", job.name, have, job.size));
     if (!programs::flush_to_disk(file.get())) fail_to_write(partial);
 }

@@ -135,6 +135,16 @@ Response follow(Request request, const Receiver& receive) {
 
 }  // namespace
 
+std::string Response::refusal_of(const std::string& file) const {
+    std::string text = fmt::format("answered {} for {}", status, file);
+    if (status != 429) return text;
+    // The header may also hold a date.
+    const std::string wait = header("retry-after");
+    const bool is_seconds = !wait.empty() && wait.find_first_not_of("0123456789") == std::string::npos;
+    return fmt::format("{}, which means too many requests; try again {}", text,
+                       is_seconds ? fmt::format("in {} s", wait) : "later");
+}
+
 Response head(const Request& request) { return follow(request, nullptr); }
 
 Response get(const Request& request, const Receiver& receive) { return follow(request, receive); }

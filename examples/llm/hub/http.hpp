@@ -33,6 +33,8 @@ struct Response {
 
     /// Empty if it is missing.
     std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
+    /// As "answered 503 for config.json".
+    std::string refusal_of(const std::string& file) const;
 };
 
 /// Takes a part of a body that has status 200 or 206. It may throw.

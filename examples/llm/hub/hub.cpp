@@ -101,8 +101,7 @@ private:
         }
         if (response.status == 404)
             throw DownloadError(fmt::format("the hub has no such model, or it has no {}", file));
-        if (response.status >= 400)
-            throw DownloadError(fmt::format("the hub answered {} for {}", response.status, file));
+        if (response.status >= 400) throw DownloadError(fmt::format("the hub {}", response.refusal_of(file)));
     }
 
     /// For a file that lies on another host, the hub describes it in x-linked headers.
@@ -171,15 +170,22 @@ fs::path fetch_model(const std::string& name, ModelParts parts, const HubSetting
         throw DownloadError(
             fmt::format("{} is not in the cache at {}, and HF_HUB_OFFLINE is set", name, settings.cache.string()));
     }
+    const auto cached_or_fail = [&]<class Kind>(const Kind& error) {
+        const auto folder = repository.cached(parts);
+        if (!folder || (parts.tokenizer && !repository.knows_tokenizer_config()))
+            throw Kind(fmt::format("{} is not a file or folder, and cannot be downloaded: {}", name, error.what()));
+        fmt::print(stderr, "using the cached copy of {}, since {}\n", name, error.what());
+        return *folder;
+    };
     try {
         return repository.update(parts);
     } catch (const DownloadError& error) {
-        const auto folder = repository.cached(parts);
-        if (!folder || (parts.tokenizer && !repository.knows_tokenizer_config()))
-            throw DownloadError(
-                fmt::format("{} is not a file or folder, and cannot be downloaded: {}", name, error.what()));
-        fmt::print(stderr, "using the cached copy of {}, since {}\n", name, error.what());
-        return *folder;
+        return cached_or_fail(error);
+    } catch (const FileError& error) {
+        return cached_or_fail(error);
+    } catch (const fs::filesystem_error& error) {
+        return cached_or_fail(
+            FileError(fmt::format("cannot write {}: {}", error.path1().string(), error.code().message())));
     }
 }
 
