@@ -89,7 +89,7 @@ struct CommandBuffer::Parts {
 
 bool CommandBuffer::is_available(const Queue& queue) {
     std::vector<khr::NamedVersion> extensions;
-    const cl::Device device = queue.handle().getInfo<CL_QUEUE_DEVICE>();
+    const cl::Device device = ask<CL_QUEUE_DEVICE>(queue.handle());
     if (device.getInfo(khr::extensions_with_version, &extensions) != CL_SUCCESS) return false;
     const auto has = [&](std::string_view name, cl_uint least) {
         return std::ranges::any_of(extensions, [&](const khr::NamedVersion& extension) {
@@ -102,7 +102,7 @@ bool CommandBuffer::is_available(const Queue& queue) {
 }
 
 CommandBuffer::CommandBuffer(const Queue& queue) {
-    const cl::Platform platform(queue.handle().getInfo<CL_QUEUE_DEVICE>().getInfo<CL_DEVICE_PLATFORM>());
+    const cl::Platform platform = platform_of(ask<CL_QUEUE_DEVICE>(queue.handle()));
     parts_ = std::make_unique<Parts>(Parts{khr::Functions(platform)});
     const std::array<khr::Property, 3> properties{khr::buffer_flags, khr::mutable_buffer, 0};
     cl_int status = CL_SUCCESS;

@@ -1,6 +1,7 @@
 #include "runtime/src/context.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "runtime/src/fail.hpp"
@@ -23,8 +24,14 @@ std::string_view name_of_status(cl_int status) {
         QUERN_STATUS(CL_MEM_OBJECT_ALLOCATION_FAILURE)
         QUERN_STATUS(CL_OUT_OF_RESOURCES)
         QUERN_STATUS(CL_OUT_OF_HOST_MEMORY)
+        QUERN_STATUS(CL_PROFILING_INFO_NOT_AVAILABLE)
+        QUERN_STATUS(CL_IMAGE_FORMAT_NOT_SUPPORTED)
+        QUERN_STATUS(CL_MAP_FAILURE)
+        QUERN_STATUS(CL_MISALIGNED_SUB_BUFFER_OFFSET)
         QUERN_STATUS(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
         QUERN_STATUS(CL_INVALID_VALUE)
+        QUERN_STATUS(CL_INVALID_DEVICE)
+        QUERN_STATUS(CL_INVALID_CONTEXT)
         QUERN_STATUS(CL_INVALID_COMMAND_QUEUE)
         QUERN_STATUS(CL_INVALID_MEM_OBJECT)
         QUERN_STATUS(CL_INVALID_KERNEL_NAME)
@@ -32,10 +39,18 @@ std::string_view name_of_status(cl_int status) {
         QUERN_STATUS(CL_INVALID_WORK_GROUP_SIZE)
         QUERN_STATUS(CL_INVALID_GLOBAL_WORK_SIZE)
         QUERN_STATUS(CL_INVALID_BUFFER_SIZE)
+        QUERN_STATUS(CL_INVALID_OPERATION)
 #undef QUERN_STATUS
         default:
             return "an OpenCL error";
     }
+}
+
+/// Without a platform among its properties, a context may be made on any.
+cl::Context make_context(const std::vector<cl::Device>& devices, cl_int& status) {
+    const std::array<cl_context_properties, 3> properties{
+        CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform_of(devices.front())()), 0};
+    return {devices, properties.data(), nullptr, nullptr, &status};
 }
 
 }  // namespace
@@ -97,8 +112,11 @@ void Queue::write(const Region& to, std::span<const std::byte> bytes, Wait wait)
 
 void Queue::read(const Region& from, std::span<std::byte> bytes) const {
     if (bytes.empty()) return;
-    check(queue_->enqueueReadBuffer(*from.buffer, CL_TRUE, from.offset, bytes.size(), bytes.data()),
+    cl::Event end;
+    check(queue_->enqueueReadBuffer(*from.buffer, CL_TRUE, from.offset, bytes.size(), bytes.data(), nullptr, &end),
           "reading from the device");
+    // The call also succeeds if the command is terminated, as it may be after a kernel that the device gave up on.
+    check(std::min(ask<CL_EVENT_COMMAND_EXECUTION_STATUS>(end), CL_COMPLETE), "the device's work");
 }
 
 void Queue::clear(const Region& region, std::int64_t bytes) const {
@@ -157,8 +175,8 @@ Context::Context(const cl::Device& device, Capabilities capabilities, std::files
       weights_(std::make_unique<WeightStore>(*this)) {}
 
 Context::Context(const cl::CommandQueue& queue, Capabilities capabilities, std::filesystem::path cache_directory)
-    : Context(queue.getInfo<CL_QUEUE_DEVICE>(), std::move(capabilities), std::move(cache_directory)) {
-    opened_ = std::make_unique<Opened>(queue.getInfo<CL_QUEUE_CONTEXT>(), Queue(queue), *this);
+    : Context(ask<CL_QUEUE_DEVICE>(queue), std::move(capabilities), std::move(cache_directory)) {
+    opened_ = std::make_unique<Opened>(ask<CL_QUEUE_CONTEXT>(queue), Queue(queue), *this);
 }
 
 Context::~Context() {
@@ -169,7 +187,7 @@ Context::Opened& Context::opened() {
     const std::scoped_lock lock(opening_);
     if (!opened_) {
         cl_int status = CL_SUCCESS;
-        const cl::Context context(*device_, nullptr, nullptr, nullptr, &status);
+        const cl::Context context = make_context({*device_}, status);
         check(status, "opening " + capabilities_.name);
         opened_ = std::make_unique<Opened>(context, Queue(context, *device_, false), *this);
     }
@@ -182,9 +200,10 @@ bool Context::is_open() {
 }
 
 void Context::open_together(std::span<Context* const> devices) {
-    std::map<std::string, std::vector<Context*>> platforms;
+    // Two versions of one driver have the same name.
+    std::map<cl_platform_id, std::vector<Context*>> platforms;
     for (Context* device : devices)
-        if (!device->is_open()) platforms[device->capabilities_.platform].push_back(device);
+        if (!device->is_open()) platforms[platform_of(*device->device_)()].push_back(device);
     for (const auto& [platform, members] : platforms) {
         std::vector<cl::Device> handles;
         for (const Context* member : members)
@@ -192,7 +211,7 @@ void Context::open_together(std::span<Context* const> devices) {
                                      [&](const cl::Device& known) { return known() == member->device_->get(); }))
                 handles.push_back(*member->device_);
         cl_int status = CL_SUCCESS;
-        const cl::Context context(handles, nullptr, nullptr, nullptr, &status);
+        const cl::Context context = make_context(handles, status);
         // A driver need not let its devices share a context. Each then opens its own.
         if (status != CL_SUCCESS) continue;
         for (Context* member : members) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <iterator>
 
+#include "runtime/src/fail.hpp"
 #include "runtime/src/identity.hpp"
 #include "runtime/src/os.hpp"
 #include "runtime/src/text.hpp"
@@ -86,12 +87,42 @@ void add_optional_features(const cl::Device& device, Capabilities& found) {
     found.mutable_command_buffers = has_mutable_command_buffers(device, found);
 }
 
+void check_version(const std::string& name, const std::string& version) {
+    if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"))
+        fail<DeviceError>("{} has {}, but 1.2 is needed", name, version);
+}
+
+/// OpenCL leaves each of these optional.
+void check_essentials(const cl::Device& device, const Capabilities& found) {
+    const auto demand = [&](bool holds, std::string_view lack) {
+        if (!holds) fail<DeviceError>("{} {}", found.name, lack);
+    };
+    check_version(found.name, found.version);
+    demand(query<cl_bool>(device, CL_DEVICE_AVAILABLE) == CL_TRUE, "is not available");
+    demand(query<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE) == CL_TRUE, "is big-endian");
+    demand(tidy(query<std::string>(device, CL_DEVICE_PROFILE)) != "EMBEDDED_PROFILE" ||
+               found.has_extension("cles_khr_int64"),
+           "has no 64-bit integers");
+}
+
 }  // namespace
+
+std::vector<cl::Device> devices_of(const cl::Platform& platform) {
+    cl_uint count = 0;
+    const cl_int status = clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+    if (status == CL_DEVICE_NOT_FOUND) return {};
+    check(status, "counting a driver's devices");
+    // Holding a device calls clRetainDevice, which older drivers do not have.
+    check_version(tidy(ask<CL_PLATFORM_NAME>(platform)), tidy(ask<CL_PLATFORM_VERSION>(platform)));
+    std::vector<cl::Device> devices;
+    check(platform.getDevices(CL_DEVICE_TYPE_ALL, &devices), "listing a driver's devices");
+    return devices;
+}
 
 Capabilities detect(const cl::Platform& platform, const cl::Device& device) {
     Capabilities found{
         .name = tidy(query<std::string>(device, CL_DEVICE_NAME)),
-        .platform = tidy(platform.getInfo<CL_PLATFORM_NAME>()),
+        .platform = tidy(ask<CL_PLATFORM_NAME>(platform)),
         .version = tidy(query<std::string>(device, CL_DEVICE_VERSION)),
         .driver = tidy(query<std::string>(device, CL_DRIVER_VERSION)),
         .extensions = split_words(tidy(query<std::string>(device, CL_DEVICE_EXTENSIONS))),
@@ -106,6 +137,7 @@ Capabilities detect(const cl::Platform& platform, const cl::Device& device) {
         .max_argument_bytes = query_number<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE),
         .vector_width = query_number<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
     };
+    check_essentials(device, found);
     if (found.has_extension("cl_nv_device_attribute_query"))
         found.compute_capability = static_cast<int>(10 * query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
                                                     query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));

@@ -56,10 +56,16 @@ std::vector<Device> Device::all(const DeviceOptions& options) {
     const std::scoped_lock lock(mutex);
     std::vector<Device> devices;
     std::vector<cl::Platform> platforms;
-    cl::Platform::get(&platforms);
+    // Loaders differ in the error by which they say that there is no driver.
+    if (const cl_int status = cl::Platform::get(&platforms); status == CL_OUT_OF_HOST_MEMORY)
+        check(status, "listing the OpenCL drivers");
     for (const auto& platform : platforms) {
         std::vector<cl::Device> handles;
-        if (platform.getDevices(CL_DEVICE_TYPE_ALL, &handles) != CL_SUCCESS) continue;
+        try {
+            handles = devices_of(platform);
+        } catch (const DeviceError& error) {
+            log(LogLevel::warning, "passing over a driver: {}", error.what());
+        }
         for (const auto& handle : handles) {
             try {
                 Capabilities capabilities = detect(platform, handle);

@@ -45,7 +45,7 @@ BufferImage::BufferImage(const Region& region, std::int64_t bytes, Type channel,
     if (!from_start) base_ = sub_buffer({region.buffer, region.offset - lead}, lead + bytes);
     first_pixel_ = static_cast<std::int32_t>(lead / pixel_bytes);
     cl_int status = CL_SUCCESS;
-    image_ = std::make_shared<cl::Image1DBuffer>(base_->getInfo<CL_MEM_CONTEXT>(), CL_MEM_READ_ONLY, format,
+    image_ = std::make_shared<cl::Image1DBuffer>(ask<CL_MEM_CONTEXT>(*base_), CL_MEM_READ_ONLY, format,
                                                  pixels_after(lead), *base_, &status);
     check(status, "creating an image");
 }

@@ -8,17 +8,8 @@
 #include "runtime/src/tensor_storage.hpp"
 
 namespace quern::opencl {
-namespace {
 
-template <cl_int name, class Object>
-auto ask(const Object& object) {
-    cl_int status = CL_SUCCESS;
-    auto answer = object.template getInfo<name>(&status);
-    detail::check(status, "asking about an app's OpenCL object");
-    return answer;
-}
-
-}  // namespace
+using detail::ask;
 
 Device wrap(cl_command_queue queue, const DeviceOptions& options) {
     if (queue == nullptr) throw ArgumentError("cannot wrap a null queue");
@@ -27,7 +18,7 @@ Device wrap(cl_command_queue queue, const DeviceOptions& options) {
         throw ArgumentError("cannot wrap this queue: it must run its commands in order");
     const cl::Device device = ask<CL_QUEUE_DEVICE>(retained);
     const auto [family, cache_directory] = detail::with_defaults(options);
-    Capabilities capabilities = detail::detect(cl::Platform(ask<CL_DEVICE_PLATFORM>(device)), device);
+    Capabilities capabilities = detail::detect(detail::platform_of(device), device);
     capabilities.family = family.value_or(capabilities.family);
     return Device(std::make_shared<detail::Context>(retained, std::move(capabilities), *cache_directory));
 }

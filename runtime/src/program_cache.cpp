@@ -30,6 +30,7 @@ void build(const cl::Program& program, const cl::Device& device, const std::stri
         fail<BuildError>("the compiler said:\n{}", program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device).c_str());
     if (status == CL_OUT_OF_HOST_MEMORY || status == CL_OUT_OF_RESOURCES)
         throw BuildError("the compiler ran out of memory");
+    if (status == CL_INVALID_BUILD_OPTIONS) fail<BuildError>("the compiler does not take the options '{}'", options);
     check(status, "building a program");
 }
 

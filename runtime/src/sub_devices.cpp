@@ -16,8 +16,8 @@ std::vector<Device> sub_devices(const Device& whole, std::vector<cl_device_parti
                                 std::string_view how) {
     cl::Device handle = whole.context().handle();
     const bool offered =
-        std::ranges::count(handle.getInfo<CL_DEVICE_PARTITION_PROPERTIES>(), rule[0]) != 0 &&
-        (rule[0] != CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN || (handle.getInfo<CL_DEVICE_PARTITION_AFFINITY_DOMAIN>() &
+        std::ranges::count(ask<CL_DEVICE_PARTITION_PROPERTIES>(handle), rule[0]) != 0 &&
+        (rule[0] != CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN || (ask<CL_DEVICE_PARTITION_AFFINITY_DOMAIN>(handle) &
                                                                static_cast<cl_device_affinity_domain>(rule[1])) != 0);
     if (whole.capabilities().kind != DeviceKind::cpu)
         fail<DeviceError>("{} is no CPU, so it cannot be divided", whole.name());
@@ -29,7 +29,7 @@ std::vector<Device> sub_devices(const Device& whole, std::vector<cl_device_parti
     std::vector<Device> parts;
     for (const cl::Device& part : handles) {
         Capabilities capabilities = whole.capabilities();
-        capabilities.compute_units = part.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>();
+        capabilities.compute_units = ask<CL_DEVICE_MAX_COMPUTE_UNITS>(part);
         parts.emplace_back(std::make_shared<Context>(part, std::move(capabilities), whole.context().cache_directory()));
     }
     return parts;

@@ -1,16 +1,15 @@
 // Finding devices, keeping programs, and drivers that fail.
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
-#include <fstream>
 
 #include "runtime/src/os.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/scratch_folder.hpp"
+#include "tests/support/memory_in_use.hpp"
 
 namespace quern::test {
 namespace {
@@ -49,12 +48,6 @@ std::vector<fs::path> files_in(const fs::path& folder) {
     for (const auto& entry : fs::recursive_directory_iterator(folder))
         if (entry.is_regular_file()) files.push_back(entry.path());
     return files;
-}
-
-std::int64_t resident_bytes() {
-    std::int64_t mapped_pages = 0, resident_pages = 0;
-    std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-    return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
 TEST_CASE("devices are listed best first, and found by index or name", "[device]") {
@@ -124,6 +117,14 @@ TEST_CASE("a platform without devices is passed over", "[device]") {
     CHECK(Device::all().size() < listed);
     driver.list_devices.fail(CL_DEVICE_NOT_FOUND);
     CHECK(Sum(Device::best(no_cache)).works());
+}
+
+TEST_CASE("a driver or a device from before OpenCL 1.2 is passed over", "[device]") {
+    Driver driver;
+    (GENERATE(true, false) ? driver.platform_version : driver.device_version) = "OpenCL 1.1 Mesa 22.3.6";
+    const Warnings warnings;
+    CHECK(Device::all().empty());
+    CHECK_THAT(warnings.text(), ContainsSubstring("has OpenCL 1.1 Mesa 22.3.6, but 1.2 is needed"));
 }
 
 TEST_CASE("a device that cannot compile is passed over", "[device]") {
@@ -197,10 +198,11 @@ TEST_CASE("200 devices and plans come and go with flat memory", "[lifetime]") {
     std::int64_t settled = 0;
     for (int round = 0; round < 200; ++round) {
         REQUIRE(Sum(Device::find(name, {.cache_directory = cache.path()})).works());
-        if (round == 20) settled = resident_bytes();
+        if (round == 20) settled = memory_in_use();
     }
     CHECK(driver.buffer_references == 0);
-    CHECK(resident_bytes() - settled < (32 << 20));
+    CHECK(driver.other_references == 0);
+    CHECK(memory_in_use() - settled < (32 << 20));
 }
 
 }  // namespace
