@@ -14,7 +14,8 @@ std::vector<std::string> arguments_of(int argc, char** argv);
 bool is_terminal(std::FILE* stream);
 /// As `std::fopen`, which on Windows cannot name every file.
 std::FILE* open_file(const std::filesystem::path& path, const char* mode);
-/// A write to a closed pipe, or past the limit on a file's size, then fails like any other and does not end the program.
+/// A write to a closed pipe, or past the limit on a file's size, then fails like any other and does not end the
+/// program.
 void survive_failed_writes();
 
 // The programs that need the rest are not built for Windows.

@@ -10,7 +10,8 @@
 namespace quern::detail {
 
 PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
-                       const std::function<void(const Progress&)>& on_progress) {
+                       const std::function<void(const Progress&)>& on_progress)
+    : counter_bytes_(blueprint.counter_bytes) {
     Context& context = device.context();
     std::vector<LaidOutWeight> weights;
     Progress progress{"placing weights"};
@@ -32,8 +33,8 @@ PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, const P
         if (const auto& state = blueprint.graph.values[value].state) states_[value] = detail::region_of(*state);
     for (const std::int64_t bytes : blueprint.arena_bytes)
         arenas_.push_back(context.allocate(bytes, "a plan's activations"));
-    counters_ = context.allocate(blueprint.counter_bytes, "a plan's counters");
-    context.queue().clear({counters_}, blueprint.counter_bytes);
+    counters_ = context.allocate(counter_bytes_, "a plan's counters");
+    context.queue().clear({counters_}, counter_bytes_);
     make_ports(blueprint, context, settings);
     // Drivers may put an allocation off until its first use, and its failure with it.
     context.queue().finish();
@@ -97,9 +98,12 @@ void PlanMemory::send_inputs(const Queue& queue) const {
 
 FaultRecord PlanMemory::fetch_outputs(const Queue& queue) const {
     queue.read({exchange_}, std::span(mirror_.get(), inputs_at_));
-    const auto fault = load_unaligned<FaultRecord>(mirror_.get());
-    if (fault.code != 0) queue.clear({exchange_}, Region::alignment);
-    return fault;
+    return load_unaligned<FaultRecord>(mirror_.get());
+}
+
+void PlanMemory::reset(const Queue& queue) const {
+    queue.clear({exchange_}, Region::alignment);
+    queue.clear({counters_}, counter_bytes_);
 }
 
 }  // namespace quern::detail

@@ -36,8 +36,10 @@ public:
     const PlacedWeight& weight(int value) const { return *weights_.at(value); }
 
     void send_inputs(const Queue& queue) const;
-    /// Waits for the queue. Clears a fault on the device before returning it.
+    /// Waits for the queue.
     FaultRecord fetch_outputs(const Queue& queue) const;
+    /// Clears what a run that went wrong leaves behind: the fault record, and counters that stopped half way.
+    void reset(const Queue& queue) const;
 
     std::map<int, Port> inputs, outputs;
 
@@ -49,7 +51,7 @@ private:
     std::vector<Buffer> arenas_;
     Buffer counters_, exchange_;
     std::shared_ptr<std::byte> mirror_;
-    std::int64_t inputs_at_ = 0, exchange_bytes_ = 0;
+    std::int64_t counter_bytes_, inputs_at_ = 0, exchange_bytes_ = 0;
 };
 
 }  // namespace quern::detail

@@ -114,9 +114,11 @@ void PlanState::bind(const Value& value, const Tensor& tensor) {
 
     Slot& slot = (is_input ? inputs_ : outputs_).at(index);
     if (is_input && tensor.count() <= slot.count.max()) bind_symbol_of(index, tensor.count());
-    executor_->bind(index, tensor);
     slot.bound = tensor;
     has_results_ = has_results_ && is_input;
+    slot.is_half_bound = true;
+    executor_->bind(index, tensor);
+    slot.is_half_bound = false;
 }
 
 std::string PlanState::describe_bindings() const {
@@ -144,6 +146,9 @@ void PlanState::check_ready() const {
     for (const auto* slots : {&inputs_, &outputs_})
         for (const auto& [index, slot] : *slots) {
             const std::int64_t count = slot.count.evaluate(bindings_);
+            if (slot.is_half_bound)
+                fail<ArgumentError>("binding a tensor to {} failed; bind one again before the plan runs",
+                                    values_[index].type.to_string());
             if (slot.bound && slot.bound->count() < count)
                 fail<ArgumentError>("a tensor of {} values is too small for {}{}", slot.bound->count(),
                                     values_[index].type.to_string(), describe_bindings());

@@ -32,6 +32,8 @@ private:
         Size count;
         std::optional<std::int64_t> given{};
         std::optional<Tensor> bound{};
+        /// After a binding that failed, some kernels have the new tensor and some the old, which may be gone.
+        bool is_half_bound = false;
     };
 
     int index_of(const Value& value, std::string_view action) const;

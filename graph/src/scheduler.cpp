@@ -5,6 +5,7 @@
 #include "graph/src/debugger.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/program_text.hpp"
+#include "runtime/src/logging.hpp"
 
 namespace quern::detail {
 namespace {
@@ -168,20 +169,50 @@ void Scheduler::begin(std::span<const Binding> bindings, const std::atomic<bool>
 
     if (profiling_) context_.queue().finish();
     const Queue& queue = queue_in_use();
-    memory_.send_inputs(queue);
     try {
+        memory_.send_inputs(queue);
         enqueue_all(list, queue, bindings, cancelled);
     } catch (...) {
-        // The steps that are queued must end, and their fault be cleared, before the plan is used again.
-        drain();
+        abandon();
+        throw;
+    }
+}
+
+void Scheduler::flush() {
+    try {
+        queue_in_use().flush();
+    } catch (const DeviceError&) {
+        abandon();
         throw;
     }
 }
 
 FaultRecord Scheduler::drain() {
-    const FaultRecord fault = memory_.fetch_outputs(queue_in_use());
-    if (profiling_) collect_times(*profiling_);
-    return fault;
+    try {
+        const FaultRecord fault = memory_.fetch_outputs(queue_in_use());
+        if (fault.code != 0) memory_.reset(queue_in_use());
+        if (profiling_) collect_times(*profiling_);
+        return fault;
+    } catch (const DeviceError&) {
+        abandon();
+        throw;
+    }
+}
+
+void Scheduler::abandon() {
+    if (profiling_) {
+        auto& records = profiling_->profile.records;
+        records.erase(records.end() - std::ssize(profiling_->events), records.end());
+        profiling_->events.clear();
+    }
+    try {
+        memory_.reset(queue_in_use());
+        // Until then the device may still read the inputs from the host's memory.
+        queue_in_use().finish();
+    } catch (const DeviceError& error) {
+        // A lost device refuses everything, and its first error says the most.
+        log(LogLevel::info, "a failed run was not cleared up: {}", error.what());
+    }
 }
 
 void Scheduler::finish() {

@@ -25,6 +25,9 @@ public:
     /// Queues the list that suits the bindings. With `cancelled`, it hands the steps to the device in batches and
     /// throws a CancelledError between two of them once that is set. Unless it throws, `finish` must follow.
     void begin(std::span<const Binding> bindings, const std::atomic<bool>* cancelled);
+    /// Starts the device on what `begin` has queued, for a caller that has other work before `finish`. If it throws,
+    /// the run is over.
+    void flush();
     /// Waits for the run, and throws if a kernel met a fault.
     void finish();
 
@@ -62,6 +65,8 @@ private:
                      const std::atomic<bool>* cancelled);
     const Queue& queue_in_use() { return profiling_ ? profiling_->queue : context_.queue(); }
     FaultRecord drain();
+    /// Waits for what is queued of a run that has failed, and leaves the plan fit for the next if the driver allows.
+    void abandon();
     void enqueue_timed(Profiling& profiling, std::size_t list, std::size_t step, std::span<const Binding> bindings);
     static void collect_times(Profiling& profiling);
 

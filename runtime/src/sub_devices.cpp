@@ -17,8 +17,8 @@ std::vector<Device> sub_devices(const Device& whole, std::vector<cl_device_parti
     cl::Device handle = whole.context().handle();
     const bool offered =
         std::ranges::count(ask<CL_DEVICE_PARTITION_PROPERTIES>(handle), rule[0]) != 0 &&
-        (rule[0] != CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN || (ask<CL_DEVICE_PARTITION_AFFINITY_DOMAIN>(handle) &
-                                                               static_cast<cl_device_affinity_domain>(rule[1])) != 0);
+        (rule[0] != CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN ||
+         (ask<CL_DEVICE_PARTITION_AFFINITY_DOMAIN>(handle) & static_cast<cl_device_affinity_domain>(rule[1])) != 0);
     if (whole.capabilities().kind != DeviceKind::cpu)
         fail<DeviceError>("{} is no CPU, so it cannot be divided", whole.name());
     if (!offered) fail<DeviceError>("the driver of {} cannot divide it {}", whole.name(), how);

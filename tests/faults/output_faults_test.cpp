@@ -36,8 +36,8 @@ TEST_CASE("on a full disk, each of the library's files stays as it was", "[fault
     const Value y = silu(g.constant(std::vector<float>(100000)));
 
     const std::vector<std::function<void()>> writers{
-        [&] { tensor.save_npy(path); },       [&] { save_checkpoint(path, {{"w", tensor}}); },
-        [&] { save_graph(path, g, {y}); },    [&] { Profile{}.save_csv(path); },
+        [&] { tensor.save_npy(path); },      [&] { save_checkpoint(path, {{"w", tensor}}); },
+        [&] { save_graph(path, g, {y}); },   [&] { Profile{}.save_csv(path); },
         [&] { Profile{}.save_trace(path); }, [&] { detail::save_tuning(tuned, {{"tile", 8}}); }};
     for (const auto& write : writers) {
         CHECK_ERROR(FileError, "cannot write " + path.string() + ": File too large", const FullDisk disk(8); write());

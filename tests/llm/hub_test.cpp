@@ -158,7 +158,8 @@ TEST_CASE_METHOD(FakeHub, "another site cannot get the token, even by sending th
     };
     fetch();
     CHECK(cached("model.safetensors") == weights);
-    const std::vector after_leaving{storage.take_requests().at(0), hub.take_requests().back(), third.take_requests().at(0)};
+    const std::vector after_leaving{storage.take_requests().at(0), hub.take_requests().back(),
+                                    third.take_requests().at(0)};
     CHECK(after_leaving[1].path == "/back");
     for (const Request& request : after_leaving)
         for (const auto& [name, value] : request.headers) CHECK_THAT(value, !ContainsSubstring("secret"));

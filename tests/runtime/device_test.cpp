@@ -8,8 +8,8 @@
 #include "tests/support/device.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/scratch_folder.hpp"
 #include "tests/support/memory_in_use.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
 namespace {

@@ -79,27 +79,27 @@ Driver::~Driver() { current = nullptr; }
 
 using namespace quern::test;
 
-#define REAL(function)                                                                                      \
-    [] {                                                                                                    \
+#define REAL(function)                                                                                 \
+    [] {                                                                                               \
         static const auto real = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function)); \
-        return real;                                                                                        \
+        return real;                                                                                   \
     }()
 #define CALL(function, ...) call_unless(failure_of(#function), REAL(function), __VA_ARGS__)
 #define MAKE(function, ...) make_unless(failure_of(#function), REAL(function), __VA_ARGS__)
 
-#define COUNT_REFERENCES(Kind, Handle, count)                \
-    cl_int clRetain##Kind(Handle object) {                   \
-        add_to(&Driver::count, 1);                           \
-        return call_driver(REAL(clRetain##Kind), object);    \
-    }                                                        \
-    cl_int clRelease##Kind(Handle object) {                  \
-        add_to(&Driver::count, -1);                          \
-        return call_driver(REAL(clRelease##Kind), object);   \
+#define COUNT_REFERENCES(Kind, Handle, count)              \
+    cl_int clRetain##Kind(Handle object) {                 \
+        add_to(&Driver::count, 1);                         \
+        return call_driver(REAL(clRetain##Kind), object);  \
+    }                                                      \
+    cl_int clRelease##Kind(Handle object) {                \
+        add_to(&Driver::count, -1);                        \
+        return call_driver(REAL(clRelease##Kind), object); \
     }
 
-#define QUERY(function, Handle)                                                           \
+#define QUERY(function, Handle)                                                            \
     cl_int function(Handle object, cl_uint name, size_t room, void* value, size_t* size) { \
-        return CALL(function, object, name, room, value, size);                           \
+        return CALL(function, object, name, room, value, size);                            \
     }
 #define QUERY_FOR_DEVICE(function, Handle)                                                                      \
     cl_int function(Handle object, cl_device_id device, cl_uint name, size_t room, void* value, size_t* size) { \
@@ -138,28 +138,33 @@ cl_int clGetPlatformIDs(cl_uint room, cl_platform_id* platforms, cl_uint* count)
 }
 
 cl_int clGetPlatformInfo(cl_platform_id platform, cl_uint name, size_t room, void* value, size_t* size) {
-    if (const Driver* driver = listener(); driver != nullptr && name == CL_PLATFORM_VERSION && !driver->platform_version.empty())
+    if (const Driver* driver = listener();
+        driver != nullptr && name == CL_PLATFORM_VERSION && !driver->platform_version.empty())
         return answer_with(driver->platform_version, room, value, size);
     return CALL(clGetPlatformInfo, platform, name, room, value, size);
 }
 
 cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id* devices,
                       cl_uint* count) {
-    return call_unless(failure_of(__func__, &Driver::list_devices), REAL(clGetDeviceIDs), platform, type, room, devices, count);
+    return call_unless(failure_of(__func__, &Driver::list_devices), REAL(clGetDeviceIDs), platform, type, room, devices,
+                       count);
 }
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_uint name, size_t room, void* value, size_t* size) {
-    if (const Driver* driver = listener(); driver != nullptr && name == CL_DEVICE_VERSION && !driver->device_version.empty())
+    if (const Driver* driver = listener();
+        driver != nullptr && name == CL_DEVICE_VERSION && !driver->device_version.empty())
         return answer_with(driver->device_version, room, value, size);
     return CALL(clGetDeviceInfo, device, name, room, value, size);
 }
 
 cl_context clCreateContext(const cl_context_properties* properties, cl_uint count, const cl_device_id* devices,
-                           void(CL_CALLBACK* notify)(const char*, const void*, size_t, void*), void* data, cl_int* status) {
+                           void(CL_CALLBACK* notify)(const char*, const void*, size_t, void*), void* data,
+                           cl_int* status) {
     return MAKE(clCreateContext, properties, count, devices, notify, data, status);
 }
 
-cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device, cl_command_queue_properties properties, cl_int* status) {
+cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device, cl_command_queue_properties properties,
+                                      cl_int* status) {
     return MAKE(clCreateCommandQueue, context, device, properties, status);
 }
 
@@ -167,24 +172,29 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void
     const Driver* driver = listener();
     const cl_int failure = failure_of(__func__, &Driver::create_buffer);
     const bool is_too_large = driver != nullptr && bytes > driver->buffer_limit;
-    return make_unless(is_too_large ? CL_INVALID_BUFFER_SIZE : failure, REAL(clCreateBuffer), context, flags, bytes, host, status);
+    return make_unless(is_too_large ? CL_INVALID_BUFFER_SIZE : failure, REAL(clCreateBuffer), context, flags, bytes,
+                       host, status);
 }
 
-cl_mem clCreateSubBuffer(cl_mem buffer, cl_mem_flags flags, cl_buffer_create_type type, const void* region, cl_int* status) {
+cl_mem clCreateSubBuffer(cl_mem buffer, cl_mem_flags flags, cl_buffer_create_type type, const void* region,
+                         cl_int* status) {
     return MAKE(clCreateSubBuffer, buffer, flags, type, region, status);
 }
 
-cl_mem clCreateImage(cl_context context, cl_mem_flags flags, const cl_image_format* format, const cl_image_desc* shape, void* host, cl_int* status) {
+cl_mem clCreateImage(cl_context context, cl_mem_flags flags, const cl_image_format* format, const cl_image_desc* shape,
+                     void* host, cl_int* status) {
     return MAKE(clCreateImage, context, flags, format, shape, host, status);
 }
 
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** texts, const size_t* lengths,
                                      cl_int* status) {
-    return make_unless(failure_of(__func__, &Driver::create_from_source), REAL(clCreateProgramWithSource), context, count, texts, lengths, status);
+    return make_unless(failure_of(__func__, &Driver::create_from_source), REAL(clCreateProgramWithSource), context,
+                       count, texts, lengths, status);
 }
 
-cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id* devices, const size_t* lengths,
-                                     const unsigned char** binaries, cl_int* statuses, cl_int* status) {
+cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id* devices,
+                                     const size_t* lengths, const unsigned char** binaries, cl_int* statuses,
+                                     cl_int* status) {
     return MAKE(clCreateProgramWithBinary, context, count, devices, lengths, binaries, statuses, status);
 }
 
@@ -192,7 +202,8 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* dev
                       void(CL_CALLBACK* notify)(cl_program, void*), void* data) {
     const Driver* driver = listener();
     const std::string all = (options != nullptr ? options : "") + (driver != nullptr ? driver->extra_options : "");
-    return call_unless(failure_of(__func__, &Driver::build), REAL(clBuildProgram), program, count, devices, all.c_str(), notify, data);
+    return call_unless(failure_of(__func__, &Driver::build), REAL(clBuildProgram), program, count, devices, all.c_str(),
+                       notify, data);
 }
 
 cl_kernel clCreateKernel(cl_program program, const char* name, cl_int* status) {
@@ -206,14 +217,16 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void* 
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t* offset,
                               const size_t* items, const size_t* group, cl_uint waits, const cl_event* wait_list,
                               cl_event* event) {
-    return call_unless(failure_of(__func__, &Driver::launch), REAL(clEnqueueNDRangeKernel), queue, kernel, axes, offset, items, group, waits, wait_list, event);
+    return call_unless(failure_of(__func__, &Driver::launch), REAL(clEnqueueNDRangeKernel), queue, kernel, axes, offset,
+                       items, group, waits, wait_list, event);
 }
 
-cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t bytes, void* host,
-                           cl_uint waits, const cl_event* wait_list, cl_event* event) {
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t bytes,
+                           void* host, cl_uint waits, const cl_event* wait_list, cl_event* event) {
     Driver* driver = listener();
     const cl_int ending = driver != nullptr ? driver->read_on_device.enter() : CL_SUCCESS;
-    if (ending == CL_SUCCESS) return CALL(clEnqueueReadBuffer, queue, buffer, blocks, offset, bytes, host, waits, wait_list, event);
+    if (ending == CL_SUCCESS)
+        return CALL(clEnqueueReadBuffer, queue, buffer, blocks, offset, bytes, host, waits, wait_list, event);
     if (event == nullptr) return CL_SUCCESS;
     cl_context context = nullptr;
     clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), static_cast<void*>(&context), nullptr);
@@ -221,30 +234,32 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks
     return call_driver(clSetUserEventStatus, *event, ending);
 }
 
-cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t bytes, const void* host,
-                            cl_uint waits, const cl_event* wait_list, cl_event* event) {
+cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t bytes,
+                            const void* host, cl_uint waits, const cl_event* wait_list, cl_event* event) {
     return CALL(clEnqueueWriteBuffer, queue, buffer, blocks, offset, bytes, host, waits, wait_list, event);
 }
 
-cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void* pattern, size_t pattern_bytes, size_t offset, size_t bytes,
-                           cl_uint waits, const cl_event* wait_list, cl_event* event) {
+cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void* pattern, size_t pattern_bytes,
+                           size_t offset, size_t bytes, cl_uint waits, const cl_event* wait_list, cl_event* event) {
     return CALL(clEnqueueFillBuffer, queue, buffer, pattern, pattern_bytes, offset, bytes, waits, wait_list, event);
 }
 
-cl_int clEnqueueCopyBuffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset, size_t bytes,
-                           cl_uint waits, const cl_event* wait_list, cl_event* event) {
+cl_int clEnqueueCopyBuffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset,
+                           size_t bytes, cl_uint waits, const cl_event* wait_list, cl_event* event) {
     return CALL(clEnqueueCopyBuffer, queue, from, to, from_offset, to_offset, bytes, waits, wait_list, event);
 }
 
-void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, cl_map_flags flags, size_t offset, size_t bytes,
-                         cl_uint waits, const cl_event* wait_list, cl_event* event, cl_int* status) {
+void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, cl_map_flags flags, size_t offset,
+                         size_t bytes, cl_uint waits, const cl_event* wait_list, cl_event* event, cl_int* status) {
     return MAKE(clEnqueueMapBuffer, queue, buffer, blocks, flags, offset, bytes, waits, wait_list, event, status);
 }
 
-cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void* mapped, cl_uint waits, const cl_event* wait_list, cl_event* event) {
+cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void* mapped, cl_uint waits,
+                               const cl_event* wait_list, cl_event* event) {
     add_to(&Driver::mappings, -1);
     // It is done even so, since a driver may keep a mapped buffer for good, which would pass for Quern's leak.
-    const cl_int status = call_unless(CL_SUCCESS, REAL(clEnqueueUnmapMemObject), queue, buffer, mapped, waits, wait_list, event);
+    const cl_int status =
+        call_unless(CL_SUCCESS, REAL(clEnqueueUnmapMemObject), queue, buffer, mapped, waits, wait_list, event);
     return std::min(status, failure_of(__func__));
 }
 

@@ -7,7 +7,9 @@ namespace quern::test {
 
 /// Layers of Llama 3 8B, written op by op. Planning must not read their weights.
 struct Llama {
-    explicit Llama(int layers, Type weight_type = q4_0) : weight_type(weight_type) {
+    /// Every name in the graph ends with `suffix`.
+    explicit Llama(int layers, Type weight_type = q4_0, std::string suffix = "")
+        : weight_type(weight_type), suffix(std::move(suffix)) {
         for (int i = 0; i < layers; ++i) add_layer();
     }
 
@@ -16,7 +18,8 @@ struct Llama {
     }
 
     Value weight(Type type, const Extents& shape) {
-        return graph.weight(Weight::from_rows("w", type, shape, [](auto&&...) { throw Error("a weight was read"); }));
+        return graph.weight(
+            Weight::from_rows("w" + suffix, type, shape, [](auto&&...) { throw Error("a weight was read"); }));
     }
     Value project(const Value& from, std::int64_t rows) {
         return mul_mat(from, weight(weight_type, {rows, from.size(-1).value()}));
@@ -39,10 +42,11 @@ struct Llama {
     }
 
     Type weight_type;
+    std::string suffix;
     Graph graph;
-    Size tokens = graph.symbol("tokens", {.max = 512}), past = graph.symbol("past", {0, 4095});
-    Value positions = graph.input("positions", i32, {tokens});
-    Value x = graph.input("x", f32, {tokens, 4096});
+    Size tokens = graph.symbol("tokens" + suffix, {.max = 512}), past = graph.symbol("past" + suffix, {0, 4095});
+    Value positions = graph.input("positions" + suffix, i32, {tokens});
+    Value x = graph.input("x" + suffix, f32, {tokens, 4096});
 };
 
 }  // namespace quern::test

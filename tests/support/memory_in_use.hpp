@@ -10,7 +10,8 @@ extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
 
 namespace quern::test {
 
-/// The bytes of this process that are resident. AddressSanitizer holds on to freed memory, so under it this is the heap.
+/// The bytes of this process that are resident. AddressSanitizer holds on to freed memory, so under it this is the
+/// heap.
 inline std::int64_t memory_in_use() {
     if (__sanitizer_get_current_allocated_bytes != nullptr)
         return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());

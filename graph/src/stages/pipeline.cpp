@@ -113,8 +113,16 @@ std::string Pipeline::explain() const {
 }
 
 void Pipeline::start_profiling() {
-    for (const Member& member : members_)
-        if (DevicePlan* plan = member.stage->local()) plan->start_profiling();
+    std::vector<DevicePlan*> started;
+    try {
+        for (const Member& member : members_)
+            if (DevicePlan* plan = member.stage->local()) plan->start_profiling(), started.push_back(plan);
+    } catch (const DeviceError&) {
+        // Direct copies would not wait for a stage that has moved to a queue of its own.
+        if (!profiling_)
+            for (DevicePlan* plan : started) plan->stop_profiling();
+        throw;
+    }
     profiling_ = true;
 }
 

@@ -6,7 +6,7 @@ void LocalStage::begin(const Order& order, const std::atomic<bool>* cancelled) {
     for (const auto& [value, bytes] : order.inputs) plan_->write_input(value, *bytes);
     plan_->scheduler().begin(order.bindings, cancelled);
     // The host may turn to other stages before it waits for this one.
-    plan_->queue().flush();
+    plan_->scheduler().flush();
 }
 
 HostValues LocalStage::finish(const Order& order) {
