@@ -11,7 +11,7 @@ namespace quern::detail {
 namespace {
 
 /// Fewer stages than this do not repay the kernel's set-up, and more kinds take too long to compile.
-constexpr std::size_t least_stages = 3, most_kinds = 12;
+constexpr std::size_t least_stages = 3, most_kinds = 16;
 /// On a CPU a stage saves microseconds, and the kernel takes seconds to compile. Groups are counted in 15 bits.
 constexpr std::size_t least_cpu_stages = 24;
 constexpr std::int64_t most_cpu_groups = 1 << 14;
@@ -62,7 +62,7 @@ struct Draft {
     Chain chain;
     std::vector<std::string> kind_keys{};
     std::set<std::pair<Storage::Kind, int>> owners{};
-    /// A stage may read state before it waits, so no earlier one may have touched that state.
+    /// A stage may read the state that it writes before it waits, so no earlier one may have touched that state.
     bool repeats_state = false;
 
     /// The stages of the last wave, and their groups.
@@ -101,9 +101,10 @@ struct Draft {
             note(address->offset);
             const Storage& storage = list.storages[address->storage];
             if (storage.kind != Storage::Kind::weight) owners.emplace(storage.kind, storage.owner);
+        }
+        for (const Storage& storage : wave.back().written)
             if (storage.kind == Storage::Kind::state && earlier_owners.contains({storage.kind, storage.owner}))
                 repeats_state = true;
-        }
         ChainShape& shape = chain.shape;
         const std::string key = program_key(launch);
         chain.kinds.push_back(std::ranges::find(kind_keys, key) - kind_keys.begin());

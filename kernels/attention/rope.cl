@@ -8,6 +8,8 @@
 #else
 #define TARGET_OF(token) (token)
 #endif
+// A load cannot pass a store that might change it, and a GPU would wait for each in turn.
+#define HEADS_AT_ONCE (GROUP_SIZE > 1 ? HEADS_EACH : 1)
 
 INLINE void rope(const Args* a, int group, int groups, local uchar* scratch) {
     AWAIT_INPUTS();
@@ -16,15 +18,22 @@ INLINE void rope(const Args* a, int group, int groups, local uchar* scratch) {
         const int pair = item % (WIDTH / 2), first_head = item / (WIDTH / 2) % bundles * HEADS_EACH;
         const Index token = item / (WIDTH / 2) / bundles;
         const long target = TARGET_OF(token);
-        if (target < 0) continue;
         const float2 rotation = rotation_of(a, token % a->tokens, pair);
         const int2 places = places_of(pair);
-        for (int head = first_head; head < min(first_head + HEADS_EACH, (int)a->heads); ++head) {
-            const long from = X_AT(token * a->heads + head), to = Y_AT(target * a->heads + head);
-            const float2 x = (float2)(LOAD(X_TYPE, 1, a->x, from + places.x), LOAD(X_TYPE, 1, a->x, from + places.y));
-            const float2 y = rotated(x, rotation, pair);
-            STORE(Y_TYPE, 1, a->y, to + places.x, y.x);
-            STORE(Y_TYPE, 1, a->y, to + places.y, y.y);
+        const int end = min(first_head + HEADS_EACH, (int)a->heads);
+        for (int head = first_head; head < end; head += HEADS_AT_ONCE) {
+            float2 x[HEADS_AT_ONCE];
+            UNROLL for (int i = 0; i < HEADS_AT_ONCE; ++i) {
+                const long from = X_AT(token * a->heads + min(head + i, end - 1));
+                x[i] = (float2)(LOAD(X_TYPE, 1, a->x, from + places.x), LOAD(X_TYPE, 1, a->x, from + places.y));
+            }
+            UNROLL for (int i = 0; i < HEADS_AT_ONCE; ++i) {
+                if (target < 0 || head + i >= end) continue;
+                const long to = Y_AT(target * a->heads + head + i);
+                const float2 y = rotated(x[i], rotation, pair);
+                STORE(Y_TYPE, 1, a->y, to + places.x, y.x);
+                STORE(Y_TYPE, 1, a->y, to + places.y, y.y);
+            }
         }
     }
 }

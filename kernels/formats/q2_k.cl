@@ -17,6 +17,12 @@ INLINE Real offset(const Group* group, int part) {
     return -LOW_HALF(group->shared >> 16) * SMALL_REAL(HEAD_OF(group) >> (8 * part + 4) & 15u);
 }
 
+// The same in integers, for kernels that can apply both halves' at once.
+#define HALF_SCALES(group) (HEAD_OF(group) & 0x0f0fu)
+#define HALF_MINIMUMS(group) (HEAD_OF(group) >> 4 & 0x0f0fu)
+#define SCALE_UNIT(group) LOW_HALF((group)->shared)
+#define MINIMUM_UNIT(group) LOW_HALF((group)->shared >> 16)
+
 INLINE void split_block(global const uchar* block, int index, Group* group) {
     group->shared = WORD_AT(block, 80);
     group->head = SHORT_AT(block, 2 * index);

@@ -1,14 +1,21 @@
 // Attention for many queries on tensor cores, with a running softmax. The rows of q that share a head of keys are
 // numbered token by token, and a warp keeps 16 of them in registers, as f16 with a power-of-two scale each. Keys and
 // values pass through local memory KEYS at a time, as f16, one tile ahead. With SPLIT, a group takes only a share of
-// the keys and leaves a part for merge_splits.cl.
+// the keys and leaves a part for merge_splits.cl. A persistent kernel has more warps and fewer registers, so there
+// ROW_WARPS warps have the same rows, and each sums a part of the values' columns. Its groups take only as many rows
+// as they must, and their other warps just copy.
 #include "nvidia/ptx.cl"
 #include "attention/cache.cl"
 #include "attention/scores.cl"
 
 #define SHARING (HEADS / KEY_HEADS)
+#if ROW_WARPS > 1
+#define GROUP_ROWS a->group_rows
+#else
 #define GROUP_ROWS (16 * WARPS)
-#define VALUE_PIECES (VALUE_WIDTH / 8)
+#endif
+#define VALUE_PIECES (VALUE_WIDTH / 8 / ROW_WARPS)
+#define FIRST_PIECE (WARP % ROW_WARPS * VALUE_PIECES)
 #define VALUES_AT (KEYS * KEY_WIDTH * 2)
 #define TILE_BYTES (KEYS * (KEY_WIDTH + VALUE_WIDTH) * 2)
 // Swizzled, so that eight keys' 16-byte pieces lie in different banks.
@@ -36,11 +43,8 @@ INLINE void copy_rows(uint to, global const uchar* rows, long stride, int width,
         const int key = i / ((width) / 32), block = i % ((width) / 32);                                         \
         float4 values[8];                                                                                       \
         decode_block_##name(rows + name##_BYTES(min(first + key, end - 1) * (long)stride + block * 32), values); \
-        UNROLL for (int j = 0; j < 4; ++j) {                                                                    \
-            const float4 low = values[2 * j], high = values[2 * j + 1];                                         \
-            *(local uint4*)(to + PIECE_AT(width, key, 4 * block + j)) = (uint4)(                                \
-                pack_f16(low.x, low.y), pack_f16(low.z, low.w), pack_f16(high.x, high.y), pack_f16(high.z, high.w)); \
-        }                                                                                                       \
+        UNROLL for (int j = 0; j < 4; ++j)                                                                      \
+            *(local uint4*)(to + PIECE_AT(width, key, 4 * block + j)) = pack_eight_f16(values[2 * j], values[2 * j + 1]); \
     }
 
 INLINE void fill_tile(const Args* a, local uchar* ring, int side, global const uchar* key_rows,
@@ -92,7 +96,8 @@ INLINE void add_values(float (*sums)[4], float (*weights)[4], uint tile) {
                                 pack_f16(high[2], high[3]));
         UNROLL for (int piece = 0; piece < VALUE_PIECES; piece += 2) {
             uint4 v;
-            LOAD_MATRICES(".trans", v, tile + PIECE_AT(VALUE_WIDTH, 16 * sixteen + LANE % 16, piece + LANE / 16));
+            LOAD_MATRICES(".trans", v,
+                          tile + PIECE_AT(VALUE_WIDTH, 16 * sixteen + LANE % 16, FIRST_PIECE + piece + LANE / 16));
             MMA("f16", sums[piece], p, v.x, v.y);
             MMA("f16", sums[piece + 1], p, v.z, v.w);
         }
@@ -105,10 +110,12 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
     const int split = group / KEY_HEADS % a->splits,
               first_row = (tiles - 1 - group / KEY_HEADS / a->splits % tiles) * GROUP_ROWS;
     const long batch = group / KEY_HEADS / a->splits / tiles;
-#define ROW(r) (first_row + 16 * WARP + LANE / 4 + 8 * (r))
+#define WARP_ROW (first_row + WARP / ROW_WARPS * 16)
+#define ROW(r) (WARP_ROW + LANE / 4 + 8 * (r))
 #define HEAD_OF(row) (key_head * SHARING + (row) % SHARING)
 #define POSITION_OF(row) (length - (int)a->queries + min(row, rows - 1) / SHARING)
 #define KEYS_SEEN(row) END_SEEN(POSITION_OF(row), length)
+    AWAIT_INPUTS();
     const int length = length_of(a, batch), last_row = first_row + GROUP_ROWS - 1;
     const int first_seen = FIRST_SEEN(POSITION_OF(first_row));
 #if WINDOWED
@@ -122,13 +129,14 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
     if (begin < end) fill_tile(a, scratch, 0, keys, values, begin, end);
     commit_copies();
 
-    uint4 q[KEY_WIDTH / 16];
+    const bool has_rows = ROW_WARPS == 1 || WARP_ROW <= min(last_row, rows - 1);
+    uint4 q[KEY_WIDTH / 16] = {0};
     // Scores are kept in base 2.
     float factor[2], slope[2], peak[2], total[2], sums[VALUE_PIECES][4] = {0};
     FOR_EACH_ROW {
         const int row = min(ROW(r), rows - 1);
         const long start = batch * a->q_batch + row / SHARING * (long)a->q_token + HEAD_OF(row) * (long)a->q_head;
-        factor[r] = load_query(a, start, r, q) * a->scale * M_LOG2E_F;
+        factor[r] = has_rows ? load_query(a, start, r, q) * a->scale * M_LOG2E_F : 0;
         slope[r] = SLOPE_OF(HEAD_OF(row)) * M_LOG2E_F;
         const float2 sink = softmax_start(a, HEAD_OF(row), split == 0, M_LOG2E_F);
         peak[r] = sink.x, total[r] = sink.y / 4;
@@ -141,6 +149,7 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         const uint tile = SHARED_ADDRESS(scratch) + side * TILE_BYTES;
         if (first + KEYS < end) fill_tile(a, scratch, side ^ 1, keys, values, first + KEYS, end);
         commit_copies();
+        if (!has_rows) continue;
 
         float scores[KEYS / 8][4] = {0};
         score_tile(scores, q, tile);
@@ -184,12 +193,12 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         const float row_total = sum_over_lanes(total[r], 1, 4), inverse = SPLIT            ? 1
                                                                           : row_total == 0 ? 0
                                                                                            : 1 / row_total;
-        if (ROW(r) >= rows) continue;
+        if (!has_rows || ROW(r) >= rows) continue;
         const long row = (batch * a->queries + ROW(r) / SHARING) * HEADS + HEAD_OF(ROW(r));
         global float2* y =
             (global float2*)a->y + (SPLIT ? (row * a->splits + split) * (VALUE_WIDTH + 2) : row * VALUE_WIDTH) / 2;
         UNROLL for (int piece = 0; piece < VALUE_PIECES; ++piece)
-            y[4 * piece + LANE % 4] = (float2)(sums[piece][2 * r], sums[piece][2 * r + 1]) * inverse;
-        if (SPLIT && LANE % 4 == 0) y[VALUE_WIDTH / 2] = (float2)(peak[r] * M_LN2_F, row_total);
+            y[4 * (FIRST_PIECE + piece) + LANE % 4] = (float2)(sums[piece][2 * r], sums[piece][2 * r + 1]) * inverse;
+        if (SPLIT && LANE % 4 == 0 && FIRST_PIECE == 0) y[VALUE_WIDTH / 2] = (float2)(peak[r] * M_LN2_F, row_total);
     }
 }

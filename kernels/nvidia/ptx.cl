@@ -15,6 +15,12 @@ INLINE float lane_xor(float x, int mask) {
     return y;
 }
 
+INLINE float from_lane(float x, int lane) {
+    float y;
+    asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=f"(y) : "f"(x), "r"(lane));
+    return y;
+}
+
 // Over the lanes whose numbers differ only in the bits from `low` up to, but not including, `high`.
 INLINE float sum_over_lanes(float x, int low, int high) {
     UNROLL for (int mask = low; mask < high; mask *= 2) x += lane_xor(x, mask);
@@ -52,6 +58,14 @@ INLINE int dp4a(uint a, int b, int sum) {
     return sum;
 }
 
+// Two signed shorts times the low two of four unsigned bytes.
+INLINE int dp2a(int shorts, uint bytes) {
+    int sum;
+    asm("dp2a.lo.s32.u32 %0, %1, %2, 0;" : "=r"(sum) : "r"(shorts), "r"(bytes));
+    return sum;
+}
+INLINE int two_shorts(int low, int high) { return as_int((short2)((short)low, (short)high)); }
+
 INLINE float power_of_two(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
@@ -71,6 +85,9 @@ INLINE uint pack_f16(float low, float high) {
     uint pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+INLINE uint4 pack_eight_f16(float4 low, float4 high) {
+    return (uint4)(pack_f16(low.x, low.y), pack_f16(low.z, low.w), pack_f16(high.x, high.y), pack_f16(high.z, high.w));
 }
 INLINE uint pack_bf16(float low, float high) {
     uint pair;
@@ -143,3 +160,8 @@ INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "mem
         "{%0, %1, %2, %3};"                                                                                         \
         : "+f"((sums)[0]), "+f"((sums)[1]), "+f"((sums)[2]), "+f"((sums)[3])                                        \
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
+// The same in f16 with a[16 x 8]. A lane's sums for the upper and lower eight rows lie apart.
+#define MMA_OF_8(upper, lower, a0, a1, b)                                                                       \
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+        : "+f"((upper)[0]), "+f"((upper)[1]), "+f"((lower)[0]), "+f"((lower)[1])                                \
+        : "r"(a0), "r"(a1), "r"(b))

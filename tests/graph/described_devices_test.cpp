@@ -60,6 +60,16 @@ TEST_CASE("an Arc's prompts take DPAS, and an Iris Xe's the sub-group GEMM", "[p
     CHECK_THAT(explained_for(arc_a750(), {.precision = Precision::exact}), ContainsSubstring("intel/dpas rounds x"));
 }
 
+TEST_CASE("on Hopper, whole layers are one persistent kernel for up to 32 tokens", "[planner][described]") {
+    const Llama llama(3);
+    const detail::Blueprint blueprint = detail::Planner({.device = hopper()}).plan(llama.graph, {llama.x});
+    for (const detail::StepList& list : blueprint.lists) {
+        INFO(list.tokens.max << " tokens");
+        const bool is_whole = list.chains.size() == 1 && list.chains[0].shape.stages == list.steps.size();
+        CHECK(is_whole == (list.tokens.max <= 32));
+    }
+}
+
 TEST_CASE("a Mali and an AMD card get the generic variants", "[planner][described]") {
     for (const Capabilities& gpu : {mali_g610(), amd_gfx908()}) {
         CHECK(choices_for(gpu, 1) == "generic/attention generic/matvec");

@@ -139,6 +139,11 @@ TEST_CASE("a cached layer with a norm on each head of q and k", "[attention]") {
 
 TEST_CASE("a cached layer without rope", "[attention]") { check_cached({.key_heads = 3}, std::nullopt); }
 
+TEST_CASE("a cached layer whose keys seven or eight heads share", "[attention]") {
+    if (!is_gpu()) SKIP("every kind of head takes a GPU");
+    check_cached(GENERATE(Heads{.sharing = 7, .width = 128}, Heads{.key_heads = 1, .sharing = 8}), RopeOptions{});
+}
+
 TEST_CASE("a cached layer with an f32 cache and rope on part of each head", "[attention]") {
     if (!is_gpu()) SKIP("every kind of head takes a GPU");
     check_cached({.cache = f32}, RopeOptions{.style = GENERATE(RopeStyle::interleaved, RopeStyle::neox), .width = 24});

@@ -36,14 +36,51 @@ std::string tiled_declines(const Call& call) {
     return ring_bytes(attention, 16) > nvidia::local_bytes(call.device) ? "needs more local memory" : "";
 }
 
-std::vector<Launch> tiled(const Call& call, Workspace& workspace) {
+/// The rows of q that share a head of keys.
+Size shared_rows(const Attention& attention) { return attention.queries * (attention.heads / attention.key_heads); }
+
+std::vector<Launch> tiled_launches(Launch launch, const Call& call, Workspace& workspace, std::int64_t tile_keys) {
     const Attention attention(call);
-    const std::int64_t warps = workspace.choose("warps", {4, 8}, 4), tile_keys = tile_keys_for(attention, call.device);
-    const Size tiles = ceil_div(attention.queries * (attention.heads / attention.key_heads), 16 * warps);
-    Launch launch{"nvidia/attention.cl", "attend", attention.batches * attention.key_heads * tiles,
-                  warps * nvidia::warp_items, ring_bytes(attention, tile_keys)};
+    launch.local_bytes = ring_bytes(attention, tile_keys);
     attention.pass_operands(launch.define("KEYS", tile_keys), call, workspace);
     return attention.split_keys(launch, call, workspace, call.device.compute_units, 256);
+}
+
+std::vector<Launch> tiled(const Call& call, Workspace& workspace) {
+    const Attention attention(call);
+    const std::int64_t warps = workspace.choose("warps", {4, 8}, 4);
+    const Size tiles = ceil_div(shared_rows(attention), 16 * warps);
+    Launch launch{"nvidia/attention.cl", "attend", attention.batches * attention.key_heads * tiles,
+                  warps * nvidia::warp_items};
+    return tiled_launches(launch.define("ROW_WARPS", 1), call, workspace, tile_keys_for(attention, call.device));
+}
+
+std::string stage_declines(const Call& call) {
+    if (auto reason = tiled_declines(call); !reason.empty()) return reason;
+    const Attention attention(call);
+    const Size rows = shared_rows(attention), key_heads = attention.batches * attention.key_heads;
+    if (rows.min() < 1 || rows.max() > 128 || key_heads.min() < 1 || key_heads.max() > call.device.compute_units)
+        return "is for a few tokens";
+    const bool fits_registers = attention.k.type == f16 && attention.v.type == f16 &&
+                                std::max(attention.key_width, attention.value_width) <= 128;
+    return fits_registers ? "" : "needs f16 heads of at most 128";
+}
+
+/// The same kernel in the shape of a persistent kernel's stage.
+std::vector<Launch> tiled_stage(const Call& call, Workspace& workspace) {
+    const Attention attention(call);
+    const Size rows = shared_rows(attention), key_heads = attention.batches * attention.key_heads;
+    Launch launch{"nvidia/attention.cl", "attend", key_heads, nvidia::stage_items, 0, true};
+    std::vector<Launch> launches = tiled_launches(launch.define("ROW_WARPS", 2), call, workspace, 32);
+
+    // The rows spread over the compute units that the splits of the keys leave.
+    Launch& stage = launches.front();
+    const Size shares =
+        Size(call.device.compute_units / key_heads.max()) / std::get<Size>(stage.arguments.at("splits"));
+    const Size group_rows = ((ceil_div(rows.max(), 16) - 1) / shares + 1) * 16;
+    stage.pass("group_rows", group_rows);
+    stage.groups = min(stage.groups * ((rows - 1) / group_rows + 1), call.device.compute_units);
+    return launches;
 }
 
 std::string step_declines(const Call& call) {
@@ -58,7 +95,14 @@ std::string step_declines(const Call& call) {
     return fits_warp ? "" : "needs a head width that is a power of two from 8 to 256";
 }
 
-std::vector<Launch> step(const Call& call, Workspace& workspace) {
+std::string tensor_step_declines(const Call& call) {
+    if (auto reason = step_declines(call); !reason.empty()) return reason;
+    const AttentionStep step(call);
+    if (call.precision == Precision::exact) return "rounds q to 16 bits";
+    return step.cache.type == f16 && (step.width == 64 || step.width == 128) ? "" : "needs f16 heads of 64 or 128";
+}
+
+std::vector<Launch> step(const Call& call, Workspace& workspace, bool on_tensor_cores) {
     const AttentionStep step(call);
     constexpr std::int64_t warps = nvidia::stage_items / nvidia::warp_items;
     const auto local_bytes = [&](std::int64_t heads) {
@@ -66,13 +110,15 @@ std::vector<Launch> step(const Call& call, Workspace& workspace) {
     };
     // More heads in a group read the cache fewer times, and fewer answer sooner.
     std::vector<std::int64_t> head_counts;
-    for (std::int64_t heads = 1; heads <= 4; ++heads)
-        if (step.heads / step.key_heads % heads == 0 && local_bytes(heads) <= call.device.local_bytes)
+    for (std::int64_t heads = 1; heads <= (on_tensor_cores ? 8 : 4); ++heads)
+        if (step.heads / step.key_heads % heads == 0 && local_bytes(heads) <= nvidia::local_bytes(call.device))
             head_counts.push_back(heads);
     const std::int64_t group_heads =
         workspace.choose("heads", head_counts, step.keys_in_reach().max() > 1024 ? head_counts.back() : 1);
-    const std::int64_t keys_at_once = group_heads > 2 || step.cache.type == f32 ? 2 : 4,
-                       bundles = step.heads / group_heads;
+    const std::int64_t keys_at_once = on_tensor_cores                             ? 128 / step.width
+                                      : group_heads > 2 || step.cache.type == f32 ? 2
+                                                                                  : 4;
+    const std::int64_t bundles = step.heads / group_heads;
 
     // Joining shares costs about as much as this many keys.
     const std::int64_t least_keys = 32768 / step.width / (group_heads > 1 ? 2 : 1);
@@ -82,6 +128,7 @@ std::vector<Launch> step(const Call& call, Workspace& workspace) {
                   nvidia::stage_items,        local_bytes(group_heads), true};
     step.pass_operands(launch, call, workspace);
     launch.define("GROUP_HEADS", group_heads).define("KEYS_AT_ONCE", keys_at_once).pass("splits", splits);
+    launch.define("KEYS_FILE", on_tensor_cores ? "\"nvidia/keys_in_f16.cl\"" : "\"nvidia/keys_in_f32.cl\"");
     launch.pass("parts", workspace.scratch(step.heads * most_splits * (step.width + 2) * 4))
         .pass("arrivals", workspace.counters(bundles));
     return {launch};
@@ -89,7 +136,15 @@ std::vector<Launch> step(const Call& call, Workspace& workspace) {
 
 }  // namespace
 
-std::vector<Variant> nvidia_attention() { return {{Family::nvidia, "attention", tiled, tiled_declines}}; }
-std::vector<Variant> nvidia_attention_steps() { return {{Family::nvidia, "attention_step", step, step_declines}}; }
+std::vector<Variant> nvidia_attention() {
+    return {{Family::nvidia, "few_queries", tiled_stage, stage_declines},
+            {Family::nvidia, "attention", tiled, tiled_declines}};
+}
+std::vector<Variant> nvidia_attention_steps() {
+    return {{Family::nvidia, "mma_step",
+             [](const Call& call, Workspace& workspace) { return step(call, workspace, true); }, tensor_step_declines},
+            {Family::nvidia, "attention_step",
+             [](const Call& call, Workspace& workspace) { return step(call, workspace, false); }, step_declines}};
+}
 
 }  // namespace quern::detail

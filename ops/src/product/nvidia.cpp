@@ -62,7 +62,12 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
                 std::int64_t tiles) {
     // As many tiles in flight as the registers hold, unless that would leave warps without work.
     const std::int64_t most_tiles = std::clamp<std::int64_t>(28 / cell_words(product), 1, 4);
-    const std::int64_t usual = std::min(most_tiles, ceil_div(group_pairs * tiles, stage_warps));
+    std::int64_t usual = std::min(most_tiles, ceil_div(group_pairs * tiles, stage_warps));
+    // Formats of under four bits wait for their decoding and not for memory, so even shares matter more.
+    const auto warp_tiles = [&](std::int64_t batch) {
+        return ceil_div(group_pairs * ceil_div(tiles, batch), stage_warps) * batch;
+    };
+    if (usual > 2 && cell_words(product) <= 4 && warp_tiles(2) < warp_tiles(usual)) usual = 2;
     launch.group_size = nvidia::stage_items;
     launch.chainable = true;
     product.pass_pairs(launch, band_rows);
@@ -258,7 +263,7 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
     const auto items = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(
         std::clamp(8 * tiles_of(product), is_stage ? nvidia::stage_items : nvidia::warp_items, nvidia::stage_items)));
 
-    const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, is_stage ? 2 : 4) : 2;
+    const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, 4) : 2;
     Launch prepare{"nvidia/prepare.cl", "prepare", product.tokens, items, 3 * items / nvidia::warp_items * 4, is_stage};
     product.pass_activations(prepare);
     prepare.define("HALF_TYPE", half_type);

@@ -1,0 +1,80 @@
+// attention_step.cl's loop in f32. PIECES neighbouring lanes take KEYS_AT_ONCE keys at a time, a piece each.
+// One round of keys under way is enough: prefetching more to L2 slows it, and a ring in local memory gains nothing.
+#define KEY_SLOTS (GROUP_SIZE / PIECES)
+#define FOR_EACH_HEAD UNROLL for (int h = 0; h < GROUP_HEADS; ++h)
+#define FOR_EACH_KEY UNROLL for (int i = 0, key = first + ITEM / PIECES; i < KEYS_AT_ONCE; ++i, key += KEY_SLOTS)
+#define FOR_EACH_COLUMN UNROLL for (int c = 0; c < 8; ++c)
+
+typedef struct {
+    Piece key[KEYS_AT_ONCE], value[KEYS_AT_ONCE];
+} Rows;
+
+INLINE void unpack(float* values, const Piece* piece) {
+    UNROLL for (int v = 0; v < PIECE_VECTORS; ++v) {
+        const uint4 vector = piece->vectors[v];
+        const uint words[4] = {vector.x, vector.y, vector.z, vector.w};
+        UNROLL for (int i = 0; i < 4; ++i) {
+            if (PIECE_VECTORS == 2)
+                values[4 * v + i] = as_float(words[i]);
+            else
+                values[2 * i] = unpack_f16(words[i]).x, values[2 * i + 1] = unpack_f16(words[i]).y;
+        }
+    }
+}
+
+INLINE void load_round(Rows* rows, const Args* a, const Share* share, int first) {
+    FOR_EACH_KEY {
+        rows->key[i] = load_piece(a->key_cache, share, key, ITEM % PIECES);
+        rows->value[i] = load_piece(a->value_cache, share, key, ITEM % PIECES);
+    }
+}
+
+INLINE void load_rows(Rows* rows, const Args* a, const Share* share) { load_round(rows, a, share, share->begin); }
+
+INLINE void attend_to(Rows* ahead, const Args* a, const Share* share, local Shared* shared) {
+    const int piece = ITEM % PIECES;
+    float q[GROUP_HEADS][8], sums[GROUP_HEADS][8], peak[GROUP_HEADS], total[GROUP_HEADS], slope[GROUP_HEADS];
+    FOR_EACH_HEAD {
+        const float2 start = softmax_start(a, share->first_head + h, share->takes_sinks && ITEM < PIECES, M_LOG2E_F);
+        peak[h] = start.x, total[h] = start.y, slope[h] = SLOPE_OF(share->first_head + h) * M_LOG2E_F;
+        FOR_EACH_COLUMN q[h][c] = shared->fresh[h][8 * piece + c], sums[h][c] = 0;
+    }
+#pragma unroll 1
+    for (int first = share->begin; first < share->end; first += KEYS_AT_ONCE * KEY_SLOTS) {
+        Rows rows = *ahead;
+        load_round(ahead, a, share, first + KEYS_AT_ONCE * KEY_SLOTS);
+        float scores[GROUP_HEADS][KEYS_AT_ONCE], values[8];
+        FOR_EACH_KEY {
+            if (key == share->fresh_key) rows.key[i] = FRESH_KEY(piece), rows.value[i] = FRESH_VALUE(piece);
+            unpack(values, &rows.key[i]);
+            FOR_EACH_HEAD {
+                float dot = 0;
+                FOR_EACH_COLUMN dot += q[h][c] * values[c];
+                dot = SLOPED(CAPPED(sum_over_lanes(dot, 1, PIECES), M_LOG2E_F), slope[h], (float)(a->keys - 1 - key));
+                scores[h][i] = key < share->end ? dot : -INFINITY;
+            }
+        }
+        FOR_EACH_HEAD {
+            float raised = peak[h];
+            FOR_EACH_KEY raised = fmax(raised, scores[h][i]);
+            const float shrink = power_of_two(peak[h] - raised);
+            peak[h] = raised, total[h] *= shrink;
+            FOR_EACH_COLUMN sums[h][c] *= shrink;
+            FOR_EACH_KEY total[h] += scores[h][i] = power_of_two(scores[h][i] - raised);
+        }
+        FOR_EACH_KEY {
+            unpack(values, &rows.value[i]);
+            FOR_EACH_HEAD FOR_EACH_COLUMN sums[h][c] += scores[h][i] * values[c];
+        }
+    }
+
+    FOR_EACH_HEAD {
+        const float warp_peak = max_over_lanes(peak[h], PIECES, 32), shrink = power_of_two(peak[h] - warp_peak);
+        shared->peak_and_total[WARP][h] = (float2)(warp_peak, sum_over_lanes(total[h] * shrink, PIECES, 32));
+        FOR_EACH_COLUMN sums[h][c] = sum_over_lanes(sums[h][c] * shrink, PIECES, 32);
+        local float4* to = (local float4*)&shared->sums[WARP][h][8 * piece];
+        if (LANE < PIECES)
+            to[0] = (float4)(sums[h][0], sums[h][1], sums[h][2], sums[h][3]),
+            to[1] = (float4)(sums[h][4], sums[h][5], sums[h][6], sums[h][7]);
+    }
+}
