@@ -26,6 +26,8 @@ target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_S
 target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt nlohmann_json::nlohmann_json Threads::Threads OpenCL::OpenCL ${CMAKE_DL_LIBS}
     ${catch_library} quern_llm_model quern_llm_quantize $<TARGET_NAME_IF_EXISTS:quern_llm_text> $<TARGET_NAME_IF_EXISTS:quern_llm_hub>)
 
+add_subdirectory(manual)
+
 # What scripts/full/thread_sanitizer.sh builds.
 list(FILTER sources INCLUDE REGEX "(graph/threads_test|support/(device|main))\\.cpp$")
 add_executable(quern-thread-tests EXCLUDE_FROM_ALL ${sources})

@@ -46,7 +46,8 @@ std::string variants_text(const CatalogueEntry& op) {
 constexpr std::string_view ops_page_head = R"(# Ops
 
 Each op is a function in `quern/ops.hpp`, whose headers describe its operands and options. An op means what it does in
-PyTorch, or in ggml where PyTorch lacks it. Operands may be views, symbolic in size or empty.
+PyTorch, or in ggml where PyTorch lacks it, but `gelu` is the tanh form and `round` takes halves away from zero.
+Operands may be views, symbolic in size or empty.
 
 This page is the output of `quern-info ops --markdown`.
 

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
-# Downloads real language and speech models, and compares their results with those of transformers.
+# Downloads real language and speech models and the tutorial's, and compares their results with those of transformers.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
 install_packages espeak-ng python3-venv
 configure
-build quern-llm quern-whisper
+build quern-llm quern-similarity quern-whisper
 make_venv "$build_dir/venv" "$root/tests/llm/requirements.txt"
 
-for comparison in llm/real_tokenizers llm/real_models whisper/real_model; do
+for comparison in llm/real_tokenizers llm/real_models manual/real_model whisper/real_model; do
     "$build_dir/venv/bin/python" "$root/tests/$comparison.py" "$build_dir/bin"
 done

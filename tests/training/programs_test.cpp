@@ -106,16 +106,6 @@ TEST_CASE("quern-train names what is wrong with its data", "[training][programs]
     for (const char* usage : {"--epochs=0", "--rate=nan", "--batch=651"}) CHECK(data.train({usage}).status == 2);
 }
 
-TEST_CASE("the manual's training loop is the example", "[training][programs]") {
-    const auto text_of = [](const std::string& path) {
-        std::ostringstream text;
-        text << std::ifstream(QUERN_FIXTURES "/../../" + path).rdbuf();
-        return text.str();
-    };
-    CHECK_THAT(text_of("docs/training.md"),
-               ContainsSubstring("```cpp\n" + text_of("examples/training_loop.cpp") + "```"));
-}
-
 TEST_CASE("the examples of training reach their goals", "[.][slow][training][programs]") {
     CHECK(number_after(run_program("quern-training-loop", {}).out, "step 1000: loss ") < 0.005);
     CHECK_THAT(run_program("quern-fit-curve", {}).out,

@@ -1,0 +1,48 @@
+# cmake -DROOT=<repository> -DOUTPUT=<file.cpp> -P extract.cmake
+#
+# Gathers the C++ blocks of the README and the manual into one source file. A block that quotes a program in examples/
+# is compiled there. Any other becomes the body of a function, which sees the names in context.hpp.
+cmake_minimum_required(VERSION 3.22)
+
+function(fold_spaces variable text)
+    string(REGEX REPLACE "[ \n]+" " " text "${text}")
+    string(STRIP "${text}" text)
+    set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
+
+file(GLOB programs ${ROOT}/examples/*.cpp)
+set(examples "")
+foreach(program IN LISTS programs)
+    file(READ ${program} text)
+    string(APPEND examples "${text}")
+endforeach()
+fold_spaces(examples "${examples}")
+
+file(GLOB pages ${ROOT}/README.md ${ROOT}/docs/*.md)
+set(source "#include \"tests/manual/context.hpp\"\nnamespace manual {\n")
+foreach(page IN LISTS pages)
+    file(READ ${page} rest)
+    set(before "")
+    while(rest MATCHES "```cpp\n(([^`]|`[^`])*)```")
+        set(block "${CMAKE_MATCH_1}")
+        string(FIND "${rest}" "${CMAKE_MATCH_0}" start)
+        math(EXPR start "${start} + 7")
+        string(SUBSTRING "${rest}" 0 ${start} passed)
+        string(SUBSTRING "${rest}" ${start} -1 rest)
+        string(APPEND before "${passed}")
+        string(REGEX REPLACE "[^\n]+" "" newlines "${before}")
+        string(LENGTH "${newlines}." line)
+
+        fold_spaces(folded "${block}")
+        string(FIND "${examples}" "${folded}" quoted)
+        if(quoted GREATER_EQUAL 0)
+            continue()
+        elseif(block MATCHES "#include|int main")
+            message(FATAL_ERROR "${page}:${line}: this program differs from every one in examples/")
+        endif()
+        cmake_path(GET page STEM name)
+        string(MAKE_C_IDENTIFIER ${name}_${line} name)
+        string(APPEND source "void ${name}() {\n#line ${line} \"${page}\"\n${block}}\n")
+    endwhile()
+endforeach()
+file(WRITE ${OUTPUT} "${source}}\n")
