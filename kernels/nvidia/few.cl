@@ -11,7 +11,7 @@
 #define TOKEN_WARPS (WARPS / 8)
 #define X_STEPS CEIL_DIV(SPLIT_TILES, TOKEN_WARPS)
 // How many of its loads of x a lane has under way at once.
-#define X_BATCH 8
+#define X_BATCH 16
 // An RMS norm's factor can wait for the sums, so that no group needs all of x.
 #if NORMED && !CENTERED && !HAS_NORM_BIAS
 #define LATE_FACTOR 1
