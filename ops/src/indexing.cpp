@@ -71,6 +71,12 @@ Launch move_rows(const Call& call, Workspace& workspace, const Operand& rows, bo
         .pass("columns", count_of(row_shape(table, batch_axes)));
 }
 
+/// Only a matrix is tiled. Taken as a batch of tables, its rows are single values, which no decoder picks.
+Access get_rows_access(const Attributes& attributes, std::size_t input) {
+    if (input != 0) return Access::strided;
+    return attributes.as<GetRowsAttributes>().batch_axes == 0 ? Access::any_layout : Access::dense;
+}
+
 std::vector<Launch> dispatch_get_rows(const Call& call, Workspace& workspace) {
     const Operand& table = call.inputs[0];
     const int batch_axes = call.attributes.as<GetRowsAttributes>().batch_axes;
@@ -170,8 +176,7 @@ void add_indexing(OpRegistry& registry) {
                              });
             },
         .variants = {{Family::generic, "get_rows", dispatch_get_rows}},
-        .access = [](const Attributes&,
-                     std::size_t input) { return input == 0 ? Access::any_layout : Access::strided; },
+        .access = get_rows_access,
         .gradient = get_rows_gradient,
     });
     registry.add({

@@ -79,6 +79,14 @@ TEST_CASE("get_rows reads a weight that a product has had repacked", "[indexing]
     c.check({get_rows(table, c.input(i32, {9}, except(below(515), 0, 514))), mul_mat(x, table)}, {.gpu = type == q6_k});
 }
 
+TEST_CASE("get_rows picks values from each row of a weight that a product uses too", "[indexing]") {
+    Case c;
+    const Value table = c.weight(f32, {2, 3}, counting()), picks = c.input(i32, {2, 2}, repeating({2, 0, 1, 1}));
+    const Value picked = get_rows(table, picks, {.batch_axes = 1});
+    CHECK(c.reference(picked) == std::vector<double>{2, 0, 4, 4});
+    c.check({picked, mul_mat(c.input(f32, {1, 3}), table)});
+}
+
 TEST_CASE("set_rows writes state in place, and copies anything else", "[indexing]") {
     Case c;
     const Size n = c.symbol("n", {1, 4, 2}), first = c.symbol("first", {8, 0, 3});
