@@ -154,6 +154,16 @@ Value apply_to_terms(std::string_view op, const std::vector<Term>& terms, const 
     return apply(op, inputs, numbers, where);
 }
 
+/// Kernels compute in f32, where the f16 nearest to 0.1 would be less than 0.1. So a number is rounded first.
+Value compare(std::string_view op, Term a, Term b, const Location& where) {
+    const auto round_beside = [](Term& term, const std::optional<Value>& other) {
+        if (term.value || !other || !is_float(other->type())) return;
+        term.number = decode(other->type(), encode(other->type(), std::vector{static_cast<float>(term.number)}))[0];
+    };
+    round_beside(a, b.value), round_beside(b, a.value);
+    return apply_to_terms(op, {a, b}, where);
+}
+
 }  // namespace
 
 Value map_of(const Expression& expression, const std::vector<Value>& values) {
@@ -202,8 +212,8 @@ Value mul(const Term& a, const Term& b, Location where) { return apply_to_terms(
 Value div(const Term& a, const Term& b, Location where) { return apply_to_terms("div", {a, b}, where); }
 Value maximum(const Term& a, const Term& b, Location where) { return apply_to_terms("maximum", {a, b}, where); }
 Value minimum(const Term& a, const Term& b, Location where) { return apply_to_terms("minimum", {a, b}, where); }
-Value equal(const Term& a, const Term& b, Location where) { return apply_to_terms("equal", {a, b}, where); }
-Value less(const Term& a, const Term& b, Location where) { return apply_to_terms("less", {a, b}, where); }
+Value equal(const Term& a, const Term& b, Location where) { return detail::compare("equal", a, b, where); }
+Value less(const Term& a, const Term& b, Location where) { return detail::compare("less", a, b, where); }
 Value operator-(const Term& x) { return apply_to_terms("neg", {x}, x.where); }
 
 Value pow(const Term& base, const Term& exponent, Location where) {

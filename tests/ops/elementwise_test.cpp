@@ -112,6 +112,18 @@ TEST_CASE("numbers stand on either side, and keep integers exact", "[elementwise
     c.check({16777219 - ids, rms_norm(x) * 2 + 1});
 }
 
+TEST_CASE("a number is rounded to the type that it is compared with", "[elementwise]") {
+    for (const Type type : {f32, f16, bf16}) {
+        CAPTURE(name_of(type));
+        Case c;
+        const Value x = given(c, type, {0.1, 0.09, 0.11});
+        CHECK(c.reference(equal(x, 0.1)) == std::vector<double>{1, 0, 0});
+        CHECK(c.reference(less(0.1, x)) == std::vector<double>{0, 0, 1});
+        CHECK(c.reference(less(x, 0.1)) == std::vector<double>{0, 1, 0});
+        if (type == f16) c.check({equal(x, 0.1)});
+    }
+}
+
 TEST_CASE("every integer op is exact", "[elementwise][.][slow]") {
     Case c;
     const Value x = c.input(i32, {3, 16}, repeating({16777217, -16777217, 0, 5, -5})),
