@@ -156,7 +156,15 @@ Gradients diag_mask_gradient(const Backward& call) {
     return {diag_mask(call.gradients[0], {.past = call.attributes.as<DiagMaskAttributes>().past, .value = 0})};
 }
 
-Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit& end, const ArangeOptions& options,
+/// A limit of a range of integers, which would lose digits if it stayed a float.
+Size whole_limit(const RangeLimit& limit, Type type, const Location& where) {
+    const auto* number = std::get_if<double>(&limit);
+    if (number == nullptr) return std::get<Size>(limit);
+    if (!is_whole(*number)) reject("arange", fmt::format("{} cannot hold {}", name_of(type), *number), where);
+    return static_cast<std::int64_t>(*number);
+}
+
+Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit& end, double step, Type type,
                       const Location& where) {
     const auto number = [&](const RangeLimit& limit) {
         const auto* size = std::get_if<Size>(&limit);
@@ -164,13 +172,10 @@ Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit&
         if (!size->is_constant()) reject("arange", "a symbolic limit needs whole numbers beside it", where);
         return static_cast<double>(size->value());
     };
-    const double count = std::ceil((number(end) - number(begin)) / options.step);
+    const double count = std::ceil((number(end) - number(begin)) / step);
     if (!is_whole(count))
-        reject("arange", fmt::format("steps of {} never lead from {} to {}", options.step, number(begin), number(end)),
-               where);
-    const Type type = options.type.value_or(f32);
-    const ArangeAttributes form{is_float(type) ? type : f32, static_cast<std::int64_t>(count), 0, number(begin),
-                                options.step};
+        reject("arange", fmt::format("steps of {} never lead from {} to {}", step, number(begin), number(end)), where);
+    const ArangeAttributes form{is_float(type) ? type : f32, static_cast<std::int64_t>(count), 0, number(begin), step};
     return cast(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
 }
 
@@ -209,14 +214,17 @@ Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, con
              Location where) {
     if (options.step == 0 || !std::isfinite(options.step))
         reject("arange", fmt::format("the step cannot be {}", options.step), where);
-    const Size *first = std::get_if<Size>(&begin), *limit = std::get_if<Size>(&end);
-    if (first == nullptr || limit == nullptr || !is_whole(options.step))
-        return construction::range_of_floats(graph, begin, end, options, where);
+    const bool is_all_whole =
+        std::holds_alternative<Size>(begin) && std::holds_alternative<Size>(end) && is_whole(options.step);
+    const Type type = options.type.value_or(is_all_whole ? i32 : f32);
+    if (!is_all_whole && !is_integer(type))
+        return construction::range_of_floats(graph, begin, end, options.step, type, where);
 
-    const auto step = static_cast<std::int64_t>(options.step);
-    const Size count = step > 0 ? ceil_div(*limit - *first, step) : ceil_div(*first - *limit, -step);
-    const Type type = options.type.value_or(i32);
-    const construction::ArangeAttributes form{is_integer(type) ? type : i64, count, *first, 0, options.step};
+    const Size first = construction::whole_limit(begin, type, where),
+               limit = construction::whole_limit(end, type, where);
+    const std::int64_t step = construction::whole_limit(options.step, type, where).value();
+    const Size count = step > 0 ? ceil_div(limit - first, step) : ceil_div(first - limit, -step);
+    const construction::ArangeAttributes form{is_integer(type) ? type : i64, count, first, 0, options.step};
     return cast(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
 }
 

@@ -122,9 +122,9 @@ Value layer_norm(const Value& x, const NormOptions& options, Location where) {
 }
 
 Value group_norm(const Value& x, std::int64_t groups, const NormOptions& options, Location where) {
-    if (x.rank() < 2 || groups < 1 || !x.shape()[1].is_multiple_of(groups))
+    if (!is_float(x.type()) || x.rank() < 2 || groups < 1 || !x.shape()[1].is_multiple_of(groups))
         reject("group_norm",
-               fmt::format("x is {}, but must be [batch, channels, ...] with channels for {} equal groups",
+               fmt::format("x is {}, but must be [batch, channels, ...] of floats, with channels for {} equal groups",
                            x.tensor_type().to_string(), groups),
                where);
     const Shape rows{x.shape()[0], groups, count_of(std::span(x.shape()).subspan(1)) / groups};

@@ -216,7 +216,8 @@ Value argmax(const Value& x, const ReduceOptions& options, Location where) {
 
 Value count_equal(const Value& a, const Value& b, const ReduceOptions& options, Location where) {
     // `equal` checks the operands, but is left unused: bytes take less memory, and are counted exactly.
-    quern::equal(a, b, where);
+    const Value same = quern::equal(a, b, where);
+    if (options.axis != all_axes) axis_of("count_equal", same, options.axis, where);
     return sum(apply("map", {a, b}, Attributes::from(MapAttributes{"$0 $1 equal", i8}), where), options, where);
 }
 

@@ -23,6 +23,8 @@ std::vector<TensorType> infer_reshape(Inference& call) {
     const TensorType& x = call.inputs[0];
     const TensorType asked{x.type, call.attributes.as<ListAttributes>().list};
     TensorType y = asked;
+    if (std::ranges::count(y.shape, Size(-1)) > 1)
+        fail<GraphError>("only one size may be -1, in {}", asked.to_string());
     if (const auto open = std::ranges::find(y.shape, Size(-1)); open != y.shape.end()) {
         // Sizes on both sides cancel first, since a symbol that may be zero cannot divide.
         Shape remaining = x.shape;
@@ -34,6 +36,9 @@ std::vector<TensorType> infer_reshape(Inference& call) {
             else
                 divisor = divisor * size;
         }
+        if (divisor.min() == 0 && divisor.max() > 0)
+            fail<GraphError>("the -1 in {} has no one value, since {} may be zero", asked.to_string(),
+                             divisor.to_string());
         if (divisor.min() > 0) *open = count_of(remaining) / divisor;
     }
     if (count_of(y.shape) != count_of(x.shape))

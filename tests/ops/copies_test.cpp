@@ -25,11 +25,15 @@ TEST_CASE("construction and indexing agree with PyTorch", "[copies][fixture]") {
     f.check("arange", arange(f.graph, 3, 20, {.step = 4}));
     f.check("arange downward", arange(f.graph, 5, -4, {.step = -3, .type = f16}));
     f.check("arange of floats", arange(f.graph, 0.5, 2.1, {.step = 0.25}));
+    f.check("arange of large integers", arange(f.graph, 1e7 + 1, 4e7, {.step = 1e7, .type = i32}), 0);
     f.check("full", full(f.graph, f32, {2, 3}, 1.5));
     f.check("diag", diag(x));
     f.check("diag_mask", diag_mask(x, {.past = 1}));
     f.check("diag_mask with zeros", diag_mask(x, {.value = 0}));
     f.check("gather", gather(x, 1, f["indices"]));
+    f.check("get_rows", get_rows(x, f["picks"]));
+    f.check("get_rows of a batch", get_rows(x, f["indices"], {.batch_axes = 1}));
+    f.check("set_rows", set_rows(transpose(x, 0, 1), f["places"], block));
     f.check("set_slice", set_slice(x, 1, -2, block));
     f.check("add_slice", add_slice(x, {1, 0, 1}, slice(slice(block, 0, 0, 1), 2, 0, 2)));
 }
@@ -97,6 +101,11 @@ TEST_CASE("copies refuse operands that do not suit them", "[copies][mistakes]") 
     CHECK_ERROR(GraphError, "the step cannot be 0", arange(g, 0, 5, {.step = 0}));
     CHECK_ERROR(GraphError, "ends before it begins", arange(g, 5, 0));
     CHECK_ERROR(GraphError, "does not fit into i8", arange(g, 129, {.type = i8}));
+    CHECK_ERROR(GraphError, "does not fit into i8", arange(g, 0.0, 129.0, {.type = i8}));
+    CHECK_ERROR(GraphError, "arange: i32 cannot hold 0.5", arange(g, 0, 5, {.step = 0.5, .type = i32}));
+    CHECK_ERROR(GraphError, "only one size may be -1", reshape(x, {-1, -1}));
+    const Size count = g.symbol("count", {.min = 0, .max = 4});
+    CHECK_ERROR(GraphError, "since 2 * count may be zero", reshape(g.input("rows", f32, {count, 6}), {2 * count, -1}));
     CHECK_ERROR(GraphError, "a symbolic limit needs whole numbers", arange(g, 0.5, g.symbol("n", {.max = 9})));
     CHECK_ERROR(GraphError, "i32 cannot hold -inf", diag_mask(ids));
     CHECK_ERROR(GraphError, "which is smaller on axis 0", gather(x, 1, ids));

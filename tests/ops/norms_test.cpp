@@ -129,6 +129,7 @@ TEST_CASE("norms and probabilities refuse operands that do not suit them", "[nor
     Graph g;
     const Value x = g.input("x", f32, {2, 6, 5});
     CHECK_ERROR(GraphError, "channels for 4 equal groups", group_norm(x, 4));
+    CHECK_ERROR(GraphError, "group_norm: x is i32[2, 6, 5]", group_norm(cast(x, i32), 2));
     CHECK_ERROR(GraphError, "ALiBi needs a mask", softmax(x, {.max_bias = 8}));
     CHECK_ERROR(GraphError, "f32[6] is not one float for each head", softmax(x, {.sinks = g.input("sinks", f32, {6})}));
     CHECK_ERROR(GraphError, "or classes of i32[2, 6]", cross_entropy(x, g.input("classes", i32, {12})));

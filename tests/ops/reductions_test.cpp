@@ -89,6 +89,7 @@ TEST_CASE("reductions refuse operands that do not suit them", "[reductions][mist
     CHECK_ERROR(GraphError, "integers of up to 32 bits", argmax(ids, {.axis = 0}));
     CHECK_ERROR(GraphError, "must hold floats or integers", sum(g.input("blocks", q8_0, {32})));
     CHECK_ERROR(GraphError, "another holds floats", count_equal(ids, cast(ids, f32)));
+    CHECK_ERROR(GraphError, "count_equal: i64[2, 0] has no axis 2", count_equal(ids, ids, {.axis = 2}));
 }
 
 }  // namespace
