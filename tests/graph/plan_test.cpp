@@ -388,6 +388,16 @@ TEST_CASE("a profile records each step of each run", "[plan]") {
     CHECK_ERROR(ArgumentError, "not being profiled", doubler.plan.stop_profiling());
 }
 
+TEST_CASE("a profile's names stay text in its files", "[plan]") {
+    const Profile profile{{{.ops = "=1,\"two\"", .variant = "", .kernel = "", .shapes = ""}}};
+    const ScratchFolder folder;
+    profile.save_csv(folder.path() / "steps.csv");
+    profile.save_trace(folder.path() / "trace.json");
+    CHECK_THAT(detail::read_file(folder.path() / "steps.csv").value_or(""), ContainsSubstring(R"(,"'=1,""two""",)"));
+    const std::string escaped = R"("name":"=1,\"two\"")";
+    CHECK_THAT(detail::read_file(folder.path() / "trace.json").value_or(""), ContainsSubstring(escaped));
+}
+
 TEST_CASE("a graph draws itself for Graphviz", "[graph]") {
     Graph g;
     silu(g.input("a \"quoted\" name", f16, {g.symbol("n", {.max = 4})}));

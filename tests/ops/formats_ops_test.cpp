@@ -50,12 +50,12 @@ void check_every_skeleton(Type type) {
     check_tiled(type, is_gpu() ? Counts{1, 5, 140} : Counts{1, 37}, and_gpu, true);
 }
 
-void check_as_experts(Type type) {
+void check_as_experts(Type type, const Forms& forms = {.gpu = true, .exact = false}) {
     CAPTURE(name_of(type));
     Case c;
     const Size tokens = c.symbol("tokens", {1, 20});
     const Value x = c.input(f32, {tokens, 512}), ids = c.input(i32, {tokens, 2}, below(5));
-    c.check({mul_mat_id(x, drawn_weight(c, type, {5, 48, 512}), ids)}, {.gpu = true, .exact = false});
+    c.check({mul_mat_id(x, drawn_weight(c, type, {5, 48, 512}), ids)}, forms);
 }
 
 TEST_CASE("blocks of 32 and K blocks decode in GGUF's order", "[formats]") { check_gguf_order(q4_0, q6_k); }
@@ -96,6 +96,11 @@ TEST_CASE("iq4_xs runs on every skeleton", "[.][slow][formats-all]") { check_eve
 
 TEST_CASE("experts may have tails", "[.][slow][formats-all]") { check_as_experts(mxfp4); }
 TEST_CASE("experts share one codebook", "[.][slow][formats-all]") { check_as_experts(iq2_xxs); }
+
+TEST_CASE("experts may have every format", "[.][slow][formats-all]") {
+    for (const Type type : all_types())
+        if (is_quantized(type)) check_as_experts(type, {.exact = false});
+}
 
 TEST_CASE("a view of blocks of an odd size is copied", "[formats]") {
     Case c;

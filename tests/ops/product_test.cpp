@@ -75,7 +75,9 @@ void check_activation(Type type, double value) {
     const std::int64_t columns = ragged_columns(type);
     const Size tokens = is_gpu() ? c.symbol("tokens", {1, 5, 20, 64, 300}) : c.symbol("tokens", {1, 5, 64, 140});
     const Value x = c.input(f32, {tokens, columns}, except(uniform(-2, 2), 17, value));
-    c.check({mul_mat(x, c.weight(type, {513, columns}))}, fast_only);
+    const Value y = mul_mat(x, c.weight(type, {513, columns}));
+    // The first token's large results would hide an error in the others.
+    c.check({slice(y, 0, 0, 1), slice(y, 0, 1, tokens)}, fast_only);
 }
 
 TEST_CASE("mul_mat on f32", "[product]") { check_shapes(f32, and_gpu); }

@@ -124,13 +124,14 @@ std::vector<Value> optimizer_steps(Case& c) {
     return {factors};
 }
 
-TEST_CASE("every variant of the device's family, and every generic one, runs somewhere", "[variants][oclgrind]") {
+/// Fails unless every generic variant, and every one of `family`, runs in these forms.
+void check_every_variant(const Forms& forms, Family family) {
     std::set<std::string> ran;
     for (const auto build : {elementwise, copies, rearranged, reduced, rows, indexing, product<q4_0>, product<q6_k>,
                              product<f16>, experts, mixed, attend, attend_to_blocks, cached_layer, backward,
                              optimizer_steps, every_convolution, every_window, every_recurrence}) {
         Case c;
-        ran.merge(c.check(build(c), {.own_generic = true, .exact = false}).variants);
+        ran.merge(c.check(build(c), forms).variants);
     }
     for (const OpDefinition* op : OpRegistry::standard().definitions())
         for (const Variant& variant : op->variants) {
@@ -138,9 +139,16 @@ TEST_CASE("every variant of the device's family, and every generic one, runs som
             const std::string name =
                 (op->expression && variant.name == "map" ? "map" : op->name) + " " + variant.full_name();
             CAPTURE(name);
-            if (variant.family == Family::generic || variant.family == device().capabilities().family)
-                CHECK(ran.contains(name));
+            if (variant.family == Family::generic || variant.family == family) CHECK(ran.contains(name));
         }
+}
+
+TEST_CASE("every variant of the device's family, and every generic one, runs somewhere", "[variants][oclgrind]") {
+    check_every_variant({.own_generic = true, .exact = false}, device().capabilities().family);
+}
+
+TEST_CASE("every generic variant runs in groups of 64 items", "[variants][.][slow]") {
+    check_every_variant({.own = false, .small_gpu = true, .exact = false}, Family::generic);
 }
 
 }  // namespace

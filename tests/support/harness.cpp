@@ -154,6 +154,13 @@ std::string fingerprint(const Blueprint& blueprint) {
     return text;
 }
 
+std::int64_t largest_group(const Blueprint& blueprint) {
+    std::int64_t items = 0;
+    for (const StepList& list : blueprint.lists)
+        for (const Step& step : list.steps) items = std::max(items, step.launch.group_size);
+    return items;
+}
+
 /// Only products and attention may round, and only if an operand is narrower than f32.
 bool may_round(const Task* task) {
     const std::string& op = task->node.op->name;
@@ -280,6 +287,8 @@ Coverage Case::check(const std::vector<Value>& outputs, const Forms& forms) {
         Plan plan = compile_with(graph, outputs, device(), settings);
         if (!warnings.text().empty()) FAIL(warnings.text());
         REQUIRE(plan.explain() == blueprint.explain());
+        // The device that is present would take larger groups than a small GPU does.
+        REQUIRE(largest_group(blueprint) <= settings.device.max_group_size);
         record(blueprint, coverage);
         for (const Expected& run : runs) log_coverage(blueprint, run.bindings);
         const bool rounds =
