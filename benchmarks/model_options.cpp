@@ -4,17 +4,27 @@
 
 #include "benchmarks/synthetic_model.hpp"
 #include "common/compute_options.hpp"
+#include "llm/hub/hub.hpp"
 
 namespace quern::bench {
 namespace {
 
 using programs::UsageError;
 
+std::filesystem::path path_of_model(const std::string& model) {
+#ifdef QUERN_CAN_DOWNLOAD
+    return llm::locate_model(model, {.tokenizer = false});
+#else
+    return model;
+#endif
+}
+
 llm::Model open_model(const ModelOptions& options) {
     if (options.path.empty() == options.synthetic.empty())
         throw UsageError("give either -m MODEL or --synthetic SHAPE");
     const std::optional<Type> quant = programs::parse_weight_type(options.quant);
-    if (!options.path.empty()) return llm::load_model(llm::Checkpoint::open(options.path), {.quant = quant});
+    if (!options.path.empty())
+        return llm::load_model(llm::Checkpoint::open(path_of_model(options.path)), {.quant = quant});
     if (!quant) throw UsageError("--synthetic needs --quant TYPE");
     return llm::load_model(llm::Checkpoint(synthetic_model(options.synthetic, *quant)));
 }
@@ -22,7 +32,7 @@ llm::Model open_model(const ModelOptions& options) {
 }  // namespace
 
 void ModelOptions::declare(programs::Command& command) {
-    command.option("-m,--model", path, "A GGUF file or a Hugging Face folder");
+    command.option("-m,--model", path, "A GGUF file, a Hugging Face folder or a Hugging Face name");
     command.option("--synthetic", synthetic, "Random weights instead, shaped as " + synthetic_shape_names());
     command.option("--quant", quant, "The type of the weights, such as q4_0");
 }

@@ -104,7 +104,7 @@ void add_ops_command(programs::Command& program) {
     command.flag("--json", options->json, "Print JSON");
     command.flag("--list", options->list, "List the cases, and time nothing");
     command.flag("--growth", options->growth, "Time each case at a tenth of its size too, and compare");
-    options->compute.declare(command);
+    options->compute.declare_for_one_device(command);
     command.on_run([options] { run_ops(*options); });
 }
 

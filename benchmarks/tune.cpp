@@ -114,7 +114,7 @@ void add_tune_command(programs::Command& program) {
                    "The size of KV cache for which attention is tuned; 0 means the depth plus a batch");
     command.option("-r,--repeats", options->search.repeats, "Timed runs of each candidate", {.min = 1, .max = 1000});
     command.flag("--dry-run", options->dry_run, "Print the times, but store nothing");
-    options->compute.declare(command);
+    options->compute.declare_for_one_device(command);
     command.on_run([options] { run_tune(*options); });
 }
 

@@ -22,16 +22,22 @@ std::vector<double> parse_shares(const std::string& list) {
     return shares;
 }
 
+void declare_shared_flags(ComputeOptions& options, Command& command, const std::string& more_on_devices) {
+    command.flag("--exact", options.exact, "Keep all arithmetic, and any KV cache, in f32");
+    command.option("--profile", options.profile_prefix, "Time every step, into this prefix + .csv and .trace.json");
+    command.option("--device", options.device_name,
+                   "An index from `quern-info devices`, or part of a device's or platform's name; default: the best" +
+                       more_on_devices);
+}
+
 }  // namespace
 
 void ComputeOptions::declare(Command& command) {
-    command.option("--device", device_name,
-                   "An index from `quern-info devices`, or part of a device's or platform's name; default: the best. "
-                   "A list such as 0,1 splits the work");
+    declare_shared_flags(*this, command, ". A list such as 0,1 splits the work");
     command.option("--split", split, "Each device's share of the weights, as 3,1; default: by their memory");
-    command.flag("--exact", exact, "Keep all arithmetic, and the KV cache, in f32");
-    command.option("--profile", profile_prefix, "Time every step, into this prefix + .csv and .trace.json");
 }
+
+void ComputeOptions::declare_for_one_device(Command& command) { declare_shared_flags(*this, command, ""); }
 
 std::vector<Device> ComputeOptions::devices() const {
     parse_shares(split);

@@ -15,6 +15,8 @@ struct ComputeOptions {
     std::string profile_prefix;
 
     void declare(Command& command);
+    /// The same without --split, for work that cannot be split.
+    void declare_for_one_device(Command& command);
 
     std::vector<Device> devices() const;
     /// For work that cannot be split. Throws a UsageError for a list.

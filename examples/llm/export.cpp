@@ -45,8 +45,8 @@ void add_export(programs::Command& program) {
     command.option("--quant", options->model.quant, "Convert the matrices to a format such as q4_0");
     command.option("--cache-type", options->model.cache_type, "The KV cache's format; default: f16");
     command.option("-c,--context", options->context, "The tokens that the KV cache holds", {.min = 1});
-    command.option("--out", options->out, "The graph file").required();
-    command.option("--batch", options->batch, "The most tokens in one run", {.min = 1});
+    command.option("-o,--out", options->out, "The graph file").required();
+    command.option("-b,--batch", options->batch, "The most tokens in one run", {.min = 1});
     command.flag("--all-logits", options->all_logits, "Give the logits of every token, not only of the last");
     command.flag("--no-weights", options->no_weights, "Leave the weights out, for `quern-bench graph`");
     command.on_run([options] { export_graph(*options); });

@@ -57,8 +57,8 @@ void add_logits(programs::Command& program) {
     const auto options = std::make_shared<LogitsOptions>();
     programs::Command command = program.subcommand("logits", "Write the logits at each of some tokens");
     command.option("--tokens", options->tokens, "Token ids, as 1,2,3").required();
-    command.option("--out", options->out, "The .npy file for f32 [tokens, vocabulary]").required();
-    command.option("--batch", options->batch, "How many tokens to feed at a time", {.min = 1});
+    command.option("-o,--out", options->out, "The .npy file for f32 [tokens, vocabulary]").required();
+    command.option("-b,--batch", options->batch, "How many tokens to feed at a time", {.min = 1});
     options->declare(command, "The tokens that the KV cache holds; default: as many as are needed");
     command.on_run([options] { write_logits(*options); });
 }

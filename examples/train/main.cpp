@@ -70,12 +70,12 @@ void declare(programs::Command& program) {
     Recipe& recipe = options->recipe;
     program.option("--data", options->folder, "A folder with the four IDX files of MNIST's format, plain or gzipped");
     program.option("--epochs", recipe.epochs, "Passes over the training images", {.min = 1});
-    program.option("--batch", recipe.batch, "Images in a step", {.min = 1});
+    program.option("-b,--batch", recipe.batch, "Images in a step", {.min = 1});
     program.option("--rate", recipe.learning_rate, "The highest learning rate");
     program.option("--seed", recipe.seed, "Sets the first parameters and the order of the images");
     program.option("--checkpoint", options->checkpoint, "Save to this file after each epoch, and resume from it");
     program.flag("--explain", options->explain, "Print the plan of a step to standard error");
-    options->compute.declare(program);
+    options->compute.declare_for_one_device(program);
     program.on_run([options] { train(*options); });
 }
 

@@ -95,7 +95,7 @@ void declare(programs::Command& program) {
                    "The spoken language's code, such as de; default: detect it");
     program.flag("--translate", options->task.translate, "Write English, whatever is spoken");
     program.option("--format", options->format, "text, srt or json; the last two have timestamps");
-    program.option("-o,--output", options->output, "Write to this file, and show progress");
+    program.option("-o,--out", options->output, "Write to this file, and show progress");
     program.option("--quant", options->quant, "Convert the matrices as they load, such as to q8_0; default: f16");
     program.flag("--explain", options->explain, "Print the plans to standard error");
     options->compute.declare(program);

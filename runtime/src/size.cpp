@@ -135,7 +135,8 @@ std::int64_t Size::evaluate(std::span<const Binding> bindings) const {
     const auto value_of = [&](const Factor& factor) {
         if (factor.kind == Factor::Kind::symbol) {
             const auto found = std::ranges::find(bindings, factor.symbol.id, &Binding::symbol);
-            if (found == bindings.end()) fail<ArgumentError>("the symbol '{}' has no value", factor.symbol.name);
+            if (found == bindings.end())
+                fail<ArgumentError>("the symbol '{}' has no value; give it one with `Plan::set`", factor.symbol.name);
             return found->value;
         }
         const std::int64_t a = factor.a.evaluate(bindings), b = factor.b.evaluate(bindings);

@@ -32,7 +32,13 @@ TEST_CASE("quern-bench tune says when there is nothing to tune", "[bench]") {
 TEST_CASE("quern-bench refuses arguments that make no sense", "[bench]") {
     CHECK(run_program("quern-bench", {"ops", "no such case"}).status == 2);
     CHECK(run_program("quern-bench", {"tune"}).status == 2);
+    CHECK(run_program("quern-bench", {"ops", "--list", "--split", "1"}).status == 2);
     CHECK(run_program("quern-bench", {"tune", "--synthetic", "smol-135m", "--quant", "q4_0", "-c", "8"}).status == 2);
+}
+
+TEST_CASE("quern-bench takes a Hugging Face name as the other programs do", "[bench]") {
+    const Outcome outcome = run_program("quern-bench", {"llm", "-m", "no/such-model"}, "", {"env", "HF_HUB_OFFLINE=1"});
+    CHECK_THAT(outcome.err, ContainsSubstring("no/such-model is not in the cache"));
 }
 
 }  // namespace quern::test

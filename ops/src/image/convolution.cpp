@@ -70,11 +70,8 @@ std::vector<TensorType> infer_conv_transpose(Inference& call, int axes) {
     const auto attributes = call.attributes.as<WindowAttributes>();
     const TensorType& x = call.inputs[0];
     const Shape window = image_axes(call.inputs[1]);
-    expect_per_axis("stride", attributes.stride, axes, 1);
-    expect_per_axis("padding", attributes.padding, axes, 0);
-    expect_per_axis("dilation", attributes.dilation, axes, 1);
+    expect_windows(attributes, window, axes);
     expect_per_axis("output padding", attributes.output_padding, axes, 0);
-    expect_per_axis("window", window, axes, 1);
     Shape sizes;
     for (int axis = 0; axis < axes; ++axis) {
         const std::int64_t stride = attributes.stride[axis].value(), dilation = attributes.dilation[axis].value();

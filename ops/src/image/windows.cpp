@@ -46,6 +46,13 @@ void expect_per_axis(std::string_view name, const Shape& list, int axes, std::in
                              number.to_string());
 }
 
+void expect_windows(const WindowAttributes& attributes, const Shape& window, int axes) {
+    expect_per_axis("stride", attributes.stride, axes, 1);
+    expect_per_axis("padding", attributes.padding, axes, 0);
+    expect_per_axis("dilation", attributes.dilation, axes, 1);
+    expect_per_axis("window", window, axes, 1);
+}
+
 void expect_short_axis(const Size& size) {
     if (size.max() > longest_image_axis)
         fail<GraphError>("an axis may have {} positions with its padding, not {}", longest_image_axis, size.max());
@@ -54,10 +61,7 @@ void expect_short_axis(const Size& size) {
 Shape count_windows(Inference& call, const TensorType& x, const Shape& window) {
     const auto attributes = call.attributes.as<WindowAttributes>();
     const int axes = x.rank() - 2;
-    expect_per_axis("stride", attributes.stride, axes, 1);
-    expect_per_axis("padding", attributes.padding, axes, 0);
-    expect_per_axis("dilation", attributes.dilation, axes, 1);
-    expect_per_axis("window", window, axes, 1);
+    expect_windows(attributes, window, axes);
     Shape counts;
     for (int axis = 0; axis < axes; ++axis) {
         const Size padded = x.shape[axis + 2] + 2 * attributes.padding[axis].value();

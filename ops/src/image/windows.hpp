@@ -30,6 +30,8 @@ inline Shape per_axis(HeightWidth numbers) { return {numbers.height, numbers.wid
 void expect_images(std::string_view role, const TensorType& x, int axes);
 /// Checks that a list has `axes` entries, each at least `least`.
 void expect_per_axis(std::string_view name, const Shape& list, int axes, std::int64_t least);
+/// Checks the strides, the padding, the dilations and the size of a window on `axes` axes.
+void expect_windows(const WindowAttributes& attributes, const Shape& window, int axes);
 /// Keeps positions along an axis of an image well within 32 bits.
 void expect_short_axis(const Size& size);
 /// Checks the stride, the padding and the dilation, and counts the windows that fit along each axis of x's images.
