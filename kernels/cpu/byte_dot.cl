@@ -4,6 +4,7 @@
 //   add_products(partial, bytes, x)  adds each lane's four bytes times the four of x, none of which is -128
 //   widened(partial)                 its sums as 32-bit integers
 //   PARTIAL_LIMIT(bits)              how many times bytes of that many bits can be added before it may overflow
+//   SIGNED_BYTES                     1 if the bytes are taken as signed after all, since Arm multiplies like with like
 
 // PoCL's packages compile for the first CPU of each generation, so the compiler may not know of the host's VNNI.
 #if !defined(NO_INLINE_ASSEMBLY) && defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI)
@@ -16,6 +17,12 @@
 #define PAIR_BUILTIN(name) __builtin_ia32_##name##512
 #elif defined(__AVX2__) && LANES == 8
 #define PAIR_BUILTIN(name) __builtin_ia32_##name##256
+#elif defined(__aarch64__) && LANES == 8 && \
+    (defined(__ARM_FEATURE_DOTPROD) || (HOST_HAS_ARM_DOT && !defined(NO_INLINE_ASSEMBLY)))
+#define SIGNED_BYTES 1
+#endif
+#ifndef SIGNED_BYTES
+#define SIGNED_BYTES 0
 #endif
 
 #ifdef PAIR_BUILTIN
@@ -40,9 +47,29 @@ INLINE Integer widened(Partial partial) {
 typedef Integer Partial;
 #define PARTIAL_LIMIT(bits) 8
 
+#if SIGNED_BYTES && defined(__ARM_FEATURE_DOTPROD)
+int4 llvm_sdot(int4 sums, char16 a, char16 b) __asm__("llvm.aarch64.neon.sdot.v4i32.v16i8");
+#define SDOT(sums, a, b) sums = llvm_sdot(sums, as_char16(a), as_char16(b))
+#elif SIGNED_BYTES
+// PoCL may compile for any Arm CPU, and LLVM 15 then refuses the instruction's name, which PoCL drops without a word.
+// So it is written as a number, into which symbols bring the numbers of the registers.
+#define SDOT(sums, a, b)                                                                                     \
+    __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
+            ".set .Lv\\n, \\n\n"                                                                             \
+            ".endr\n"                                                                                        \
+            ".inst 0x4e809400 + .L%0 + (.L%1 << 5) + (.L%2 << 16)"                                           \
+            : "+w"(sums)                                                                                     \
+            : "w"(a), "w"(b))
+#endif
+
 INLINE Partial add_products(Partial partial, Word bytes, int x) {
 #ifdef DOT_INSTRUCTION
     __asm__(DOT_INSTRUCTION : "+" VECTOR_REGISTER(partial) : VECTOR_REGISTER(bytes), VECTOR_REGISTER((Integer)x));
+#elif SIGNED_BYTES
+    int4 low = partial.lo, high = partial.hi;
+    SDOT(low, bytes.lo, (int4)x);
+    SDOT(high, bytes.hi, (int4)x);
+    partial = (Partial)(low, high);
 #else
     UNROLL for (int i = 0; i < 4; ++i) partial += JOIN(as_int, LANES)(bytes >> 8 * i & 255u) * (int)(char)(x >> 8 * i);
 #endif

@@ -18,15 +18,29 @@ typedef struct {
 // A stage's counter has the groups that were asked for in its low half, and those that are finished in its high half.
 #define FINISHED 0x10000
 
-// A long wait may be for a thread that has no core, so the worker then gives up its own for a moment.
+#if defined(__clang__) && !defined(__SPIR__)
+// PoCL's mem_fence does nothing, which is enough only for a CPU that keeps its loads in order, as x86 does.
+#define FENCE() __atomic_thread_fence(__ATOMIC_ACQ_REL)
+#else
+#define FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
+
+// A long wait may be for a thread that has no core, so the worker then gives up its own for a moment. A kernel has no
+// C library, so it calls Linux's nanosleep itself. Where the compiler's target is another, the worker only spins.
 INLINE void idle(uint polls) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
-#if defined(__linux__) && !defined(NO_INLINE_ASSEMBLY)
+#elif defined(__aarch64__)
+    __builtin_arm_yield();
+#endif
+#if defined(__linux__) && defined(__LP64__) && !defined(NO_INLINE_ASSEMBLY)
     if (polls < 8192) return;
-    const long nanosleep = 35, duration[2] = {0, 20000};
-    long result;
-    __asm__ volatile("syscall" : "=a"(result) : "0"(nanosleep), "D"(duration), "S"(0L) : "rcx", "r11", "memory");
+    const long duration[2] = {0, 20000};
+#ifdef __x86_64__
+    long call = 35;
+    __asm__ volatile("syscall" : "+a"(call) : "D"(duration), "S"(0L) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+    __asm__ volatile("mov x0, %0\n mov x1, 0\n mov x8, 101\n svc 0" : : "r"(duration) : "x0", "x1", "x8", "memory");
 #endif
 #endif
 }
@@ -47,10 +61,10 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quer
 
         int finished = 0;
         for (int group; (group = atomic_inc(counter) % FINISHED) < stage->groups; ++finished) {
-            mem_fence(CLK_GLOBAL_MEM_FENCE);
+            FENCE();
             switch ((int)stage->kind) { RUN_STAGE }
         }
-        mem_fence(CLK_GLOBAL_MEM_FENCE);
+        FENCE();
         atomic_add(counter, finished * FINISHED);
     }
 

@@ -6,11 +6,14 @@
 #define PART_WORDS (8 / SCALE_PARTS)
 #define RUN_LIMIT PARTIAL_LIMIT(QUANT_BITS / PLANES)
 #define RUN (RUN_LIMIT < PART_WORDS ? RUN_LIMIT : PART_WORDS)
+// A byte whose top bit is flipped is, as a signed one, 128 less.
+#define FLIP (SIGNED_BYTES && QUANT_BITS == 8 ? 128 : 0)
+#define BYTE_ZERO (QUANT_ZERO - FLIP)
 
 typedef struct {
     int words[8];
     float scale;
-    // The sum of each part's values. Where weights have no offset it comes times -QUANT_ZERO, which saves a step.
+    // The sum of each part's values. Where weights have no offset it comes times -BYTE_ZERO, which saves a step.
     float sums[SCALE_PARTS];
 } Block;
 
@@ -50,18 +53,19 @@ INLINE void make_block(BLOCK_SPACE Block* block, const Real values[32 / LANES]) 
     block->scale = unit;
     UNROLL for (int part = 0; part < SCALE_PARTS; ++part) {
         const float sum = sum16(SCALE_PARTS == 1 ? rounded[0] + rounded[1] : rounded[part]);
-        block->sums[part] = sum * unit * (HAS_OFFSET ? 1 : -QUANT_ZERO);
+        block->sums[part] = sum * unit * (HAS_OFFSET ? 1 : -BYTE_ZERO);
     }
 }
 
 INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
     UNROLL for (int plane = 0; plane < PLANES; ++plane)
         UNROLL for (int i = 0; i < 8; ++i)
-            weights->quants[plane][i] = PLANES == 1 ? quants(group, i) : quants(group, i) >> 4 * plane & 0x0f0f0f0fu;
+            weights->quants[plane][i] =
+                PLANES == 1 ? quants(group, i) ^ FLIP * 0x01010101u : quants(group, i) >> 4 * plane & 0x0f0f0f0fu;
     UNROLL for (int part = 0; part < SCALE_PARTS; ++part) {
         weights->scales[part] = scale(group, part);
 #if HAS_OFFSET
-        weights->offsets[part] = offset(group, part) - (QUANT_ZERO ? (float)QUANT_ZERO * scale(group, part) : (Real)0);
+        weights->offsets[part] = offset(group, part) - (BYTE_ZERO ? (float)BYTE_ZERO * scale(group, part) : (Real)0);
 #endif
     }
 }

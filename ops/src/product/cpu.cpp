@@ -35,6 +35,7 @@ struct CpuProduct : Product {
         define_matrix(launch, w);
         launch.define("ARITHMETIC_FILE", rounded ? "\"cpu/int8_arithmetic.cl\"" : "\"cpu/float_arithmetic.cl\"");
         launch.define("HOST_HAS_VNNI", std::ranges::count(call.device.extensions, "avx512_vnni"));
+        launch.define("HOST_HAS_ARM_DOT", std::ranges::count(call.device.extensions, "arm_dot_product"));
         launch.define("WHOLE_BLOCKS", columns.is_multiple_of(block_columns));
         return launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens).pass("columns", columns);
     }
