@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
+#include <sstream>
 #include <quern/error.hpp>
 
 #include "common/progress_line.hpp"
@@ -15,8 +15,9 @@ std::vector<double> parse_shares(const std::string& list) {
     std::vector<double> shares;
     if (list.empty()) return shares;
     for (const std::string_view item : items_of(list)) {
-        const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), shares.emplace_back());
-        if (error != std::errc{} || end != item.data() + item.size() || !(shares.back() > 0))
+        // libc++ has std::from_chars for floats only from version 20.
+        std::istringstream text{std::string(item)};
+        if (!(text >> shares.emplace_back()) || !text.eof() || !(shares.back() > 0))
             throw UsageError(fmt::format("--split: '{}' is not a positive number; write the shares as 3,1", item));
     }
     return shares;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -29,9 +30,10 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& w
         inside_loop = false;
     };
     {
-        std::vector<std::jthread> helpers;
+        // These join when they go. libc++ has std::jthread only from version 20.
+        std::vector<std::future<void>> helpers;
         const auto threads = std::min<std::int64_t>(count, std::thread::hardware_concurrency());
-        for (std::int64_t i = 1; i < threads; ++i) helpers.emplace_back(take_turns);
+        for (std::int64_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, take_turns));
         take_turns();
     }
     if (error) std::rethrow_exception(error);
