@@ -23,6 +23,10 @@ function(quern_configure target)
         # g++ 13 reports overruns inside fmt 9's big integers that cannot happen.
         target_compile_options(${target} PRIVATE -Wno-array-bounds -Wno-stringop-overflow)
     endif()
+    if(MINGW)
+        # A unit has more sections than a plain COFF file can count.
+        target_compile_options(${target} PRIVATE -Wa,-mbig-obj)
+    endif()
     if(QUERN_UNITY)
         # Deferred, since sources may still be added. Those in units count as headers, of which g++ warns.
         cmake_language(EVAL CODE "cmake_language(DEFER CALL quern_unify_folders ${target})")

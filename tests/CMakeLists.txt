@@ -16,6 +16,11 @@ endif()
 # It must be the first in its unit to include Catch2.
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+include(portable.cmake)
+if(WIN32)
+    return()
+endif()
+
 add_executable(quern-tests ${sources} ${PROJECT_SOURCE_DIR}/benchmarks/tune_search.cpp)
 quern_configure(quern-tests INTERNAL)
 # The tests spend their time in the library, and optimising them would double the build.

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <sstream>
 #include <quern/error.hpp>
+#include <sstream>
 
 #include "common/progress_line.hpp"
 #include "common/read_file.hpp"
