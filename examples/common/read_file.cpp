@@ -11,16 +11,29 @@
 
 namespace quern::programs {
 
-std::string read_file(const std::filesystem::path& path) {
+void check_limit(const std::filesystem::path& path, std::size_t count, std::size_t limit, std::string_view things) {
+    if (count > limit)
+        throw FileError(
+            fmt::format("{}: it has more than {} {}, which is Quern's limit", path.string(), limit, things));
+}
+
+std::string read_file(const std::filesystem::path& path, std::size_t most_bytes) {
     const auto failure = [&] {
         return FileError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
     };
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(open_file(path, "rb"), std::fclose);
     if (!file) throw failure();
     std::string text;
+    std::error_code is_a_pipe;
+    if (const std::size_t size = std::filesystem::file_size(path, is_a_pipe); !is_a_pipe) {
+        check_limit(path, size, most_bytes, "bytes");
+        text.reserve(size);
+    }
     std::array<char, 1 << 16> chunk{};
-    while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
+    while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+        check_limit(path, text.size() + count, most_bytes, "bytes");
         text.append(chunk.data(), count);
+    }
     if (std::ferror(file.get()) != 0) throw failure();
     return text;
 }

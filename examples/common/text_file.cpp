@@ -36,6 +36,7 @@ std::optional<std::string> from_utf16(std::string_view bytes, std::endian order)
         return order == std::endian::little ? second << 8 | first : first << 8 | second;
     };
     std::string text;
+    text.reserve(bytes.size() / 2 * 3);
     for (std::size_t at = 0; at < bytes.size(); at += 2) {
         char32_t character = unit_at(at);
         if (character >= 0xD800 && character < 0xE000) {
@@ -48,27 +49,26 @@ std::optional<std::string> from_utf16(std::string_view bytes, std::endian order)
     return text;
 }
 
-std::string with_line_feeds(std::string_view text) {
-    std::string result;
-    result.reserve(text.size());
-    for (std::size_t end = 0; (end = text.find('\r')) != std::string_view::npos;) {
-        result.append(text.substr(0, end)) += '\n';
-        text.remove_prefix(end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
-    }
-    return result.append(text);
+/// In place, since the text may be large.
+void end_lines_with_feeds(std::string& text) {
+    std::size_t kept = std::min(text.find('\r'), text.size());
+    for (std::size_t at = kept; at < text.size(); ++at)
+        if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at] == '\r' ? '\n' : text[at];
+    text.resize(kept);
 }
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& path) {
+std::string read_text(const std::filesystem::path& path, std::size_t most_bytes) {
     const auto refusal = [&](std::string_view cause) {
         return FileError(fmt::format("{}: {}; save it as UTF-8 text", path.string(), cause));
     };
-    std::string text = read_file(path);
+    std::string text = read_file(path, most_bytes);
     if (text.starts_with("\x1F\x8B") || text.starts_with("PK\x03\x04")) throw refusal("it is compressed");
     if (text.starts_with("\xFF\xFE\0\0"sv) || text.starts_with("\0\0\xFE\xFF"sv)) throw refusal("it is UTF-32");
     const bool has_zeros = text.find('\0') != std::string::npos;
-    if (const auto order = utf16_order(has_zeros ? text : text.substr(0, 2))) {
+    if (const auto order = utf16_order(std::string_view(text).substr(0, has_zeros ? text.size() : 2))) {
+        check_limit(path, text.size(), most_bytes / 2, "bytes of UTF-16");
         auto converted = from_utf16(text, *order);
         if (!converted) throw refusal("it is not text, or is damaged UTF-16");
         text = *std::move(converted);
@@ -78,18 +78,8 @@ std::string read_text(const std::filesystem::path& path) {
         const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, *offset), '\n');
         throw refusal(fmt::format("line {} is not UTF-8, and may be in a code page such as Windows-1252", line));
     }
-    return with_line_feeds(std::string_view(text).substr(text.starts_with(byte_order_mark) ? 3 : 0));
-}
-
-std::string read_json_text(const std::filesystem::path& path) {
-    std::string text = read_text(path);
-    const std::string_view start = trim(text);
-    const char* cause = start.empty()            ? "it is empty"
-                        : start.starts_with('<') ? "it is an HTML page; download it again from a direct link"
-                        : start.starts_with("version https://git-lfs")
-                            ? "it is a Git LFS pointer; run `git lfs pull` in its repository"
-                            : nullptr;
-    if (cause != nullptr) throw FileError(fmt::format("{}: {}", path.string(), cause));
+    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+    end_lines_with_feeds(text);
     return text;
 }
 

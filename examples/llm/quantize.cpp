@@ -28,6 +28,8 @@ Metadata::Items settings_to_write(const fs::path& path, const Checkpoint& checkp
     if (!fs::is_directory(path)) return settings;
 
     settings[model.architecture + ".vocab_size"] = model.dimensions.vocabulary;
+    // GGUF requires it of this architecture alone.
+    if (model.architecture == "llama") settings.emplace("llama.rope.dimension_count", model.dimensions.head_width);
     if (fs::exists(path / "tokenizer.json")) {
         settings.merge(gguf_settings_of(read_folder_vocabulary(path), model.dimensions.vocabulary));
     } else {

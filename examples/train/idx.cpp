@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <memory>
+#include <optional>
 #include <quern/error.hpp>
 
 namespace quern::train {
@@ -18,6 +20,8 @@ public:
     explicit UnzippedFile(const std::filesystem::path& path)
         : name_(path.string()), file_(gzopen(path.c_str(), "rb"), gzclose) {
         if (!file_) refuse(std::strerror(errno));
+        std::error_code is_a_pipe;
+        if (const std::uint64_t size = std::filesystem::file_size(path, is_a_pipe); !is_a_pipe) stored_bytes_ = size;
     }
 
     /// Memory is taken as the bytes arrive, so a header that lies costs nothing.
@@ -38,9 +42,17 @@ public:
     }
 
     std::vector<std::uint8_t> read(std::size_t count, std::string_view what) {
+        const auto expect = [&](std::uint64_t remaining) {
+            if (remaining < count)
+                refuse(fmt::format("it is cut off: its {} take {} bytes, but {} remain", what, count, remaining));
+        };
+        constexpr std::uint64_t best_gzip_ratio = 1032;
+        if (stored_bytes_ && gzdirect(file_.get()) != 0) expect(*stored_bytes_ - gztell(file_.get()));
+        if (stored_bytes_ && count / best_gzip_ratio > *stored_bytes_)
+            refuse(
+                fmt::format("it is cut off: its {} take {} bytes, which {} cannot hold", what, count, *stored_bytes_));
         std::vector<std::uint8_t> bytes = read_up_to(count);
-        if (bytes.size() < count)
-            refuse(fmt::format("it is cut off: its {} take {} bytes, but {} remain", what, count, bytes.size()));
+        expect(bytes.size());
         return bytes;
     }
 
@@ -51,13 +63,14 @@ public:
 private:
     std::string name_;
     std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+    std::optional<std::uint64_t> stored_bytes_;
 };
 
 }  // namespace
 
 IdxArray read_idx(const std::filesystem::path& path, int rank) {
     constexpr std::uint8_t unsigned_bytes = 8;
-    constexpr std::int64_t most_values = std::int64_t{1} << 40;
+    constexpr std::int64_t most_values = INT32_MAX;
     UnzippedFile file(path);
     const auto magic = file.read_up_to(4);
     if (magic.size() < 4 || magic[0] != 0 || magic[1] != 0) file.refuse("it is not an IDX file");
@@ -72,7 +85,8 @@ IdxArray read_idx(const std::filesystem::path& path, int rank) {
         std::int64_t size = 0;
         for (const std::uint8_t byte : std::span(sizes).subspan(at, 4)) size = size << 8 | byte;
         if (size == 0) file.refuse(fmt::format("its axis {} is empty", array.shape.size()));
-        if (size > most_values / count) file.refuse("its sizes are too large to be true");
+        if (size > most_values / count)
+            file.refuse(fmt::format("it has more than {} values, which is Quern's limit", most_values));
         count *= array.shape.emplace_back(size);
     }
     array.values = file.read(count, "values");

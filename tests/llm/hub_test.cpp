@@ -133,8 +133,10 @@ TEST_CASE_METHOD(FakeHub, "shards are downloaded, if their names stay inside the
         CHECK(cached("a.safetensors") + cached("b.safetensors") == "firstsecond");
     }
     SECTION("a path") {
-        files["model.safetensors.index.json"] = R"({"weight_map": {"x": "../a.safetensors"}})";
-        CHECK_THROWS_WITH(fetch(), ContainsSubstring("'../a.safetensors' is not a plain file name"));
+        const std::string name =
+            GENERATE("../a.safetensors", R"(..\\a.safetensors)", "C:a.safetensors", "NUL.safetensors");
+        files["model.safetensors.index.json"] = R"({"weight_map": {"x": ")" + name + "\"}}";
+        CHECK_THROWS_WITH(fetch(), ContainsSubstring(".safetensors' is not a plain file name"));
     }
     SECTION("no index") { CHECK_THROWS_WITH(fetch(), ContainsSubstring("it has no model.safetensors")); }
 }

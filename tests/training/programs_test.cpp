@@ -88,12 +88,18 @@ TEST_CASE("quern-train names what is wrong with its data", "[training][programs]
     refuses(images, good.substr(0, 116), "its values take 10080 bytes, but 100 remain");
     refuses(images, good + '!', "it goes on after its 10080 values");
     refuses(images, idx_file({0, 12, 12}, ""), "its axis 0 is empty");
-    refuses(images, idx_file({~0U, ~0U, ~0U}, ""), "too large to be true");
-    refuses(images, idx_file({~0U, 12, 12}, ""), "but 0 remain");
+    refuses(images, idx_file({~0U, ~0U, ~0U}, ""), "more than 2147483647 values");
+    refuses(images, idx_file({1 << 23, 12, 12}, ""), "but 0 remain");
     refuses(images, idx_file({70, 8, 18}, good.substr(16)), "the test images are 8x18");
     refuses(labels, idx_file({2}, "\1\2"), "has 70 images, but");
     refuses(labels, idx_file({70}, std::string(69, 0) + '\12'), "label 69 is 10, but the classes are 0 to 9");
 
+    data.write(images, idx_file({1 << 23, 12, 12}, ""));
+    data.zip(images);
+    CHECK_THAT(data.train().err, ContainsSubstring("its values take 1207959552 bytes, which"));
+    std::filesystem::remove(data / (images + ".gz"));
+
+    data.write(images, good);
     data.zip(images);
     std::string zipped = data.read(images + ".gz");
     refuses(images + ".gz", zipped.substr(0, zipped.size() / 2), "cut off or corrupt");

@@ -1,19 +1,21 @@
 #include "llm/hub/cache.hpp"
 
-#include <algorithm>
 #include <fstream>
 
 #include "common/atomic_file.hpp"
+#include "common/file_name.hpp"
 #include "common/read_file.hpp"
 
 namespace quern::llm {
 
 namespace fs = std::filesystem;
 
-bool is_plain_name(std::string_view name) {
-    const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
-    return !name.empty() && !name.starts_with('.') && std::ranges::all_of(name, is_allowed);
+bool is_url_word(std::string_view name) {
+    constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+    return !name.empty() && !name.starts_with('.') && name.find_first_not_of(allowed) == std::string_view::npos;
 }
+
+bool is_plain_name(std::string_view name) { return is_url_word(name) && programs::is_file_name(name); }
 
 ModelCache::ModelCache(const fs::path& cache, std::string model) {
     if (const std::size_t slash = model.find('/'); slash != std::string::npos) model.replace(slash, 1, "--");

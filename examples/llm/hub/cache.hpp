@@ -6,7 +6,9 @@
 
 namespace quern::llm {
 
-/// Whether `name` is of letters, digits, '-', '_' and '.', and can only name an entry of the folder it is joined to.
+/// Whether `name` is of letters, digits, '-', '_' and '.', and so is one part of an address as it stands.
+bool is_url_word(std::string_view name);
+/// Whether it is that, and can only name a file of the folder that it is joined to.
 bool is_plain_name(std::string_view name);
 
 /// One model's part of the hub's cache, laid out as the Python client does:

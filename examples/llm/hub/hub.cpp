@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "common/read_file.hpp"
+#include "common/json_file.hpp"
 #include "llm/hub/cache.hpp"
 #include "llm/hub/download.hpp"
 
@@ -18,14 +18,14 @@ namespace fs = std::filesystem;
 bool is_model_name(std::string_view name) {
     if (name.ends_with(".gguf") || name.ends_with(".safetensors")) return false;
     const std::size_t slash = name.find('/');
-    return is_plain_name(name.substr(0, slash)) &&
-           (slash == std::string_view::npos || is_plain_name(name.substr(slash + 1)));
+    return is_url_word(name.substr(0, slash)) &&
+           (slash == std::string_view::npos || is_url_word(name.substr(slash + 1)));
 }
 
 std::set<std::string> shards_in(const fs::path& index) {
     std::set<std::string> shards;
     try {
-        const auto contents = nlohmann::json::parse(programs::read_file(index));
+        const auto contents = nlohmann::json::parse(programs::read_json_text(index));
         for (const auto& shard : contents.at("weight_map")) shards.insert(shard.get<std::string>());
     } catch (const nlohmann::json::exception& error) {
         throw FileError(fmt::format("{}: it is malformed: {}", index.string(), error.what()));

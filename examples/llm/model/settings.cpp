@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
-#include "common/text_file.hpp"
+#include "common/json_file.hpp"
+#include "common/read_file.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {
@@ -15,29 +17,44 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int deepest_nesting = 8;
+/// Of the names of all settings together. Each repeats its parents' keys, so a small file could make them huge.
+constexpr std::size_t most_name_bytes = 32 << 20;
+
+/// One too large for 64 bits with a sign would pass for a negative one.
+bool is_whole_number(const json& value) {
+    return value.is_number_unsigned() ? std::in_range<std::int64_t>(value.get<std::uint64_t>())
+                                      : value.is_number_integer();
+}
 
 std::optional<Metadata::Item> item_of(const json& value) {
     if (value.is_boolean()) return value.get<bool>();
-    if (value.is_number_integer()) return value.get<std::int64_t>();
+    if (is_whole_number(value)) return value.get<std::int64_t>();
     if (value.is_number()) return value.get<double>();
     if (value.is_string()) return value.get<std::string>();
     if (!value.is_array()) return {};
     const auto all = [&](auto is_kind) { return std::all_of(value.begin(), value.end(), std::mem_fn(is_kind)); };
-    if (all(&json::is_number_integer)) return value.get<std::vector<std::int64_t>>();
+    if (std::all_of(value.begin(), value.end(), is_whole_number)) return value.get<std::vector<std::int64_t>>();
     if (all(&json::is_number)) return value.get<std::vector<double>>();
     if (all(&json::is_string)) return value.get<std::vector<std::string>>();
     return {};
 }
 
-void flatten(const json& object, const std::string& prefix, int depth, Metadata::Items& items) {
-    for (const auto& entry : object.items()) {
-        if (entry.value().is_object() && depth < deepest_nesting)
-            flatten(entry.value(), prefix + entry.key() + ".", depth + 1, items);
-        else if (auto item = item_of(entry.value()))
-            items.emplace(prefix + entry.key(), *std::move(item));
+struct Flattener {
+    void add(const json& object, const std::string& prefix) {
+        for (const auto& [key, value] : object.get_ref<const json::object_t&>()) {
+            programs::check_limit(path, name_bytes += prefix.size() + key.size(), most_name_bytes,
+                                  "bytes in the full names of its settings");
+            if (value.is_object())
+                add(value, prefix + key + ".");
+            else if (auto item = item_of(value))
+                items.emplace(prefix + key, *std::move(item));
+        }
     }
-}
+
+    const std::filesystem::path& path;
+    Metadata::Items items{};
+    std::size_t name_bytes = 0;
+};
 
 std::string shown(const Metadata::Item& item) {
     return std::visit([](const auto& value) { return fmt::format("{}", value); }, item);
@@ -53,9 +70,9 @@ Metadata read_config_json(const std::filesystem::path& path) {
         throw FileError(fmt::format("{} is not valid JSON: {}", path.string(), error.what()));
     }
     if (!root.is_object()) throw FileError(fmt::format("{} is not a JSON object", path.string()));
-    Metadata::Items items;
-    flatten(root, "", 0, items);
-    return {path.string(), std::move(items)};
+    Flattener flattener{path};
+    flattener.add(root, "");
+    return {path.string(), std::move(flattener.items)};
 }
 
 std::int64_t Settings::count(const std::string& key, std::optional<std::int64_t> fallback) const {

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "common/file_name.hpp"
 #include "llm/model/settings.hpp"
 #include "quern/error.hpp"
 
@@ -77,7 +78,7 @@ WeightFile open_safetensors(const fs::path& folder) {
     for (const auto& entry : index.items()) {
         if (!entry.first.starts_with("weight_map.")) continue;
         const auto shard = index.get<std::string>(entry.first);
-        if (fs::path(shard).has_parent_path())
+        if (!programs::is_file_name(shard))
             throw FileError(fmt::format("{} names '{}', which is not a file of its folder", index.source(), shard));
         shards.insert(folder / shard);
     }

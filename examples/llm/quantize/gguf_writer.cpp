@@ -1,5 +1,7 @@
 #include "llm/quantize/gguf_writer.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,6 +9,7 @@
 #include <utility>
 
 #include "common/atomic_file.hpp"
+#include "quern/error.hpp"
 
 namespace quern::llm {
 namespace {
@@ -102,6 +105,9 @@ std::string header_of(const Metadata::Items& settings, const std::vector<NamedWe
     }
     std::int64_t offset = 0;
     for (const auto& [name, weight] : weights) {
+        // The format allows 64 bytes, of which llama.cpp keeps one for a terminator.
+        if (name.size() > 63 || weight.shape().size() > 4)
+            throw ArgumentError(fmt::format("GGUF cannot hold '{}': it allows names of 63 bytes, and 4 axes", name));
         header.text(name);
         header.number<std::uint32_t>(weight.shape().size());
         // The innermost axis is first.

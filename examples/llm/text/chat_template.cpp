@@ -26,9 +26,12 @@ struct Dialect {
     std::optional<std::string> literal_between(std::string_view opening, std::string_view closing) const {
         for (std::size_t at = 0; (at = source.find(opening, at)) != std::string_view::npos;) {
             at += opening.size();
-            const std::string_view text = source.substr(at, source.find(closing, at) - at);
-            if (at + text.size() < source.size() && text.find_first_of("{}+~") == std::string_view::npos)
-                return std::string(text);
+            const std::size_t end = source.find(closing, at);
+            if (end == std::string_view::npos) break;
+            const std::string_view text = source.substr(at, end - at);
+            const std::size_t last_mark = text.find_last_of("{}+~");
+            if (last_mark == std::string_view::npos) return std::string(text);
+            at += last_mark;
         }
         return std::nullopt;
     }

@@ -4,8 +4,9 @@
 #include <fmt/core.h>
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
-#include <limits>
+#include <cstdint>
 #include <memory>
 #include <quern/error.hpp>
 
@@ -38,19 +39,28 @@ std::vector<std::string_view> split(const pcre2_code& code, std::span<const std:
     const Owned<pcre2_match_data> match(pcre2_match_data_create_from_pattern(&code, nullptr), pcre2_match_data_free);
     const Owned<pcre2_match_context> context(pcre2_match_context_create(nullptr), pcre2_match_context_free);
     if (!match || !context) throw std::bad_alloc();
-    // A long run of spaces takes a step for each, and must not count as a runaway match.
-    pcre2_set_match_limit(context.get(), std::numeric_limits<std::uint32_t>::max());
+    // A pattern comes from a file, and may backtrack without end.
+    constexpr std::uint32_t most_heap_kibibytes = 64 << 10;
+    pcre2_set_heap_limit(context.get(), most_heap_kibibytes);
     const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(match.get());
 
     std::vector<std::string_view> parts;
     for (const std::string_view piece : pieces) {
+        // A long run of spaces takes a few steps for each, and must not count as a runaway match.
+        const std::uint64_t most_steps = 10000 + 64 * std::uint64_t{piece.size()};
+        pcre2_set_match_limit(context.get(),
+                              static_cast<std::uint32_t>(std::min<std::uint64_t>(most_steps, UINT32_MAX)));
         std::size_t done = 0;
         while (done < piece.size()) {
             // Checking the encoding again at each match would take quadratic time.
             const int status = pcre2_match(&code, units_of(piece), piece.size(), done,
                                            PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), context.get());
             if (status == PCRE2_ERROR_NOMATCH) break;
-            if (status < 0) throw Error(fmt::format("cannot cut the text into words: {}", message_of(status)));
+            if (status < 0)
+                throw FileError(
+                    fmt::format("the tokenizer's pattern cannot cut the text into words: {}", message_of(status)));
+            // \K can move a match's start, and PCRE2 before 10.38 lets it move anywhere.
+            if (ends[0] < done || ends[1] <= ends[0]) throw FileError("the tokenizer's pattern matches backwards");
             if (ends[0] > done) parts.push_back(piece.substr(done, ends[0] - done));
             parts.push_back(piece.substr(ends[0], ends[1] - ends[0]));
             done = ends[1];

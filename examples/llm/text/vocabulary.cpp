@@ -4,6 +4,8 @@
 #include <array>
 #include <charconv>
 
+#include "common/read_file.hpp"
+
 namespace quern::llm {
 
 TokenKind added_kind(std::string_view spelling, bool special) {
@@ -19,6 +21,22 @@ std::optional<unsigned char> byte_named(std::string_view spelling) {
     unsigned char byte = 0;
     const char* end = &spelling.back();
     return std::from_chars(end - 2, end, byte, 16).ptr == end ? std::optional(byte) : std::nullopt;
+}
+
+void check_limits(const Vocabulary& vocabulary) {
+    constexpr std::size_t most_token_bytes = 4096, most_added_bytes = 4 << 20;
+    constexpr std::size_t most_patterns = 16, most_pattern_bytes = 16 << 10;
+    const std::filesystem::path source = vocabulary.source;
+    std::size_t added_bytes = 0;
+    for (const auto& [spelling, kind] : vocabulary.entries) {
+        programs::check_limit(source, spelling.size(), most_token_bytes, "bytes in a token");
+        if (kind == TokenKind::added || kind == TokenKind::control) added_bytes += spelling.size();
+    }
+    programs::check_limit(source, added_bytes, most_added_bytes, "bytes in its added tokens");
+    programs::check_limit(source, vocabulary.word_patterns.size(), most_patterns, "patterns");
+    for (const std::string& pattern : vocabulary.word_patterns)
+        programs::check_limit(source, pattern.size(), most_pattern_bytes, "bytes in a pattern");
+    programs::check_limit(source, vocabulary.chat_template.size(), most_template_bytes, "bytes in its chat template");
 }
 
 }  // namespace quern::llm

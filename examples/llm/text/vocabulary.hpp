@@ -66,6 +66,8 @@ struct Vocabulary {
     std::string chat_template{};
 };
 
+constexpr std::size_t most_template_bytes = 1 << 20, most_prefix_tokens = 16;
+
 namespace patterns {
 constexpr const char* digit = R"(\p{N})";
 constexpr const char* gpt2 = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
@@ -83,6 +85,9 @@ constexpr const char* tekken = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{
 TokenKind added_kind(std::string_view spelling, bool special);
 /// The byte that a spelling such as <0xE2> stands for.
 std::optional<unsigned char> byte_named(std::string_view spelling);
+
+/// Throws a FileError if it passes one of the limits in docs/limits.md, which bound the work of making a tokenizer.
+void check_limits(const Vocabulary& vocabulary);
 
 /// Both throw a FileError for a tokenizer that is missing, malformed or of another kind.
 Vocabulary read_gguf_vocabulary(const Metadata& metadata);

@@ -15,7 +15,7 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-enum class GgufTokenType : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
+enum class GgufTokenType : std::int64_t { normal = 1, unknown, control, user_defined, unused, byte };
 
 /// GGUF only names a byte-level vocabulary's way of cutting text.
 struct PreTokenizer {
@@ -105,7 +105,9 @@ void read_byte_level(const Metadata& metadata, Vocabulary& vocabulary) {
 
 void read_sentence_piece(const Metadata& metadata, Vocabulary& vocabulary) {
     vocabulary.alphabet = Alphabet::characters;
-    vocabulary.scores = metadata.get<std::vector<double>>(tokenizer_key("scores"));
+    // Without scores, GGUF counts all tokens as equally likely.
+    vocabulary.scores = metadata.find<std::vector<double>>(tokenizer_key("scores"))
+                            .value_or(std::vector<double>(vocabulary.entries.size()));
     if (vocabulary.scores.size() != vocabulary.entries.size() ||
         std::ranges::any_of(vocabulary.scores, [](double score) { return std::isnan(score); }))
         throw FileError(fmt::format("{}: it lacks a score for some of its tokens", metadata.source()));
@@ -177,6 +179,7 @@ Vocabulary read_gguf_vocabulary(const Metadata& metadata) {
         vocabulary.prefix = {*vocabulary.begin};
     for (const char* key : stop_keys)
         if (const auto stop = token_at(key)) vocabulary.stops.push_back(*stop);
+    check_limits(vocabulary);
     return vocabulary;
 }
 

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <quern/error.hpp>
 
+#include "common/json_file.hpp"
+#include "common/read_file.hpp"
 #include "common/text_file.hpp"
 #include "llm/text/vocabulary.hpp"
 
@@ -14,9 +16,6 @@ namespace {
 
 using nlohmann::json;
 namespace fs = std::filesystem;
-
-/// Far above any real vocabulary, and low enough that a wrong id cannot exhaust memory.
-constexpr std::int64_t max_tokens = 1 << 22;
 
 class Unsupported : public std::runtime_error {
 public:
@@ -39,8 +38,8 @@ void require_unset(const json& object, std::initializer_list<const char*> keys) 
 }
 
 Token token_of(const json& id) {
-    if (!id.is_number_integer() || id < 0 || id >= max_tokens)
-        throw Unsupported("a token's id is not a whole number below 2^22");
+    if (!id.is_number_integer() || id < 0 || id.get<std::uint64_t>() >= programs::most_json_entries)
+        throw Unsupported(fmt::format("a token's id is not a whole number below {}", programs::most_json_entries));
     return id.get<Token>();
 }
 
@@ -130,7 +129,7 @@ void read_pre_tokenizer(const json& pre_tokenizer, bool marks_spaces, Vocabulary
         throw Unsupported("it is neither byte-level BPE nor SentencePiece's BPE with byte fallback");
 }
 
-std::vector<Token> read_prefix(const json& post_processor) {
+std::vector<Token> read_prefix(const json& post_processor, const std::string& source) {
     std::vector<Token> prefix;
     for (const json& step : steps_of(post_processor, "processors")) {
         const auto type = step.at("type").get<std::string>();
@@ -141,6 +140,7 @@ std::vector<Token> read_prefix(const json& post_processor) {
             if (!part.contains("SpecialToken")) break;
             const auto name = part.at("SpecialToken").at("id").get<std::string>();
             for (const json& id : step.at("special_tokens").at(name).at("ids")) prefix.push_back(token_of(id));
+            programs::check_limit(source, prefix.size(), most_prefix_tokens, "tokens before each text");
         }
     }
     return prefix;
@@ -155,7 +155,7 @@ void read_tokenizer(const json& tokenizer, Vocabulary& vocabulary) {
     }
     const bool marks_spaces = read_normalizer(field(tokenizer, "normalizer"), vocabulary);
     read_pre_tokenizer(field(tokenizer, "pre_tokenizer"), marks_spaces, vocabulary);
-    vocabulary.prefix = read_prefix(field(tokenizer, "post_processor"));
+    vocabulary.prefix = read_prefix(field(tokenizer, "post_processor"), vocabulary.source);
     for (const Token token : vocabulary.prefix)
         if (token >= std::ssize(vocabulary.entries)) throw Unsupported("its post-processor adds a token that it lacks");
 }
@@ -214,9 +214,10 @@ Vocabulary read_folder_vocabulary(const fs::path& folder) {
         if (fs::exists(folder / name)) read_json(folder / name, read, vocabulary);
     }
     if (const fs::path path = folder / "chat_template.jinja"; fs::exists(path))
-        vocabulary.chat_template = programs::read_text(path);
+        vocabulary.chat_template = programs::read_text(path, most_template_bytes);
     if (!vocabulary.begin && !vocabulary.prefix.empty()) vocabulary.begin = vocabulary.prefix.front();
     if (!vocabulary.end && !vocabulary.stops.empty()) vocabulary.end = vocabulary.stops.front();
+    check_limits(vocabulary);
     return vocabulary;
 }
 

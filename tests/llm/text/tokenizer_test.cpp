@@ -3,6 +3,7 @@
 #include "common/utf8.hpp"
 #include "llm/text/chat_template.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/quick_refusal.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace quern::llm {
@@ -95,6 +96,39 @@ TEST_CASE("a GGUF tokenizer that cannot be used says why", "[tokenizer]") {
     expect("eos_token_id", std::int64_t{500}, "eos_token_id is 500");
 }
 
+TEST_CASE("a tokenizer past a limit is refused at little cost", "[tokenizer][limits]") {
+    const auto check = [](const char* key, const Metadata::Item& value, const char* cause) {
+        Metadata::Items items = tiny_gguf();
+        items[key] = value;
+        items["tokenizer.ggml.token_type"] =
+            std::vector<std::int64_t>(std::get<Strings>(items["tokenizer.ggml.tokens"]).size(), 4);
+        test::check_quick_refusal(cause, [&] { tokenizer_of(items); });
+    };
+    check("tokenizer.ggml.tokens", Strings(3, std::string(4097, 't')), "more than 4096 bytes in a token");
+    check("tokenizer.ggml.tokens", Strings(1025, std::string(4096, 't')),
+          "more than 4194304 bytes in its added tokens");
+    check("tokenizer.chat_template", std::string((1 << 20) + 1, ' '), "more than 1048576 bytes in its chat template");
+    test::check_quick_refusal("more than 16 patterns", [] { check_limits({.word_patterns = Strings(17)}); });
+    test::check_quick_refusal("bytes in a pattern", [] { check_limits({.word_patterns = {std::string(16385, 'a')}}); });
+    test::check_quick_refusal("match limit exceeded", [] { words(R"((\w+\w+)+\d)", std::string(60, 'a')); });
+    const std::string spaces(1 << 20, ' ');
+    for (const char* pattern : {patterns::gpt2, patterns::llama3, patterns::qwen2, patterns::tekken})
+        CHECK(words(pattern, spaces + "a").size() == spaces.size() + 2);
+}
+
+TEST_CASE("a chat template is searched in one pass", "[tokenizer][limits]") {
+    std::string source;
+    while (source.size() < 1000000) source += "<|im_start|>system\n";
+    const Tokenizer tokenizer = with_template(source + "{}<|im_start|>system\nab<|im_end|>");
+    CHECK(show(tokenizer, ChatTemplate(tokenizer).encode({}), "").starts_with("[<|im_start|>]system\nab["));
+}
+
+TEST_CASE("SentencePiece's scores may be left out", "[tokenizer]") {
+    const Tokenizer tokenizer = tokenizer_of({{"tokenizer.ggml.model", std::string("llama")},
+                                              {"tokenizer.ggml.tokens", Strings{"▁", "a", "b", "ab", "ba"}}});
+    CHECK(pieces(tokenizer, "aba") == " /ab/a");
+}
+
 TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
     Metadata::Items items = tiny_gguf();
     // Some files mark a chat's tokens as merely user-defined.
@@ -165,6 +199,10 @@ TEST_CASE("tokenizer.json is read, or refused with a reason", "[tokenizer]") {
     expect(R"(, "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"})",
            "nor SentencePiece's BPE with byte fallback");
     expect(R"(, "added_tokens": [{"id": 4000000000, "content": "x"}])", "a token's id");
+    expect(R"(, "added_tokens": [{"id": 1048576, "content": "x"}])", "below 1048576");
+    expect(R"(, "post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}],
+              "special_tokens": {"s": {"ids": [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]}}})",
+           "more than 16 tokens before each text");
 }
 
 }  // namespace
