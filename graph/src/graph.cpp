@@ -17,6 +17,7 @@ using Origin = ValueData::Origin;
 struct Graph::Contents {
     GraphData data;
     std::unordered_map<std::uint64_t, int> weights{};
+    std::unordered_map<const TensorStorage*, int> states{};
     /// By their bytes.
     std::map<std::vector<std::byte>, int> constants{};
     /// For each version of a state and each view of one, that version.
@@ -147,11 +148,10 @@ Value Graph::state(const Tensor& tensor) {
     if (tensor.storage().is_read_only())
         fail<GraphError>("the tensor {} cannot be a state: its buffer is read-only",
                          describe(tensor.type(), tensor.shape()));
-    const auto& values = data().values;
-    if (const auto known = std::ranges::find(values, std::optional(tensor), &ValueData::state); known != values.end())
-        return value_at(static_cast<int>(known - values.begin()));
+    auto& known = contents().states;
+    if (known.contains(&tensor.storage())) return value_at(known[&tensor.storage()]);
     const int index = contents().add({{tensor.type(), to_shape(tensor.shape())}, Origin::state, "state", {}, tensor});
-    contents().versions[index] = index;
+    known[&tensor.storage()] = contents().versions[index] = index;
     return value_at(index);
 }
 

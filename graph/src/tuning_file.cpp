@@ -7,27 +7,60 @@
 #include "runtime/src/logging.hpp"
 #include "runtime/src/os.hpp"
 #include "runtime/src/text.hpp"
+#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/weight_files/limits.hpp"
 
 namespace quern::detail {
 namespace {
 
-constexpr std::string_view first_line = "quern tuning 1\n";
+constexpr std::string_view tuning_magic = "quern tuning ";
+constexpr std::int64_t tuning_version = 1;
 
-std::optional<Tuning> parse(std::string_view text) {
-    if (!text.starts_with(first_line) || !text.ends_with('\n')) return {};
+/// Removes a line from the text. One without its end was cut off.
+std::string_view take_line(std::string_view& text) {
+    const std::size_t end = text.find('\n');
+    if (end == std::string_view::npos) throw FileError("it is damaged: its last line is cut off");
+    const std::string_view line = text.substr(0, end);
+    text.remove_prefix(end + 1);
+    return line.substr(0, line.find_last_not_of('\r') + 1);
+}
+
+/// Removes a number from the start of the line.
+std::optional<std::int64_t> take_number(std::string_view& line) {
+    std::int64_t number = 0;
+    const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), number);
+    line.remove_prefix(end - line.data());
+    return error == std::errc{} ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+Tuning parse_tuning(std::string_view text) {
+    limits::check(text.size(), limits::tuning_bytes, "bytes");
+    if (!text.starts_with(tuning_magic)) throw FileError("it is damaged, or is no tuning file");
+    std::string_view line = take_line(text).substr(tuning_magic.size());
+    const std::int64_t version = take_number(line).value_or(0);
+    if (version > tuning_version)
+        fail<FileError>("it is a tuning file of version {}, and this Quern reads up to version {}", version,
+                        tuning_version);
+    if (version != tuning_version || !line.empty()) throw FileError("it is damaged: its first line has no version");
+
     Tuning tuning;
-    for (text.remove_prefix(first_line.size()); !text.empty();) {
-        const std::string_view line = text.substr(0, text.find('\n'));
-        text.remove_prefix(line.size() + 1);
-        std::int64_t value = 0;
-        const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), value);
-        if (error != std::errc{} || *end != ' ') return {};
-        tuning[std::string(line.substr(end - line.data() + 1))] = value;
+    for (int number = 2; !text.empty(); ++number) {
+        line = take_line(text);
+        const auto value = take_number(line);
+        if (!value || !line.starts_with(' '))
+            fail<FileError>("it is damaged: line {} is not a value and a key", number);
+        tuning[std::string(line.substr(1))] = *value;
     }
     return tuning;
 }
 
-}  // namespace
+std::string tuning_text(const Tuning& tuning) {
+    std::string text = fmt::format("{}{}\n", tuning_magic, tuning_version);
+    for (const auto& [key, value] : tuning) text += fmt::format("{} {}\n", value, key);
+    return text;
+}
 
 std::filesystem::path tuning_path(const Device& device) {
     const auto& directory = device.context().cache_directory();
@@ -37,22 +70,22 @@ std::filesystem::path tuning_path(const Device& device) {
 }
 
 Tuning load_tuning(const Device& device) {
-    const auto text = read_file(tuning_path(device));
-    if (!text) return {};
-    const auto tuning = parse(*text);
-    if (!tuning)
-        log(LogLevel::warning, "{} is damaged or from a newer Quern, and is not used", utf8_of(tuning_path(device)));
-    return tuning.value_or(Tuning{});
+    const auto path = tuning_path(device);
+    if (std::error_code unreachable; !std::filesystem::exists(path, unreachable)) return {};
+    try {
+        return parse_tuning(as_text(MappedFile(path).bytes()));
+    } catch (const FileError& error) {
+        log(LogLevel::warning, "{} is not used: {}", utf8_of(path), error.what());
+        return {};
+    }
 }
 
 void save_tuning(const Device& device, const Tuning& tuning) {
     const auto path = tuning_path(device);
     if (path.empty()) throw FileError("there is no cache folder to keep the tuning in; set QUERN_CACHE_DIR");
-    std::string text(first_line);
-    for (const auto& [key, value] : tuning) text += fmt::format("{} {}\n", value, key);
     std::error_code reported_by_the_write;
     std::filesystem::create_directories(path.parent_path(), reported_by_the_write);
-    write_file(path, text);
+    write_file(path, tuning_text(tuning));
 }
 
 }  // namespace quern::detail

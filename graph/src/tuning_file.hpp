@@ -12,9 +12,13 @@ namespace quern::detail {
 
 using Tuning = std::map<std::string, std::int64_t>;
 
+/// Throws a FileError for a text that is damaged, too long or of a later version.
+Tuning parse_tuning(std::string_view text);
+std::string tuning_text(const Tuning& tuning);
+
 /// Empty if the device keeps nothing on disk.
 std::filesystem::path tuning_path(const Device& device);
-/// A file that is missing gives no values, and one that is damaged a warning too.
+/// A file that is missing gives no values, and one that cannot be used a warning too.
 Tuning load_tuning(const Device& device);
 /// Throws a FileError.
 void save_tuning(const Device& device, const Tuning& tuning);

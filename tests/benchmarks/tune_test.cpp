@@ -3,8 +3,11 @@
 #include "benchmarks/tune_search.hpp"
 #include "graph/src/tuning_file.hpp"
 #include "quern/op_registry.hpp"
+#include "runtime/src/os.hpp"
+#include "tests/support/described.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/quick_refusal.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
@@ -26,9 +29,11 @@ std::vector<Launch> moody_add(const Call& call, Workspace& workspace) {
 
 /// Two sums of different sizes, each with a knob of its own.
 struct Sums {
-    static OpRegistry registry() {
+    explicit Sums(Family family = device().capabilities().family) : graph(registry(family)) {}
+
+    static OpRegistry registry(Family family) {
         OpRegistry ops = OpRegistry::standard();
-        ops.add_variant("add", {device().capabilities().family, "moody", moody_add});
+        ops.add_variant("add", {family, "moody", moody_add});
         return ops;
     }
 
@@ -41,7 +46,7 @@ struct Sums {
                                    {.filter = filter, .tell = [&](const std::string& line) { told += line + '\n'; }});
     }
 
-    Graph graph{registry()};
+    Graph graph;
     Value row = graph.input("row", f32, {4}), rows = graph.input("rows", f32, {2, 4});
     Value total = row + row + rows;
     std::string told;
@@ -94,10 +99,28 @@ TEST_CASE("stored tuning comes back, and compile follows it", "[tune]") {
     CHECK_THAT(explain(), ContainsSubstring("\n2 steps"));
 }
 
+// The file must never be made again. It holds later releases to the form of the keys too.
+TEST_CASE("a tuning file of version 1 is still followed", "[tune]") {
+    const auto tuning = detail::parse_tuning(detail::read_file(QUERN_FIXTURES "/tuning-1.txt").value());
+    const Sums sums(Family::generic);
+    const auto knobs =
+        detail::Planner({.device = mali_g610(), .fuse = false, .tuning = tuning}).plan(sums.graph, {sums.total}).knobs;
+    REQUIRE(knobs.size() == 2);
+    for (const auto& [key, knob] : knobs) {
+        INFO(key);
+        CHECK(knob.value == quick);
+    }
+    CHECK(detail::parse_tuning("quern tuning 1\r\n-7 a key\r\n") == detail::Tuning{{"a key", -7}});
+    CHECK_ERROR(FileError, "of version 2, and this Quern reads up to version 1",
+                detail::parse_tuning("quern tuning 2\nnew"));
+    const std::string endless(5 << 20, '\n');
+    check_quick_refusal("more than 4194304 bytes", [&] { detail::parse_tuning(endless); });
+}
+
 TEST_CASE("a damaged tuning file is ignored with a warning", "[tune]") {
     const ScratchFolder cache;
     const Device tuned = device_caching_in(cache.path());
-    for (const char* text : {"", "quern tuning 2\n1 key\n", "quern tuning 1\n1 cut sho", "quern tuning 1\nkey\n",
+    for (const char* text : {"", "quern tuning x\n1 key\n", "quern tuning 1\n1 cut sho", "quern tuning 1\nkey\n",
                              "quern tuning 1\n12\n", "quern tuning 1\n99999999999999999999 key\n"}) {
         CAPTURE(text);
         cache.write(detail::tuning_path(tuned).lexically_relative(cache.path()), text);

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/src/os.hpp"
 #include "runtime/src/shapes.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/file_bytes.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -23,15 +23,8 @@ constexpr std::string_view valid_description = R"({"notes":{},"symbols":[{"name"
 {"kind":"op","op":"cast","inputs":[3],"attributes":{"type":{"text":"f16"}},"results":[{"type":"f16","shape":["n",2]}]}
 ],"names":[{"value":3,"name":"y"}],"outputs":[4]})";
 
-/// Laid out from the manual, not by Quern's writer.
 std::string file_of(std::string_view description, std::uint64_t version = 1) {
-    constexpr std::uint64_t data_bytes = 128;
-    std::string file = "QUERNGRF";
-    for (const std::uint64_t number : {version, std::uint64_t{description.size()}, data_bytes})
-        for (int shift = 0; shift < 64; shift += 8) file += static_cast<char>(number >> shift);
-    file += description;
-    file.resize((file.size() + 63) / 64 * 64 + data_bytes);
-    return file;
+    return graph_file_of(description, graph_part(std::string(32, 'w')) + graph_part("abc"), version);
 }
 
 struct Loader {
@@ -85,7 +78,7 @@ TEST_CASE_METHOD(Loader, "a wrong description is an error that says where", "[gr
     check_refused("[2,4]", "[\"n\",4]", "the size n is not known");
     check_refused("[2,4]", "[-2,4]", "has a negative size");
     check_refused("[2,4]", "[4611686018427387904,4]", "has too many values");
-    check_refused("[3],", "[1000000000000],", "takes 1000000000000 bytes from offset 64, but the data end at 128");
+    check_refused("[3],", "[1000000000000],", "takes 1000000000004 bytes from offset 64, but the data end at 128");
     check_refused("\"offset\":64", "\"offset\":0", "overlap");
     check_refused("\"offset\":64", "\"offset\":-64", "nodes[2].offset must be zero or a positive multiple of 64");
     check_refused("\"f16\"}", "\"f17\"}", "the attribute 'type' cannot be 'f17'");
@@ -93,7 +86,45 @@ TEST_CASE_METHOD(Loader, "a wrong description is an error that says where", "[gr
     check_refused("\"attributes\":{}", R"("attributes":{"weights":{"integer":-1}})",
                   "weights may not be set in a file");
     check_refused("\"mul_mat\"", "\"attention_step\"", "'attention_step' is internal, and has no form in a file");
-    check_refused("{},", std::string(1000000, '[') + std::string(1000000, ']') + ",", "notes must be an object");
+    check_refused("{},", std::string(1000000, '[') + std::string(1000000, ']') + ",", "levels of JSON nesting");
+    check_refused("\"min\":1", R"("min":1,"min":2)", "'symbols' has the key 'min' twice");
+}
+
+TEST_CASE_METHOD(Loader, "an op of a later release is refused, and not run without its new attribute", "[graph_file]") {
+    check_refused("\"attributes\":{}", R"("attributes":{"alpha":{"real":2}})",
+                  "mul_mat has the unknown attribute 'alpha', which may need a newer Quern");
+    check_refused(R"("cast","inputs":[3],"attributes":{"type":{"text":"f16"}})",
+                  R"("neg","inputs":[3],"attributes":{"number1":{"real":2}})",
+                  "neg has the unknown attribute 'number1'");
+    check_refused(R"("type":{"text":"f16"})", "", "cast lacks the attribute 'type'");
+
+    Graph g;
+    const auto outputs = g.apply("neg", {g.input("x", f32, {4})}, {{{"twice", std::int64_t{1}}}});
+    CHECK_ERROR(GraphError, "unknown attribute 'twice'", save_graph(folder / "saved", g, outputs));
+}
+
+TEST_CASE("checksums are zlib's CRC-32, however the bytes are cut up", "[graph_file]") {
+    const auto bytes = std::as_bytes(std::span(std::string_view("The quick brown fox jumps over the lazy dog")));
+    for (std::size_t cut = 0; cut <= bytes.size(); ++cut)
+        CHECK(detail::crc32_of(bytes.subspan(cut), detail::crc32_of(bytes.first(cut))) == 0x414FA339);
+}
+
+TEST_CASE_METHOD(Loader, "a changed bit of a graph file is found", "[graph_file]") {
+    const std::string file = file_of(valid_description);
+    const auto changed_at = [&](std::size_t at) {
+        return std::string(file).replace(at, 1, 1, static_cast<char>(file[at] ^ 1));
+    };
+    for (std::size_t at = 0; at < 32 + valid_description.size() + 4; ++at)
+        CHECK(outcome_of(changed_at(at)) != "loaded");
+    CHECK_THAT(outcome_of(changed_at(file.find("8}"))), ContainsSubstring("description does not match its checksum"));
+    CHECK_THAT(outcome_of(changed_at(file.rfind("abc"))), ContainsSubstring("'state 0' does not match its checksum"));
+
+    // A weight is not read until it is placed.
+    folder.write("graph", changed_at(file.find("wwww")));
+    const LoadedGraph loaded = load_graph(folder / "graph", device());
+    for (int attempt = 0; attempt < 2; ++attempt)
+        CHECK_ERROR(FileError, "graph: it is corrupt: tensor 'w' does not match its checksum",
+                    compile(loaded.graph, {loaded["y"]}, device()));
 }
 
 TEST_CASE_METHOD(Loader, "a formula cannot take much memory or stack", "[graph_file]") {
@@ -220,7 +251,7 @@ void interpret_if_small(const detail::GraphData& graph, std::int64_t n) {
     detail::interpret(graph, inputs, bindings);
 }
 
-void check_mutations(unsigned calls, unsigned files) {
+void check_mutations(unsigned calls) {
     const std::string path = QUERN_FIXTURES "/version-1.quern";
     const LoadedGraph original = load_graph(path, device());
     const std::vector devices{device().capabilities(), mali_g610(), adreno_x1(), arc_a750()};
@@ -239,27 +270,11 @@ void check_mutations(unsigned calls, unsigned files) {
     }
     CHECK(planned > calls / 10);
     CHECK(planned < calls * 9 / 10);
-
-    const std::string file = detail::read_file(path).value_or("");
-    const Loader loader;
-    std::mt19937 random;
-    unsigned refused = 0;
-    for (unsigned round = 0; round < files; ++round) {
-        // Changing a digit keeps the JSON whole, so the checks behind the parser get their turn.
-        std::string changed = file;
-        const std::size_t at = random() % file.find("\"outputs\"");
-        changed[round % 4 == 0 ? at : file.find_first_of("0123456789", at)] =
-            static_cast<char>(round % 4 == 0 ? random() : '0' + random() % 10);
-        refused += loader.outcome_of(changed) == "loaded" ? 0 : 1;
-    }
-    CHECK(refused > files / 3);
 }
 
-TEST_CASE("changed calls and files are refused or planned, and never crash", "[graph_file]") {
-    check_mutations(2000, 30);
-}
+TEST_CASE("changed calls are refused or planned, and never crash", "[graph_file]") { check_mutations(2000); }
 
-TEST_CASE("many more changed calls and files never crash", "[graph_file][.][slow]") { check_mutations(100000, 3000); }
+TEST_CASE("many more changed calls never crash", "[graph_file][.][slow]") { check_mutations(100000); }
 
 }  // namespace
 }  // namespace quern::test::graph_file_faults

@@ -6,67 +6,21 @@
 
 #include "quern/error.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/file_bytes.hpp"
 
 using namespace quern;
+using test::counted, test::Gguf, test::packed, test::six_floats, test::u32, test::u64;
 
 namespace {
 
 const std::filesystem::path fixtures = QUERN_FIXTURES;
 
-template <class... Numbers>
-std::string packed(Numbers... numbers) {
-    return (std::string(reinterpret_cast<const char*>(&numbers), sizeof numbers) + ...);
-}
-std::string u32(std::uint32_t number) { return packed(number); }
-std::string u64(std::uint64_t number) { return packed(number); }
-std::string text(const std::string& letters) { return u64(letters.size()) + letters; }
-
 constexpr std::uint64_t huge = std::uint64_t{1} << 62;
-const std::string six_floats = packed(1.F, 2.F, 3.F, 4.F, 5.F, 6.F);
-const std::string q8_0_block = packed(std::uint16_t{0x3800}) + std::string(32, 6);  // 0.5 * 6
-
-/// A sound GGUF file, whose parts a test may spoil.
-struct Gguf {
-    enum Kind : std::uint8_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, list, u64, i64, f64 };
-    struct Tensor {
-        std::string name;
-        std::vector<std::uint64_t> innermost_first;
-        std::uint32_t type;
-        std::uint64_t offset;
-    };
-
-    static std::string entry(const std::string& key, Kind kind, const std::string& value) {
-        return text(key) + ::u32(kind) + value;
-    }
-    static std::string list_of(Kind kind, std::uint64_t count, const std::string& items) {
-        return ::u32(kind) + ::u64(count) + items;
-    }
-
-    std::uint32_t version = 3;
-    std::vector<std::string> entries{entry("name", string, text("tiny")), entry("layers", u32, ::u32(4'000'000'000)),
-                                     entry("words", list, list_of(string, 2, text("a") + text("bc")))};
-    std::vector<Tensor> tensors{{"output.weight", {3, 2}, 0, 0}, {"blocks", {32, 1}, 8, 64}};
-    std::optional<std::uint64_t> tensor_count{}, entry_count{};
-    std::size_t alignment = 32;
-
-    std::string bytes() const {
-        std::string file = "GGUF" + ::u32(version) + ::u64(tensor_count.value_or(tensors.size())) +
-                           ::u64(entry_count.value_or(entries.size()));
-        for (const auto& stored : entries) file += stored;
-        for (const auto& tensor : tensors) {
-            file += text(tensor.name) + ::u32(tensor.innermost_first.size());
-            for (const std::uint64_t size : tensor.innermost_first) file += ::u64(size);
-            file += ::u32(tensor.type) + ::u64(tensor.offset);
-        }
-        file.resize((file.size() + alignment - 1) / alignment * alignment);
-        return file + six_floats + std::string(64 - six_floats.size(), 0) + q8_0_block;
-    }
-};
 
 std::string tensor_json(const char* name, const char* dtype, const char* shape, const char* offsets) {
     return fmt::format(R"("{}": {{"dtype": "{}", "shape": {}, "data_offsets": {}}})", name, dtype, shape, offsets);
 }
-std::string safetensors(const std::string& members) { return text("{" + members + "}") + six_floats + "\x01\x01"; }
+std::string safetensors(const std::string& members) { return counted("{" + members + "}") + six_floats + "\x01\x01"; }
 
 const std::string good_safetensors =
     safetensors(R"("__metadata__": {"format": "pt"},)" + tensor_json("z", "F32", "[]", "[0, 4]") + "," +
@@ -122,8 +76,8 @@ TEST_CASE("GGUF versions 2 and 3 give their weights", "[weight_file]") {
 }
 
 TEST_CASE("GGUF data follow the alignment that the file states", "[weight_file]") {
-    Gguf gguf{.alignment = 512};
-    gguf.entries.push_back(Gguf::entry("general.alignment", Gguf::u32, u32(512)));
+    Gguf gguf{.alignment = GENERATE(512U, 8U, 200U)};
+    gguf.entries.push_back(Gguf::entry("general.alignment", Gguf::u32, u32(gguf.alignment)));
     gguf.tensors.pop_back();
     CHECK(values_of(read(gguf.bytes())["output.weight"]) == std::vector<float>{1, 2, 3, 4, 5, 6});
 }
@@ -157,6 +111,24 @@ TEST_CASE("Metadata is read by type", "[weight_file]") {
           "test-file: 'name' is a string, not an integer");
 }
 
+TEST_CASE("GGUF settings that Metadata cannot hold exactly are never misread", "[weight_file]") {
+    const std::string integers = Gguf::list_of(Gguf::u8, 1, "\x01");
+    const auto with_integers = [&](const std::string& list) { return Gguf::list_of(Gguf::list, 2, integers + list); };
+    const Gguf gguf{
+        .entries = {Gguf::entry("wide", Gguf::u64, u64(UINT64_MAX)),
+                    Gguf::entry("numbers", Gguf::list, with_integers(Gguf::list_of(Gguf::f32, 1, packed(0.5F)))),
+                    Gguf::entry("mixed", Gguf::list, with_integers(Gguf::list_of(Gguf::string, 1, counted("a"))))}};
+    const Metadata metadata = read(gguf.bytes()).metadata();
+    CHECK(metadata.items() == Metadata::Items{{"wide", 0x1p64}, {"numbers", std::vector{1.0, 0.5}}});
+}
+
+TEST_CASE("Blocks of a later quantization version are not taken for today's", "[weight_file]") {
+    const WeightFile file =
+        read(Gguf{.entries = {Gguf::entry("general.quantization_version", Gguf::u32, u32(3))}}.bytes());
+    CHECK(file.weights() == std::vector{file["output.weight"]});
+    CHECK_THAT(file_error_of([&] { file["blocks"]; }), ContainsSubstring("'q8_0 of quantization version 3'"));
+}
+
 TEST_CASE("safetensors give their weights, and fail on a foreign type only when it is asked for", "[weight_file]") {
     const WeightFile file = read(good_safetensors);
     CHECK(file.format() == "safetensors");
@@ -168,6 +140,7 @@ TEST_CASE("safetensors give their weights, and fail on a foreign type only when 
     CHECK(file["none"].bytes().empty());
     CHECK(file.contains("mask"));
     CHECK_THAT(file_error_of([&] { file["mask"]; }), ContainsSubstring("'mask' has the unsupported type 'BOOL'"));
+    CHECK(read(safetensors(tensor_json("a", "i8", "[26]", "[0, 26]"))).weights().empty());
 }
 
 TEST_CASE("A GGUF tensor of a foreign type fails only when it is asked for", "[weight_file]") {
@@ -210,7 +183,7 @@ TEST_CASE("A misspelt weight name brings the nearest", "[weight_file]") {
     const WeightFile file = WeightFile::open(fixtures / "tiny-llama/model.gguf");
     CHECK_THAT(file_error_of([&] { file["blk.1.atn_k.weight"]; }),
                ContainsSubstring("no weight 'blk.1.atn_k.weight'; the nearest is 'blk.1.attn_k.weight'"));
-    CHECK_THAT(file_error_of([] { read(safetensors(""))["a"]; }), ContainsSubstring("none at all"));
+    CHECK_THAT(file_error_of([] { read(counted("{}  "))["a"]; }), ContainsSubstring("none at all"));
 }
 
 TEST_CASE("Every truncation of a weight file is refused", "[weight_file]") {
@@ -245,10 +218,12 @@ TEST_CASE("A corrupt GGUF header is refused with its cause", "[weight_file]") {
     check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("a", Gguf::string, u64(UINT64_MAX)); }, "its header needs");
     check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("a", Gguf::list, Gguf::list_of(Gguf::u32, huge, "")); },
                   "list items cannot fit");
-    check_refused([](Gguf& g) { g.entries[0] = text("a") + u32(13); }, "unknown type 13");
+    check_refused([](Gguf& g) { g.entries[0] = counted("a") + u32(13); }, "unknown type 13");
     check_refused([](Gguf& g) { g.entries[1] = g.entries[0]; }, "the key 'name' twice");
-    check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("general.alignment", Gguf::u32, u32(0)); }, "power of two");
-    check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("general.alignment", Gguf::u32, u32(24)); }, "power of two");
+    check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("general.alignment", Gguf::u32, u32(0)); }, "multiple of 8");
+    check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("general.alignment", Gguf::u32, u32(4)); }, "multiple of 8");
+    check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("a", Gguf::boolean, "\x02"); }, "neither 0 nor 1");
+    check_refused([](Gguf& g) { g.entries[0] = Gguf::entry("a", Gguf::list, u32(13) + u64(0)); }, "unknown type 13");
 
     check_refused([](Gguf& g) { g.tensors[0].name = "blocks"; }, "two tensors are named 'blocks'");
     check_refused([](Gguf& g) { g.tensors[0].innermost_first.resize(7, 1); }, "7 axes");
@@ -266,14 +241,20 @@ TEST_CASE("A corrupt safetensors header is refused with its cause", "[weight_fil
     check_refused(safetensors("a"), "not valid JSON");
     check_refused(safetensors(R"("a": 1)"), "'a' has no \"dtype\"");
     check_refused(safetensors(R"("__metadata__": {"a": 1})"), "'a' is not a string");
-    check_refused(safetensors(one("[1]", "[0, 4]") + "," + one("[1]", "[4, 8]")), "two tensors are named 'a'");
+    check_refused(safetensors(one("[1]", "[0, 4]") + "," + one("[1]", "[4, 8]")), "has the key 'a' twice");
+    check_refused(safetensors(R"("__metadata__": {"k": "", "\u006b": ""})"), "'__metadata__' has the key 'k' twice");
+    check_refused(counted(std::string("{}\0hidden", 9)), "it has a zero byte");
+    check_refused(safetensors(one("[1]", "[4, 8]")), "the 4 bytes from offset 0 of its data belong to no tensor");
+    check_refused(good_safetensors + "more", "the 4 bytes from offset 26 of its data belong to no tensor");
+    check_refused(safetensors(tensor_json("a", "F64", "[3]", "[0, 26]")), "take 24 bytes, but it is given 26");
+    check_refused(safetensors(tensor_json("a", "F4", "[53]", "[0, 26]")), "take 26.5 bytes");
     check_refused(safetensors(one("[2]", "[0, 8]") + "," + tensor_json("b", "F32", "[1]", "[4, 8]")), "overlap");
     for (const char* shape : {"[-1]", "[1.5]", "1", "[18446744073709551615]"})
         check_refused(safetensors(one(shape, "[0, 4]")), "\"shape\" to be a list of sizes");
     check_refused(safetensors(one("[4294967296, 4294967296]", "[0, 0]")), "too many values");
     check_refused(safetensors(one("[1]", "[4, 0]")), "a beginning and an end");
     check_refused(safetensors(one("[1]", "[4]")), "a beginning and an end");
-    check_refused(safetensors(one("[2]", "[0, 4]")), "takes 8 bytes, but it is given 4");
+    check_refused(safetensors(one("[2]", "[0, 4]")), "take 8 bytes, but it is given 4");
     check_refused(safetensors(one("[1]", "[24, 28]")), "cut off");
 }
 

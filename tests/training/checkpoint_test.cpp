@@ -44,6 +44,26 @@ TEST_CASE("a checkpoint is a safetensors file that gives back its tensors and no
     CHECK(b.read<std::int64_t>() == count);
 }
 
+TEST_CASE("a checkpoint has a version, and a later one changes no tensor", "[training][checkpoint]") {
+    const ScratchFolder folder;
+    save_checkpoint(folder / "saved", {{"w", tensor_holding(f32, {1}, std::vector<float>{7})}});
+    const std::string file = folder.read("saved"), version = R"("quern.checkpoint_version":"1")";
+    const auto write_with = [&](const std::string& entry) {
+        folder.write("saved", std::string(file).replace(file.find(version), version.size(), entry));
+    };
+    const Tensor w(device(), f32, {1});
+    write_with(R"("quern.checkpoint_version":"2")");
+    CHECK_ERROR(FileError, "a checkpoint of version '2', and this Quern reads up to version 1",
+                load_checkpoint(folder / "saved", {{"w", w}}));
+    CHECK(w.read<float>()[0] == 0);
+
+    // Another program's safetensors file has none.
+    write_with(std::string(version.size(), ' '));
+    load_checkpoint(folder / "saved", {{"w", w}});
+    CHECK(w.read<float>()[0] == 7);
+    CHECK_ERROR(ArgumentError, "cannot start with 'quern.'", save_checkpoint(folder / "saved", {}, {{"quern.a", ""}}));
+}
+
 TEST_CASE("a save that fails or is killed leaves the last checkpoint whole", "[training][checkpoint]") {
     const ScratchFolder folder;
     const Tensor w = tensor_holding(f32, {2}, std::vector<float>{1, 2});

@@ -62,6 +62,15 @@ TEST_CASE("L-BFGS resumes from a checkpoint with the same bits", "[training][lbf
     CHECK(resumed.point() != broken.point());
 }
 
+// The file must never be made again. It was saved after twelve iterations.
+TEST_CASE("L-BFGS still resumes from a checkpoint of version 1", "[training][lbfgs][checkpoint]") {
+    Rosenbrock valley;
+    load_checkpoint(QUERN_FIXTURES "/checkpoint-1/lbfgs.safetensors", valley.lbfgs.state());
+    valley.lbfgs.minimize({.iterations = 1});
+    CHECK(valley.point()[0] == Approx(-0.25086).margin(1e-4));
+    CHECK(valley.point()[1] == Approx(0.02591).margin(1e-4));
+}
+
 TEST_CASE("L-BFGS stalls before a wall of NaNs, and never ends inside it", "[training][lbfgs]") {
     Rosenbrock valley([](const Value& x) { return where(less(x, 0.5), 0, NAN); });
     const LbfgsResult result = valley.lbfgs.minimize();

@@ -109,6 +109,19 @@ TEST_CASE("a resumed run gives the same bits as an unbroken one", "[training]") 
     }
 }
 
+// The files must never be made again. They were saved after seven batches.
+TEST_CASE("checkpoints of version 1 still resume to PyTorch's result", "[training][checkpoint]") {
+    for (const auto& [index, name] : {std::pair{1, "sgd"}, {4, "adamw"}}) {
+        FixtureNet net(training_cases()[index]);
+        INFO(net.training.name);
+        const auto notes = load_checkpoint(std::string(QUERN_FIXTURES "/checkpoint-1/") + name + ".safetensors", net.optimizer.state());
+        CHECK(notes == Notes{{"epoch", "1"}});
+        net.train(20 * static_cast<int>(net.training.options.batches_per_step) - 7);
+        for (const auto& [parameter, tensor] : net.parameters)
+            CHECK(difference(tensor.read<float>(), net.saved(net.training.name + ": " + parameter), 5e-6) == "");
+    }
+}
+
 TEST_CASE("a bad batch changes nothing, and training can go on", "[training]") {
     // The first would only be summed, and the second would end a step.
     const int good_batches = GENERATE(4, 5);

@@ -15,6 +15,7 @@ Value sample_indices(Trial& t, const Shape& shape, double end) { return t.input(
 /// The op on as many f32 operands as it takes.
 std::vector<Value> elementwise_sample(Trial& t, const OpDefinition& op) {
     constexpr std::size_t most_operands = 3;
+    if (op.name == "scale") return {scale(sample_rows(t), 0.5F, {.bias = 2})};
     for (std::vector operands{sample_rows(t)};; operands.push_back(sample_rows(t))) {
         try {
             return t.graph.apply(op.name, operands);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "graph/src/graph_data.hpp"
+#include "runtime/src/shapes.hpp"
 #include "runtime/src/weight_files/header.hpp"
 
 namespace quern::detail {
@@ -12,6 +12,12 @@ namespace quern::detail {
 constexpr std::uint64_t graph_file_version = 1;
 /// Of the data section within the file, and of each tensor within that.
 constexpr std::int64_t graph_file_alignment = 64;
+/// A CRC-32 follows the description, and each tensor.
+using Checksum = std::uint32_t;
+/// What such a part takes with its checksum and the padding after that.
+constexpr std::int64_t part_bytes(std::int64_t bytes) {
+    return round_up(bytes + std::int64_t{sizeof(Checksum)}, graph_file_alignment);
+}
 
 /// The numbers between the magic and the description.
 struct GraphFileHead {
@@ -30,5 +36,9 @@ constexpr std::array<std::string_view, std::variant_size_v<Attributes::Field>> a
 ///
 /// Throws a GraphError for an op that only fusion or training makes.
 Attributes implied_attributes(const OpDefinition& definition);
+
+/// Throws a GraphError unless these, with the implied ones, are exactly the attributes that the format gives the op. An
+/// op would pass over one that it does not know, and make up one that is missing. An app's op may have any.
+void check_attributes(const OpDefinition& definition, const Attributes& attributes);
 
 }  // namespace quern::detail

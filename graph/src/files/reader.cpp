@@ -3,62 +3,23 @@
 #include "graph/src/files/reader.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "graph/src/files/format.hpp"
 #include "graph/src/files/formula.hpp"
 #include "graph/src/files/item.hpp"
+#include "graph/src/files/sections.hpp"
 #include "ops/src/definition.hpp"
 #include "runtime/src/os.hpp"
+#include "runtime/src/weight_files/json.hpp"
+#include "runtime/src/weight_files/limits.hpp"
 
 namespace quern::detail {
 namespace {
 
-struct GraphSections {
-    std::uint64_t version;
-    Bytes description, data;
-};
-
-bool starts_as_graph(Bytes file) {
-    return !file.empty() && graph_file_magic.starts_with(as_text(file).substr(0, graph_file_magic.size()));
-}
-
-GraphSections sections_of(Bytes file) {
-    if (!starts_as_graph(file))
-        throw FileError(file.empty()                            ? "it is empty"
-                        : is_gguf(file) || is_safetensors(file) ? "it is a weight file, not a graph file"
-                                                                : "it is not a graph file");
-    const std::uint64_t length = file.size();
-    if (length < description_start) fail<FileError>("it is cut off after {} bytes", length);
-    GraphFileHead head;
-    std::memcpy(&head, &file[graph_file_magic.size()], sizeof head);
-    if (head.version > graph_file_version)
-        fail<FileError>("it is a graph file of version {}, and this Quern reads up to version {}; use a newer Quern",
-                        head.version, graph_file_version);
-    if (head.version == 0) throw FileError("it is corrupt: no graph file has version 0");
-
-    if (head.description_bytes > length - description_start)
-        fail<FileError>("it is cut off or corrupt: its description takes {} bytes, but {} remain",
-                        head.description_bytes, length - description_start);
-    const std::uint64_t data_start =
-        round_up(description_start + static_cast<std::int64_t>(head.description_bytes), graph_file_alignment);
-    if (data_start > length || head.data_bytes != length - data_start)
-        fail<FileError>("it is cut off or corrupt: its data take {} bytes from offset {}, but the file ends at {}",
-                        head.data_bytes, data_start, length);
-    return {head.version, file.subspan(description_start, head.description_bytes), file.subspan(data_start)};
-}
-
-nlohmann::json parse_description(Bytes description) {
-    try {
-        return nlohmann::json::parse(as_text(description));
-    } catch (const nlohmann::json::exception& error) {
-        fail<FileError>("its description is not valid JSON: {}", in_quotes(error.what()));
-    }
-}
-
 class GraphReader {
 public:
     struct Sources {
+        std::string path;
         Bytes data;
         AfterRead after_read;
         Device device;
@@ -136,6 +97,7 @@ private:
 
     void add_symbol(const JsonItem& item) {
         item.allow_only({"name", "min", "max"});
+        limits::check(loaded_.symbols.size() + 1, limits::symbols, "symbols");
         loaded_.symbols.push_back(
             graph_.symbol(item["name"].text(), {item["min"].integer(), item["max"].integer()}, sources_.where));
     }
@@ -174,8 +136,8 @@ private:
         if (!offset) return {};
         if (offset->integer() < 0 || offset->integer() % graph_file_alignment != 0)
             offset->refuse(fmt::format("must be zero or a positive multiple of {}", graph_file_alignment));
-        tensor.data = locate(tensor, sources_.data, offset->integer(), stored_size(tensor));
-        return lazy_weight(stored_.emplace_back(tensor), *tensor.type, sources_.after_read);
+        tensor.data = locate(tensor, sources_.data, offset->integer(), stored_size(tensor) + sizeof(Checksum));
+        return checked_weight(stored_.emplace_back(tensor), sources_.path, sources_.after_read);
     }
 
     void add_weight(const JsonItem& node) {
@@ -212,6 +174,7 @@ private:
         Attributes attributes = implied_attributes(definition);
         for (const auto& [name, item] : node["attributes"].entries())
             if (!attributes.entries.emplace(name, field_of(item)).second) item.refuse("may not be set in a file");
+        check_attributes(definition, attributes);
 
         const std::vector<Value> made = graph_.apply(op, values_of(node["inputs"]), attributes, sources_.where);
         const std::vector<JsonItem> results = node["results"].items();
@@ -246,9 +209,9 @@ ReadGraph read_graph(const std::filesystem::path& path, const std::optional<Devi
         const auto [version, description, data] = sections_of(file->bytes());
         ReadGraph result{version, {Graph(registry)}};
         // A tensor asks nothing of its device until it is used.
-        GraphReader(result, {data, [file](Bytes part) { file->release(part); }, device.value_or(Device(nullptr)),
-                             find_weight, where})
-            .read({parse_description(description), ""});
+        GraphReader(result, {utf8_of(path), data, [file](Bytes part) { file->release(part); },
+                             device.value_or(Device(nullptr)), find_weight, where})
+            .read({parse_json(as_text(description), "description"), ""});
         return result;
     } catch (const FileError& error) {
         fail<FileError>("{}: {}", utf8_of(path), error.what());

@@ -6,9 +6,12 @@
 #include "graph/src/files/formula.hpp"
 #include "ops/src/definition.hpp"
 #include "quern/graph_file.hpp"
+#include "runtime/src/checksum.hpp"
 #include "runtime/src/os.hpp"
 #include "runtime/src/tensor_storage.hpp"
 #include "runtime/src/text.hpp"
+#include "runtime/src/weight_files/json.hpp"
+#include "runtime/src/weight_files/limits.hpp"
 
 namespace quern {
 namespace detail {
@@ -85,7 +88,7 @@ private:
         node.update(json_of(value.type));
         if (is_stored(value)) {
             node["offset"] = data_bytes;
-            data_bytes += round_up(stored_bytes(value), graph_file_alignment);
+            data_bytes += part_bytes(stored_bytes(value));
             tensors.push_back(&value);
         }
         return node;
@@ -93,6 +96,7 @@ private:
 
     OrderedJson op(const Node& node) const {
         const Attributes implied = implied_attributes(*node.op);
+        check_attributes(*node.op, node.attributes);
         OrderedJson attributes = OrderedJson::object(), results = OrderedJson::array();
         for (const auto& [name, field] : node.attributes.entries) {
             if (const auto usual = implied.entries.find(name); usual == implied.entries.end())
@@ -114,15 +118,34 @@ private:
     std::map<std::string, int> weight_names_;
 };
 
-void write_padding(std::ostream& file, std::int64_t written) {
-    file << std::string(round_up(written, graph_file_alignment) - written, '\0');
-}
+/// Writes the head and the description, or a tensor.
+class PartWriter {
+public:
+    explicit PartWriter(std::ostream& file) : file_(file) {}
+
+    void write(Bytes piece) {
+        file_ << as_text(piece);
+        checksum_ = crc32_of(piece, checksum_);
+        bytes_ += std::ssize(piece);
+    }
+    void finish() {
+        std::string end(as_text(std::as_bytes(std::span(&checksum_, 1))));
+        end.resize(part_bytes(bytes_) - bytes_);
+        file_ << end;
+    }
+
+private:
+    std::ostream& file_;
+    Checksum checksum_ = 0;
+    std::int64_t bytes_ = 0;
+};
 
 /// In pieces of whole rows, so that a model need not fit in the host's memory.
 void write_values(std::ostream& file, const ValueData& value) {
     constexpr std::int64_t piece_bytes = 1 << 24;
     const std::int64_t bytes = stored_bytes(value);
-    if (bytes == 0) return;
+    PartWriter part(file);
+    if (bytes == 0) return part.finish();
     const std::int64_t rows = rows_of(value.type.shape).value(), row_bytes = bytes / rows;
     const std::int64_t piece_rows = ceil_div(piece_bytes, row_bytes);
     std::vector<std::byte> piece;
@@ -132,9 +155,9 @@ void write_values(std::ostream& file, const ValueData& value) {
             value.weight->read_rows(row, piece);
         else
             value.state->read_into(piece, value.state->count() / rows * row);
-        file << as_text(piece);
+        part.write(piece);
     }
-    write_padding(file, bytes);
+    part.finish();
 }
 
 }  // namespace
@@ -157,11 +180,20 @@ void save_graph(const std::filesystem::path& path, const Graph& graph, const std
     } catch (const nlohmann::json::type_error& error) {
         fail<GraphError>("save_graph: names, notes and attributes must be UTF-8: {}", error.what());
     }
+    try {
+        limits::check(graph.data().symbols.size(), limits::symbols, "symbols");
+        check_json(description, "description");
+    } catch (const FileError& error) {
+        fail<GraphError>("save_graph: the file could not be read again: {}", error.what());
+    }
 
     const GraphFileHead head{graph_file_version, description.size(), static_cast<std::uint64_t>(describer.data_bytes)};
     const auto write = [&](std::ostream& file) {
-        file << graph_file_magic << as_text(std::as_bytes(std::span(&head, 1))) << description;
-        write_padding(file, description_start + std::ssize(description));
+        PartWriter part(file);
+        part.write(std::as_bytes(std::span(graph_file_magic)));
+        part.write(std::as_bytes(std::span(&head, 1)));
+        part.write(std::as_bytes(std::span(description)));
+        part.finish();
         for (const ValueData* tensor : describer.tensors) write_values(file, *tensor);
     };
     write_file(path, write, Flush::to_disk);

@@ -38,9 +38,7 @@ void check_apart(const std::vector<StoredTensor>& tensors) {
 
 Header read_header(Bytes file) {
     if (!is_gguf(file) && !is_safetensors(file)) fail<FileError>("{}", what_it_is_instead(file));
-    Header header = is_gguf(file) ? read_gguf(file) : read_safetensors(file);
-    check_apart(header.tensors);
-    return header;
+    return is_gguf(file) ? read_gguf(file) : read_safetensors(file);
 }
 
 std::string in_quotes(std::string_view text) {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cctype>
 #include <cstring>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "runtime/src/fail.hpp"
 #include "runtime/src/shapes.hpp"
 #include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/weight_files/json.hpp"
 
 namespace quern::detail {
 namespace {
@@ -35,7 +35,12 @@ std::string header_of(const std::vector<Weight>& weights, const std::map<std::st
             {"dtype", dtype_of(weight)}, {"shape", weight.shape()}, {"data_offsets", {begin, end}}};
     }
     try {
-        return entries.dump();
+        std::string header = entries.dump();
+        header.resize(round_up(std::ssize(header), 8), ' ');
+        check_json(header, "header");
+        return header;
+    } catch (const FileError& error) {
+        fail<ArgumentError>("the file could not be read again: {}", error.what());
     } catch (const nlohmann::json::exception& error) {
         fail<ArgumentError>("the names and the metadata of a safetensors file must be UTF-8: {}", error.what());
     }
@@ -48,9 +53,8 @@ void write_safetensors(std::ostream& file, std::vector<Weight> weights,
     // The format allows no gaps, so only with the widest types first is every tensor aligned.
     std::ranges::stable_sort(weights, std::greater{},
                              [](const Weight& weight) { return bytes_of(weight.type(), block_size(weight.type())); });
-    std::string header = header_of(weights, metadata);
-    const std::int64_t length = round_up(std::ssize(header), std::int64_t{8});
-    header.resize(length, ' ');
+    const std::string header = header_of(weights, metadata);
+    const std::uint64_t length = header.size();
 
     std::string bytes(sizeof length, '\0');
     std::memcpy(bytes.data(), &length, sizeof length);

@@ -70,9 +70,14 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::string suggestion_for(std::string_view name, const WeightIndex& index) {
     if (index.by_name.empty()) return "it has none at all";
-    const auto nearest = std::ranges::min_element(index.by_name, {},
-                                                  [&](const auto& entry) { return edit_distance(name, entry.first); });
-    return fmt::format("the nearest is {}", in_quotes(nearest->first));
+    // Long names are compared by their starts, so that they cannot make an error slow.
+    constexpr std::size_t compared = 128;
+    std::pair<std::size_t, std::string_view> nearest{compared + 1, ""};
+    for (const auto& entry : index.by_name) {
+        const std::string_view other = entry.first;
+        nearest = std::min(nearest, {edit_distance(name.substr(0, compared), other.substr(0, compared)), other});
+    }
+    return fmt::format("the nearest is {}", in_quotes(nearest.second));
 }
 
 }  // namespace

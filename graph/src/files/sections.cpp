@@ -1,0 +1,80 @@
+#include "graph/src/files/sections.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "graph/src/files/format.hpp"
+#include "runtime/src/checksum.hpp"
+#include "runtime/src/formats/format.hpp"
+#include "runtime/src/weight_files/limits.hpp"
+
+namespace quern::detail {
+namespace {
+
+Bytes without_checksum(Bytes part) { return part.first(part.size() - sizeof(Checksum)); }
+
+bool is_intact(Bytes part, const AfterRead& after_read) {
+    // In pieces, each of which can then leave the resident memory.
+    constexpr std::size_t piece_bytes = 1 << 22;
+    Checksum checksum = 0;
+    for (Bytes rest = without_checksum(part); !rest.empty();) {
+        const Bytes piece = rest.first(std::min(rest.size(), piece_bytes));
+        checksum = crc32_of(piece, checksum);
+        after_read(piece);
+        rest = rest.subspan(piece.size());
+    }
+    return checksum == load_unaligned<Checksum>(part.last(sizeof(Checksum)).data());
+}
+
+}  // namespace
+
+bool starts_as_graph(Bytes file) {
+    return !file.empty() && graph_file_magic.starts_with(as_text(file).substr(0, graph_file_magic.size()));
+}
+
+GraphSections sections_of(Bytes file) {
+    if (!starts_as_graph(file))
+        throw FileError(file.empty()                            ? "it is empty"
+                        : is_gguf(file) || is_safetensors(file) ? "it is a weight file, not a graph file"
+                                                                : "it is not a graph file");
+    const std::uint64_t length = file.size();
+    if (length < description_start) fail<FileError>("it is cut off after {} bytes", length);
+    const auto head = load_unaligned<GraphFileHead>(&file[graph_file_magic.size()]);
+    if (head.version > graph_file_version)
+        fail<FileError>("it is a graph file of version {}, and this Quern reads up to version {}; use a newer Quern",
+                        head.version, graph_file_version);
+    if (head.version == 0) throw FileError("it is corrupt: no graph file has version 0");
+
+    if (head.description_bytes > length - description_start)
+        fail<FileError>("it is cut off or corrupt: its description takes {} bytes, but {} remain",
+                        head.description_bytes, length - description_start);
+    limits::check(head.description_bytes, limits::json_bytes, "bytes in its description");
+    const std::int64_t description_end = description_start + static_cast<std::int64_t>(head.description_bytes);
+    const std::uint64_t data_start = part_bytes(description_end);
+    if (data_start > length || head.data_bytes != length - data_start)
+        fail<FileError>("it is cut off or corrupt: its data take {} bytes from offset {}, but the file ends at {}",
+                        head.data_bytes, data_start, length);
+    if (!is_intact(file.first(description_end + sizeof(Checksum)), [](Bytes) {}))
+        throw FileError("it is corrupt: its description does not match its checksum");
+    return {head.version, file.subspan(description_start, head.description_bytes), file.subspan(data_start)};
+}
+
+Weight checked_weight(StoredTensor tensor, const std::string& path, const AfterRead& after_read) {
+    struct Verdict {
+        std::once_flag reached;
+        bool intact = false;
+    };
+    const Bytes part = std::exchange(tensor.data, without_checksum(tensor.data));
+    const Weight unchecked = lazy_weight(tensor, tensor.type.value(), after_read);
+    const auto read = [=, verdict = std::make_shared<Verdict>()](std::int64_t first_row, std::span<std::byte> bytes) {
+        std::call_once(verdict->reached, [&] { verdict->intact = is_intact(part, after_read); });
+        if (!verdict->intact)
+            fail<FileError>("{}: it is corrupt: tensor {} does not match its checksum", path,
+                            in_quotes(unchecked.name()));
+        unchecked.read_rows(first_row, bytes);
+    };
+    return Weight::from_rows(tensor.name, unchecked.type(), tensor.shape, read);
+}
+
+}  // namespace quern::detail
