@@ -114,7 +114,8 @@ TEST_CASE("checkpoints of version 1 still resume to PyTorch's result", "[trainin
     for (const auto& [index, name] : {std::pair{1, "sgd"}, {4, "adamw"}}) {
         FixtureNet net(training_cases()[index]);
         INFO(net.training.name);
-        const auto notes = load_checkpoint(std::string(QUERN_FIXTURES "/checkpoint-1/") + name + ".safetensors", net.optimizer.state());
+        const auto notes = load_checkpoint(std::string(QUERN_FIXTURES "/checkpoint-1/") + name + ".safetensors",
+                                           net.optimizer.state());
         CHECK(notes == Notes{{"epoch", "1"}});
         net.train(20 * static_cast<int>(net.training.options.batches_per_step) - 7);
         for (const auto& [parameter, tensor] : net.parameters)

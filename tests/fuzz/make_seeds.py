@@ -1,0 +1,126 @@
+"""make_seeds.py FOLDER: writes the fuzz targets' first inputs, mostly cut from the fixtures, into FOLDER/TARGET/."""
+
+import gzip
+import json
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+TEXT = " It's 1234 e\u0301t\u00e9s\n\n<|im_end|></s>\U0001f642 \u1112\u1161\u11ab "
+
+
+def as_json(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def counted(text):
+    return struct.pack("<Q", len(text.encode())) + text.encode()
+
+
+def gguf_value(value):
+    """Its kind and its bytes."""
+    if isinstance(value, list):
+        items = [gguf_value(item) for item in value]
+        return 9, struct.pack("<IQ", items[0][0], len(items)) + b"".join(data for _, data in items)
+    if isinstance(value, str):
+        return 8, counted(value)
+    kind, form = {bool: (7, "<?"), int: (5, "<i"), float: (6, "<f")}[type(value)]
+    return kind, struct.pack(form, value)
+
+
+def gguf_of(settings):
+    file = b"GGUF" + struct.pack("<IQQ", 3, 0, len(settings))
+    for key, value in settings.items():
+        kind, data = gguf_value(value)
+        file += counted(key) + struct.pack("<I", kind) + data
+    return file
+
+
+def gguf_seeds():
+    for path in sorted(FIXTURES.glob("**/*.gguf")):
+        file = path.read_bytes()
+        # The target supplies the data, and no fixture's header is longer than this.
+        yield file[:4096]
+    yield gguf_of({"general.alignment": 64, "a": [[1, 2], [0.5]], "b": [["c"], [True]], "d": False})
+    tensor = counted("w") + struct.pack("<IQIQ", 1, 32, 8, 0)
+    yield (b"GGUF" + struct.pack("<IQQ", 2, 1, 0) + tensor).ljust(64, b"\0") + bytes(34)
+
+
+def safetensors_seeds():
+    yield from (path.read_bytes() for path in sorted(FIXTURES.glob("**/*.safetensors")) if path.stat().st_size < 4096)
+    for dtype, size in [("F32", 4), ("BF16", 2), ("I64", 8), ("BOOL", 1), ("F4", 0.5)]:
+        first = {"dtype": dtype, "shape": [2, int(16 / size)], "data_offsets": [0, 32]}
+        empty = {"dtype": "I8", "shape": [0, 3], "data_offsets": [32, 32]}
+        last = {"dtype": "F16", "shape": [16], "data_offsets": [32, 64]}
+        yield as_json({"__metadata__": {"format": "pt"}, "a": first, "b": empty, "c": last})
+
+
+def graph_seeds():
+    """A description for each op of the file of version 1, and a whole file with a weight and a state."""
+    file = (FIXTURES / "version-1.quern").read_bytes()
+    whole = json.loads(file[32 : 32 + struct.unpack("<Q", file[16:24])[0]])
+
+    def graph_of(nodes, output):
+        names = [{"value": output, "name": "y"}]
+        return as_json({**whole, "nodes": nodes, "names": names, "outputs": [output]})
+
+    sources = []
+    for node in whole["nodes"]:
+        if node["kind"] != "op":
+            sources.append({key: value for key, value in node.items() if key != "offset"})
+            continue
+        inputs = [sources[index] for index in node["inputs"]]
+        yield graph_of([*inputs, {**node, "inputs": list(range(len(inputs)))}], len(inputs))
+        sources += [{"kind": "input", "name": "x", **result} for result in node["results"]]
+    yield graph_of(
+        [{"kind": "input", "name": "x", "type": "f32", "shape": ["min(past + tokens, 4) * (tokens / 2)"]}], 0
+    )
+
+    def part(data):
+        data += struct.pack("<I", zlib.crc32(data))
+        return data + bytes(-len(data) % 64)
+
+    weight = {"kind": "weight", "name": "w", "type": "f32", "shape": [2], "offset": 0}
+    description = graph_of([weight, {"kind": "state", "type": "i8", "shape": [8], "offset": 64}], 0)
+    yield description
+    yield part(b"QUERNGRF" + struct.pack("<QQQ", 1, len(description), 128) + description) + 2 * part(bytes(8))
+
+
+def tokenizer_seeds():
+    for folder in sorted((FIXTURES / "tokenizers").iterdir()):
+        files = {name: json.loads((folder / name).read_bytes()) for name in ["tokenizer.json", "tokenizer_config.json"]}
+        yield as_json({"text": TEXT, "config.json": {"eos_token_id": [1, 2]}, **files})
+        yield json.dumps(files["tokenizer.json"]).encode("utf-16" if folder.name == "qwen" else "utf-8")
+    tokens = ["<s>", "<|im_end|>", "<0x0A>", "\u2581", "s", "t", "st", "\u2581st"]
+    templates = ["<|im_start|>system\\nHi<|im_end|>", "<|start_header_id|>", "[INST] bos_token", "<start_of_turn>"]
+    for model, template in zip(["gpt2", "llama"] * 2, templates, strict=True):
+        own = {"model": model, "pre": "qwen2", "tokens": tokens, "token_type": [3, 4, 6, 1, 1, 1, 1, 1]}
+        own |= {"merges": ["s t"], "scores": [-0.5] * 8, "bos_token_id": 0, "eos_token_id": 1, "add_bos_token": True}
+        settings = {f"tokenizer.ggml.{key}": value for key, value in own.items()}
+        settings["tokenizer.chat_template"] = template
+        yield gguf_of(settings)
+        yield as_json({"text": TEXT, "settings": settings})
+
+
+def idx_seeds():
+    for shape in [[6], [1, 2, 3]]:
+        file = bytes([0, 0, 8, len(shape)]) + struct.pack(f">{len(shape)}I", *shape) + bytes(range(6))
+        yield from [file, gzip.compress(file, mtime=0)]
+
+
+def tuning_seeds():
+    yield (FIXTURES / "tuning-1.txt").read_bytes()
+
+
+def main():
+    for seeds in [gguf_seeds, safetensors_seeds, graph_seeds, tokenizer_seeds, idx_seeds, tuning_seeds]:
+        folder = Path(sys.argv[1]) / seeds.__name__.removesuffix("_seeds")
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (folder / f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()
