@@ -63,7 +63,9 @@ double planning_seconds(const Capabilities& device, std::size_t nodes) {
     const Value positions = graph.input("positions", i32, {tokens});
     Value x = graph.input("x", f32, {tokens, 1024});
     while (graph.data().nodes.size() < nodes) x = transformer_layer(graph, x, positions);
-    return seconds_of([&] { detail::Planner({device}).plan(graph, {x}); });
+    // A plan keeps its blueprint, so freeing that is no part of planning.
+    detail::Blueprint blueprint;
+    return seconds_of([&] { blueprint = detail::Planner({device}).plan(graph, {x}); });
 }
 
 LaunchCost launch_cost(const Device& device, int steps) {

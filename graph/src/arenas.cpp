@@ -55,7 +55,7 @@ void fit(Storage& storage, const std::vector<const Storage*>& taken, std::int64_
 
 }  // namespace
 
-void plan_arenas(StepList& list, std::int64_t limit, std::vector<std::int64_t>& arena_bytes) {
+std::vector<std::int64_t> plan_arenas(StepList& list, std::int64_t limit) {
     auto lifetimes = lifetimes_of(list);
     // Small storages fill the gaps that large ones leave.
     std::vector<Lifetime*> largest_first;
@@ -64,6 +64,7 @@ void plan_arenas(StepList& list, std::int64_t limit, std::vector<std::int64_t>& 
     std::ranges::stable_sort(largest_first, std::greater{},
                              [&](const Lifetime* l) { return list.storages[l->storage].bytes; });
 
+    std::vector<std::int64_t> arena_bytes;
     for (Lifetime* lifetime : largest_first) {
         std::vector<const Storage*> taken;
         for (const std::size_t other : lifetime->overlapping)
@@ -75,6 +76,7 @@ void plan_arenas(StepList& list, std::int64_t limit, std::vector<std::int64_t>& 
         arena_bytes.resize(std::max<std::size_t>(arena_bytes.size(), storage.owner + 1));
         arena_bytes[storage.owner] = std::max(arena_bytes[storage.owner], storage.offset + storage.bytes);
     }
+    return arena_bytes;
 }
 
 }  // namespace quern::detail

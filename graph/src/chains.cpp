@@ -138,23 +138,28 @@ Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const
         draft.add(list, list.steps[step], device);
         if (!draft.fits(device)) return chain_from(list, first, step, device);
     }
-    return draft.chain;
+    return std::move(draft.chain);
 }
 
 }  // namespace
 
-void form_chains(StepList& list, Blueprint& blueprint) {
+void form_chains(StepList& list, const Blueprint& blueprint) {
     const bool is_cpu = blueprint.device.family == Family::cpu;
     // A GPU's waits need acquire and release. With many tokens, a CPU's launches cost nothing beside their work.
     if (is_cpu ? blueprint.token_symbol && list.tokens.max > 1 : blueprint.device.compute_capability < 70) return;
     for (std::size_t first = 0; first < list.steps.size();) {
         Chain chain = chain_from(list, first, list.steps.size(), blueprint.device);
         first += std::max<std::size_t>(chain.shape.stages, 1);
-        if (chain.shape.stages < (is_cpu ? least_cpu_stages : least_stages)) continue;
-        chain.counters = {Storage::Kind::counters, 0, blueprint.counter_bytes};
-        blueprint.counter_bytes += round_up(4 * (std::ssize(chain.kinds) + 1), 256);
-        list.chains.push_back(std::move(chain));
+        if (chain.shape.stages >= (is_cpu ? least_cpu_stages : least_stages)) list.chains.push_back(std::move(chain));
     }
+}
+
+void place_chain_counters(Blueprint& blueprint) {
+    for (StepList& list : blueprint.lists)
+        for (Chain& chain : list.chains) {
+            chain.counters = {Storage::Kind::counters, 0, blueprint.counter_bytes};
+            blueprint.counter_bytes += round_up(4 * (std::ssize(chain.kinds) + 1), 256);
+        }
 }
 
 }  // namespace quern::detail

@@ -6,6 +6,8 @@
 namespace quern::detail {
 
 /// Adds the list's chains. A chain has one group for each compute unit, so all its groups are resident at once.
-void form_chains(StepList& list, Blueprint& blueprint);
+void form_chains(StepList& list, const Blueprint& blueprint);
+/// Gives each chain of each list its counters.
+void place_chain_counters(Blueprint& blueprint);
 
 }  // namespace quern::detail

@@ -110,6 +110,7 @@ Access access_of(const Node& node, std::size_t input) {
 
 StepList lower(const Rewriter& graph, const std::vector<int>& outputs) {
     Lowering lowering(graph);
+    lowering.list.tasks.reserve(graph.graph().nodes.size());
     for (const auto& node : graph.graph().nodes) lowering.add(node);
     for (std::size_t i = 0; i < outputs.size(); ++i) lowering.deliver(graph.outputs()[i], outputs[i]);
     return std::move(lowering.list);

@@ -59,6 +59,22 @@ void gather_sources(const Selection& selection, Blueprint& blueprint) {
     blueprint.states.assign(states.begin(), states.end());
 }
 
+/// Gives the lists' storages their places in arenas, which all lists share, and then forms chains.
+void place_and_chain(Blueprint& blueprint, const PlannerSettings& settings) {
+    std::vector<std::vector<std::int64_t>> needs(blueprint.lists.size());
+    parallel_for(std::ssize(needs), [&](std::int64_t number) {
+        StepList& list = blueprint.lists[number];
+        needs[number] = plan_arenas(list, settings.separate_buffers ? 0 : settings.device.max_allocation_bytes);
+        if (settings.fuse && settings.chain) form_chains(list, blueprint);
+    });
+    auto& shared = blueprint.arena_bytes;
+    for (const auto& bytes : needs) {
+        shared.resize(std::max(shared.size(), bytes.size()));
+        std::ranges::transform(bytes, shared, shared.begin(), std::ranges::max);
+    }
+    place_chain_counters(blueprint);
+}
+
 }  // namespace
 
 std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& outputs) {
@@ -114,11 +130,7 @@ Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
     gather_sources(selection, blueprint);
 
     make_steps(blueprint, settings_);
-    for (auto& list : blueprint.lists) {
-        plan_arenas(list, settings_.separate_buffers ? 0 : settings_.device.max_allocation_bytes,
-                    blueprint.arena_bytes);
-        if (settings_.fuse && settings_.chain) form_chains(list, blueprint);
-    }
+    place_and_chain(blueprint, settings_);
     return blueprint;
 }
 

@@ -58,7 +58,8 @@ Layout Selection::layout_of(int weight) const { return layouts_.contains(weight)
 std::vector<const Variant*> Selection::ranked(const OpDefinition& op) const {
     const auto& preferred = settings_.preferred;
     const auto rank = [&](const Variant* variant) {
-        const auto place = std::ranges::find(preferred, variant->full_name()) - preferred.begin();
+        const auto place =
+            preferred.empty() ? 0 : std::ranges::find(preferred, variant->full_name()) - preferred.begin();
         return std::tuple{place, variant->built_in, variant->family != settings_.device.family};
     };
     std::vector<const Variant*> variants;
@@ -115,7 +116,7 @@ void Selection::choose(Task& task, const StepList& list) {
             task.variant = variant;
             break;
         }
-        task.declined.push_back(fmt::format("{} {}", variant->full_name(), reason));
+        task.declined.push_back(variant->full_name() + " " + reason);
     }
     if (task.variant == nullptr && !task.node.op->reference)
         reject(task.node.label,

@@ -206,11 +206,20 @@ Size operator-(const Size& a, const Size& b) { return a + b * -1; }
 
 Size operator*(const Size& a, const Size& b) {
     if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant_, b.constant_);
-    if (a == 1) return b;
+    if (a.is_constant()) return b * a;
     if (b == 1) return a;
+    if (b == 0) return 0;
+    if (b.is_constant()) {
+        // The terms keep their order.
+        auto terms = std::make_shared<std::vector<Size::Term>>(*a.terms_);
+        for (auto& term : *terms) term.coefficient = checked_multiply(term.coefficient, b.constant_);
+        Size product = checked_multiply(a.constant_, b.constant_);
+        product.terms_ = std::move(terms);
+        return product;
+    }
     // Multiplying sums out grows exponentially, and a graph file could ask for that in a few bytes.
     constexpr std::size_t most_terms = 4096;
-    if (a.terms_ && b.terms_ && a.terms_->size() * b.terms_->size() > most_terms)
+    if (a.terms_->size() * b.terms_->size() > most_terms)
         fail<GraphError>("a product of sizes would have more than {} terms", most_terms);
     std::vector<Size::Term> terms;
     for (const auto& left : a.all_terms())

@@ -56,8 +56,10 @@ void Rewriter::index() {
 }
 
 void Rewriter::for_each_node(const std::function<void(const Node&)>& visit) {
+    // A visit may replace its node, so it gets a copy. Assigning to one copy spares most allocations.
+    Node copy;
     for (const auto& node : graph_.nodes)
-        if (node.op != nullptr && node.fusable) visit(Node(node));
+        if (node.op != nullptr && node.fusable) visit(copy = node);
 }
 
 const Node* Rewriter::producer(int value) const {
@@ -151,6 +153,7 @@ void Rewriter::sort() {
     for (int node = 0; node < count; ++node)
         if (waiting[node] == 0) ready.push(node);
     std::vector<Node> sorted;
+    sorted.reserve(nodes.size());
     while (!ready.empty()) {
         const int node = ready.top();
         ready.pop();

@@ -147,7 +147,7 @@ std::vector<Launch> few(const Call& call, Workspace& workspace) {
         launch.pass("parts", workspace.scratch(runs.max() * splits * (group_pairs * slot_bytes + 32)))
             .pass("arrivals", workspace.counters(runs.max()));
     launch.chainable = !product.routed;
-    launches.push_back(launch);
+    launches.push_back(std::move(launch));
     return launches;
 }
 
@@ -213,7 +213,7 @@ std::vector<std::int64_t> gemm_shapes(const Product& product, Engine engine) {
     const std::int64_t most_tokens = product.matrix_tokens() * (product.routed ? 2 : 1);
     const auto all_tokens =
         static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(most_tokens, 8, 256)));
-    std::vector<GemmShape> shapes;
+    std::vector<std::pair<double, std::int64_t>> ranked;
     for (std::int64_t tokens = std::min<std::int64_t>(all_tokens, 64); tokens <= all_tokens; tokens *= 2)
         for (const std::int64_t warps : {4, 8, 12, 16})
             for (const std::int64_t splits : {1, 2, 3, 4, 6, 7, 8}) {
@@ -221,11 +221,11 @@ std::vector<std::int64_t> gemm_shapes(const Product& product, Engine engine) {
                 const bool every_split_has_work = (splits - 1) * shape.split_tiles(product) < tiles_of(product);
                 if (shape.registers(product) <= std::min<std::int64_t>(255, 2048 / warps) && every_split_has_work &&
                     shape.local_bytes(engine) <= nvidia::local_bytes(product.call.device))
-                    shapes.push_back(shape);
+                    ranked.emplace_back(estimated_cycles(product, shape), shape.code());
             }
-    std::ranges::stable_sort(shapes, {}, [&](const GemmShape& shape) { return estimated_cycles(product, shape); });
-    std::vector<std::int64_t> codes(std::min<std::size_t>(shapes.size(), 12));
-    std::ranges::transform(std::span(shapes).first(codes.size()), codes.begin(), &GemmShape::code);
+    std::ranges::stable_sort(ranked, {}, [](const auto& shape) { return shape.first; });
+    std::vector<std::int64_t> codes(std::min<std::size_t>(ranked.size(), 12));
+    for (std::size_t i = 0; i < codes.size(); ++i) codes[i] = ranked[i].second;
     return codes;
 }
 
