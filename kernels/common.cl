@@ -15,10 +15,12 @@
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define ITEM ((int)get_local_id(0))
 
-#if GROUP_SIZE == 1
-// A lone item waits for nobody, and PoCL 5 miscompiles some kernels that have barriers.
+#ifdef END_WITH_BARRIER
+// A lone item waits for nobody, and this driver miscompiles some kernels that have barriers. GROUP_SIZE is not yet
+// defined here.
+INLINE void wait_for_group(cl_mem_fence_flags flags) { barrier(flags); }
 #undef barrier
-#define barrier(flags) ((void)0)
+#define barrier(flags) (GROUP_SIZE == 1 ? (void)0 : wait_for_group(flags))
 #endif
 
 // Names for vectors of one, so that a width can be a parameter.

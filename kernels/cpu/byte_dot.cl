@@ -13,6 +13,13 @@
 #elif !defined(NO_INLINE_ASSEMBLY) && defined(__AVXVNNI__) && LANES == 8
 #define DOT_INSTRUCTION "%{vex%} vpdpbusd %2, %1, %0"
 #define VECTOR_REGISTER "x"
+#elif defined(TILE_LOOP) && defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI) && LANES == 16
+// PoCL drops a kernel's own target, so without assembly only a function that stays out of line gets the instruction.
+// Were it static, PoCL would cut it off from the kernel's local memory.
+int16 llvm_vpdpbusd(int16 sums, uint16 a, int16 b) __asm__("llvm.x86.avx512.vpdpbusd.512");
+#define DOT_INTRINSIC llvm_vpdpbusd
+#undef TILE_LOOP
+#define TILE_LOOP __attribute__((noinline, target("avx512vnni"))) ENTRY_ATTRIBUTES
 #elif defined(__AVX512BW__) && LANES == 16
 #define PAIR_BUILTIN(name) __builtin_ia32_##name##512
 #elif defined(__AVX2__) && LANES == 8
@@ -63,7 +70,9 @@ int4 llvm_sdot(int4 sums, char16 a, char16 b) __asm__("llvm.aarch64.neon.sdot.v4
 #endif
 
 INLINE Partial add_products(Partial partial, Word bytes, int x) {
-#ifdef DOT_INSTRUCTION
+#ifdef DOT_INTRINSIC
+    partial = DOT_INTRINSIC(partial, bytes, (Integer)x);
+#elif defined(DOT_INSTRUCTION)
     __asm__(DOT_INSTRUCTION : "+" VECTOR_REGISTER(partial) : VECTOR_REGISTER(bytes), VECTOR_REGISTER((Integer)x));
 #elif SIGNED_BYTES
     int4 low = partial.lo, high = partial.hi;

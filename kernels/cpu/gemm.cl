@@ -4,6 +4,8 @@
 #define BANDS 2
 #define BLOCK_SPACE global
 #define WEIGHT_SPACE local
+// How `multiply_tile` is declared, unless byte_dot.cl needs it otherwise.
+#define TILE_LOOP INLINE
 #include "cpu/vectors.cl"
 #include "product/pairs.cl"
 #include "cpu/product.cl"
@@ -21,7 +23,7 @@ typedef struct {
 } Panel;
 
 // The tiles take turns to prefetch the next panel, which spreads that over all the arithmetic.
-INLINE void multiply_tile(local Scratch* s, const Panel* panel, int tile, int tiles, global const Block* blocks) {
+TILE_LOOP void multiply_tile(local Scratch* s, const Panel* panel, int tile, int tiles, global const Block* blocks) {
     const int first_token = tile * TILE_TOKENS;
     Real sums[TILE_TOKENS][BANDS];
     FOR_EACH_SUM(token, band) sums[token][band] = panel->is_first ? (Real)0 : s->sums[first_token + token][band];

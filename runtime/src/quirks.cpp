@@ -26,9 +26,10 @@ constexpr auto quirk_table = std::to_array<QuirkRow>({
     {Quirk::miscompiles_q6_k, "adreno e031", 41, 41},
     {Quirk::large_heads_exhaust_compiler, "adreno"},
     {Quirk::no_images_over_sub_buffers, "portable computing language"},
-    // These two were seen in 5.0, and not in 3.1 or 7.1.
+    // These three were seen in 5.0, and not in 3.1 or 7.1.
     {Quirk::no_inline_assembly, "portable computing language", 4, 6},
     {Quirk::needs_closing_barrier, "portable computing language", 4, 6},
+    {Quirk::loses_values_at_barriers, "portable computing language", 4, 6},
 });
 
 /// In lower case: an Adreno's line of compilers, or another device's platform. A preferred family does not change it.

@@ -18,6 +18,9 @@ enum class Quirk : std::uint8_t {
     no_inline_assembly,
     /// Stores under conditions after a kernel's last barrier may be compiled wrongly, unless another barrier follows.
     needs_closing_barrier,
+    /// In a group of several items, a value that branches chose may be lost at a barrier. The kernels that a CPU runs
+    /// in such groups keep clear of that.
+    loses_values_at_barriers,
 };
 
 bool has_quirk(const Capabilities& device, Quirk quirk);

@@ -1,4 +1,5 @@
 // Reductions, row ops, sorts and copies on random shapes, on huge ones, and cut up as for a small GPU.
+#include "runtime/src/quirks.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 
@@ -11,6 +12,13 @@ Size random_size(Case& c, const std::string& name, std::mt19937& random, std::in
     for (std::int64_t& value : values)
         value = 1 + static_cast<std::int64_t>(random() % std::max<std::int64_t>(most >> random() % 5, 1));
     return c.symbol(name, values);
+}
+
+TEST_CASE("the driver runs plans that are shaped for a GPU", "[shapes]") {
+    if (detail::has_quirk(device().capabilities(), detail::Quirk::loses_values_at_barriers))
+        SKIP("this PoCL miscompiles their barriers, so all tests leave out such plans, which no CPU gets");
+    Case c;
+    c.check({cumsum(c.input(f32, {3, 175}))}, {.own = false, .small_gpu = true});
 }
 
 TEST_CASE("ops along an axis take seeded random shapes", "[shapes][.][slow]") {
