@@ -69,6 +69,14 @@ Size bytes_moved(const Call& call, const OpDefinition& op) {
     return bytes;
 }
 
+/// A dense copy is left to the driver. A CPU's makes it on one core, which is quicker only if it is small.
+bool is_for_driver(const Task& task, const Capabilities& device) {
+    if (task.node.op->name != "contiguous" || !is_dense(task.inputs[0])) return false;
+    const Operand& x = task.inputs[0];
+    return device.family != Family::cpu || task.variant == nullptr ||
+           bytes_of(x.type, count_of(x.shape).max()) < 4 << 20;
+}
+
 /// An app's launch may be wrong in ways that a driver would answer with a crash.
 Launch vetted(Launch launch, const Task& task, const StepList& list) {
     const auto demand = [&](bool holds, const std::string& rule) {
@@ -90,6 +98,7 @@ Launch vetted(Launch launch, const Task& task, const StepList& list) {
 Claims make_list_steps(StepList& list, const PlannerSettings& settings) {
     Claims claims;
     std::map<int, int> last_writer;
+    list.steps.reserve(2 * list.tasks.size());
     for (int index = 0; index < std::ssize(list.tasks); ++index) {
         const Task& task = list.tasks[index];
         const auto is_empty = [](const Operand& operand) { return count_of(operand.shape).max() == 0; };
@@ -107,7 +116,7 @@ Claims make_list_steps(StepList& list, const PlannerSettings& settings) {
         };
         const Call call = call_of(task, settings);
         TaskWorkspace workspace(task, list, settings, claims);
-        if (task.node.op->name == "contiguous" && is_dense(task.inputs[0]))
+        if (is_for_driver(task, settings.device))
             add(Step::Kind::copy, {});
         else if (task.variant == nullptr)
             add(Step::Kind::host, {});

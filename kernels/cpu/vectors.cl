@@ -5,7 +5,7 @@
 // OpenCL's own `prefetch` does nothing on PoCL. Any address is safe.
 #define PREFETCH(address) __builtin_prefetch(address)
 #else
-#define PREFETCH(address)
+#define PREFETCH(address) ((void)0)
 #endif
 #define CACHE_LINE 64
 

@@ -11,18 +11,20 @@ INLINE Real relu(Real x) { return x < (Real)0 ? (Real)0 : x; }
 #if INTEGERS
 INLINE Real absolute(Real x) { return x < (Real)0 ? -x : x; }
 #else
+#include "elementwise/transcendental.cl"
+
 INLINE Real absolute(Real x) { return fabs(x); }
 
-INLINE Real silu(Real x) { return x / (1.0f + exp(-x)); }
+INLINE Real silu(Real x) { return x / one_plus_exp(-x); }
 
 // (1 + tanh(u)) / 2 is the sigmoid of 2u, which saturates without ever dividing infinity by infinity.
-INLINE Real gelu(Real x) { return x / (1.0f + exp(x * (-1.5957691216f - 0.0713548163f * x * x))); }
+INLINE Real gelu(Real x) { return x / one_plus_exp(x * (-1.5957691216f - 0.0713548163f * x * x)); }
 
 // The normal distribution's tail, to 1e-7, by formula 26.2.17 of Abramowitz and Stegun. PoCL's erf is far slower.
 INLINE Real gelu_erf(Real x) {
     const Real t = 1.0f / (1.0f + 0.2316419f * fabs(x));
     const Real series = 0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
-    const Real tail = 0.39894228f * exp(-0.5f * x * x) * t * series;
+    const Real tail = 0.39894228f * exp_of_gap(-0.5f * x * x) * t * series;
     return x * (x < 0.0f ? tail : 1.0f - tail);
 }
 

@@ -1,5 +1,6 @@
 // What softmax and cross entropy need of a row: its peak, and the sum of exp(value - peak). A peak starts above -inf,
 // which keeps a row that is all -inf from subtracting infinities.
+#include "elementwise/transcendental.cl"
 #include "rows/row.cl"
 
 // A kernel that WANTS_EXPONENTIALS finds them in place of the values, if those are in registers from first to last.
@@ -20,7 +21,7 @@ INLINE float2 exponentials_of(const Args* a, Row* row, local uchar* scratch) {
     FOR_EACH_COLUMN peaks = fmax(peaks, ROW_VALUE);
     const float peak = row_max(MAX_OF_LANES(peaks), scratch);
     FOR_EACH_COLUMN {
-        const Real exponential = exp(ROW_VALUE - peak);
+        const Real exponential = exp_of_gap(ROW_VALUE - peak);
         sums += exponential;
 #if KEEPS_EXPONENTIALS
         KEEP(exponential);

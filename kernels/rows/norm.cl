@@ -56,11 +56,7 @@ INLINE void norm(const Args* a, int group, int groups, local uchar* scratch) {
 #if PHASE == MEASURE
     STORE_MEASURE((float4)(moments, 0, 0));
 #else
-#ifdef UNIT_LENGTH
-    const float magnitude = sqrt(moments.y), factor = 1 / (magnitude < a->eps ? a->eps : magnitude);
-#else
-    const float factor = rsqrt(moments.y / a->columns + a->eps);
-#endif
+    const float factor = NORM_FACTOR(moments.y);
     if (row->is_spare) return;
     FOR_EACH_COLUMN {
         Real y = AFFINE((ROW_VALUE - moments.x) * factor, VECTOR, row->first + column);

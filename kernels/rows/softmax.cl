@@ -47,7 +47,7 @@ INLINE void softmax(const Args* a, int group, int groups, local uchar* scratch) 
 #endif
     if (row->is_spare) return;
     FOR_EACH_COLUMN {
-        const Real y = (KEEPS_EXPONENTIALS ? ROW_VALUE : exp(ROW_VALUE - measure.x)) * factor;
+        const Real y = (KEEPS_EXPONENTIALS ? ROW_VALUE : exp_of_gap(ROW_VALUE - measure.x)) * factor;
         STORE_IN_ROW(y);
     }
 #endif

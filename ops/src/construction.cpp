@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/src/cpu_runs.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
@@ -86,8 +87,11 @@ std::vector<Launch> dispatch_full(const Call& call, Workspace& /*workspace*/) {
 /// Keeps x where low <= column - row <= high.
 Launch band_launch(const Call& call, const Operand& x, const Size& low, const Size& high, double filler) {
     const Operand& y = call.outputs[0];
-    Launch launch = fill_launch(call.device, "copies/band.cl", "band", y, row_lanes(call.device, {&x, 1}), x.type);
-    pass_strided(launch, "x", x, x.rank());
+    const bool by_runs = suits_cpu_runs(call.device, x);
+    Launch launch =
+        by_runs ? cpu_fill_launch(call.device, "cpu/band.cl", "band_runs", y)
+                : fill_launch(call.device, "copies/band.cl", "band", y, row_lanes(call.device, {&x, 1}), x.type);
+    pass_strided(launch, "x", x, x.rank() - (by_runs ? 1 : 0));
     return launch.define("INTEGERS", is_integer(x.type))
         .define("FILLER", number_code(filler))
         .pass("rows", y.shape[y.rank() - 2])

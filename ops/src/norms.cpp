@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "ops/src/cpu_runs.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/row_gradients.hpp"
@@ -73,16 +74,28 @@ void reference_l2_norm(const Attributes& attributes, const std::vector<HostArray
     }
 }
 
-std::vector<Launch> dispatch_norm(const Call& call, Workspace& workspace) {
-    auto launches = row_stages(call, workspace, "rows/norm.cl", "norm", row_lanes(call.device, call.inputs));
-    for (Launch& launch : launches) pass_norm(launch, call.attributes.as<NormAttributes>(), call.inputs);
-    return launches;
-}
-
-std::vector<Launch> dispatch_l2_norm(const Call& call, Workspace& workspace) {
-    auto launches = dispatch_norm(call, workspace);
-    for (Launch& launch : launches) launch.define("UNIT_LENGTH", 1);
-    return launches;
+std::vector<Variant> norm_variants(bool unit_length) {
+    const auto completed = [=](std::vector<Launch> launches, const Call& call) {
+        for (Launch& launch : launches) {
+            pass_norm(launch, call.attributes.as<NormAttributes>(), call.inputs);
+            if (unit_length) launch.define("UNIT_LENGTH", 1);
+        }
+        return launches;
+    };
+    const auto on_cpu = [=](const Call& call, Workspace&) {
+        return completed({cpu_rows_launch(call, "cpu/norm.cl", "norm_runs")}, call);
+    };
+    const auto cpu_declines = [](const Call& call) {
+        // The generic kernel can be a stage of one token's persistent kernel.
+        const Shape& shape = call.inputs[0].shape;
+        return rows_of(shape).max() == 1 || count_of(shape).max() <= 8192 ? "is for more rows"
+                                                                          : declines_cpu_rows(call);
+    };
+    const auto generic = [=](const Call& call, Workspace& workspace) {
+        return completed(row_stages(call, workspace, "rows/norm.cl", "norm", row_lanes(call.device, call.inputs)),
+                         call);
+    };
+    return row_variants({Family::cpu, "norm", on_cpu, cpu_declines}, {Family::generic, "norm", generic});
 }
 
 template <bool unit_length>
@@ -99,12 +112,12 @@ void add_norms(OpRegistry& registry) {
         registry.add({.name = name,
                       .infer = infer_norm,
                       .reference = reference_row_norm,
-                      .variants = row_variants({Family::generic, "norm", dispatch_norm}),
+                      .variants = norm_variants(false),
                       .gradient = gradient_of_norm<false>});
     registry.add({.name = "l2_norm",
                   .infer = infer_norm,
                   .reference = reference_l2_norm,
-                  .variants = row_variants({Family::generic, "norm", dispatch_l2_norm}),
+                  .variants = norm_variants(true),
                   .gradient = gradient_of_norm<true>});
     registry.add_composite("group_norm");
 }

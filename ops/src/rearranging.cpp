@@ -1,6 +1,7 @@
 // repeat, concat, pad and roll.
 #include <algorithm>
 
+#include "ops/src/cpu_runs.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/elementwise.hpp"
@@ -116,7 +117,7 @@ Gradients concat_gradient(const Backward& call) {
     return parts;
 }
 
-/// What lies outside x. The numbers are those of kernels/copies/shift.cl.
+/// What lies outside x. The numbers are those of kernels/copies/shifted.cl.
 enum class Outside : std::uint8_t { constant, reflect, wrap };
 
 /// Of pad and roll, with an entry for each axis. A roll's `before` is its shift, brought into [0, size).
@@ -192,38 +193,44 @@ std::vector<ShiftedAxis> shifted_axes(const Operand& x, const Operand& y, const 
     return axes;
 }
 
+/// A launch that walks so many rows of the innermost axis.
+Launch shift_launch(const Call& call, Outside outside, const ShiftedAxis& inner, const Size& rows) {
+    const Operand y = dense_operand({call.outputs[0].type, {rows, inner.size}}, call.outputs[0].address);
+    if (inner.stride == 1 && suits_cpu_runs(call.device, y))
+        return cpu_fill_launch(call.device, "cpu/shift.cl", "shift_runs", y);
+
+    const bool reverses = outside == Outside::reflect && !inner.is_untouched();
+    std::int64_t lanes = reverses ? 1 : row_lanes(call.device, call.inputs, call.outputs);
+    while (!inner.before.is_multiple_of(lanes)) lanes /= 2;
+    const std::int64_t steps = lanes > 1 ? 4 : 8;
+    const Size slots = ceil_div(inner.size, lanes * steps);
+    Launch launch = spread(call.device, "copies/shift.cl", "shift", rows * slots, lanes * steps);
+    pass_tensor(launch, "y", y);
+    return launch.define("LANES", lanes).define("STEPS", steps).pass("slots", slots);
+}
+
 std::vector<Launch> dispatch_shift(const Call& call, Workspace& /*workspace*/) {
     const auto form = call.attributes.as<ShiftAttributes>();
     const Operand &x = call.inputs[0], &y = call.outputs[0];
     const std::vector<ShiftedAxis> axes = shifted_axes(x, y, form.before);
-    const bool reverses = form.outside == Outside::reflect && !axes[0].is_untouched();
-    std::int64_t lanes = reverses ? 1 : row_lanes(call.device, call.inputs, call.outputs);
-    while (!axes[0].before.is_multiple_of(lanes)) lanes /= 2;
-
-    const std::int64_t steps = lanes > 1 ? 4 : 8;
     Size rows = 1;
     std::string outer_axes;
     for (std::size_t k = 1; k < axes.size(); ++k) {
         rows = rows * axes[k].size;
         outer_axes += fmt::format("{}({}) ", k + 1 == axes.size() ? "OUTERMOST" : "AXIS", k);
     }
-    const Size slots = ceil_div(axes[0].size, lanes * steps);
-    Launch launch = spread(call.device, "copies/shift.cl", "shift", rows * slots, lanes * steps);
+    Launch launch = shift_launch(call, form.outside, axes[0], rows);
     for (std::size_t k = 0; k < axes.size(); ++k)
         launch.pass(fmt::format("size{}", k), axes[k].size)
             .pass(fmt::format("extent{}", k), axes[k].extent)
             .pass(fmt::format("before{}", k), axes[k].before)
             .pass(fmt::format("stride{}", k), axes[k].stride);
     pass_tensor(launch, "x", x);
-    pass_tensor(launch, "y", y);
-    return {launch.define("LANES", lanes)
-                .define("STEPS", steps)
-                .define("INTEGERS", is_integer(x.type))
+    return {launch.define("INTEGERS", is_integer(x.type))
                 .define("MODE", static_cast<int>(form.outside))
                 .define("OUTER_AXES", outer_axes)
                 .define("Position", count_of(y.shape).max() < 1 << 30 ? "int" : "long")
-                .define("FILLER", number_code(form.value))
-                .pass("slots", slots)};
+                .define("FILLER", number_code(form.value))};
 }
 
 /// Cuts the mirror images from one axis, and adds each to the positions that it shows.

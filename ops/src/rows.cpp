@@ -135,9 +135,9 @@ std::vector<Launch> row_stages(const Call& call, Workspace& workspace, std::stri
     return launches;
 }
 
-std::vector<Variant> row_variants(const Variant& generic) {
+std::vector<Variant> row_variants(const Variant& cpu, const Variant& generic) {
     std::vector<Variant> variants = with_sub_group_rows(generic);
-    variants.insert(variants.begin(), nvidia_long_rows(generic));
+    variants.insert(variants.begin(), {cpu, nvidia_long_rows(generic)});
     return variants;
 }
 

@@ -15,7 +15,7 @@ std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::st
 std::vector<Launch> row_stages(const Call& call, Workspace& workspace, std::string file, std::string function,
                                std::int64_t lanes);
 
-/// The `generic` variant of a norm or softmax, after each family's form of it.
-std::vector<Variant> row_variants(const Variant& generic);
+/// The variants of a norm or softmax: these two, and each GPU family's form of `generic`.
+std::vector<Variant> row_variants(const Variant& cpu, const Variant& generic);
 
 }  // namespace quern::detail

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/src/cpu_runs.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/gradient.hpp"
@@ -51,24 +52,49 @@ void softmax_reference(const Attributes& attributes, const std::vector<HostArray
     }
 }
 
-std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
+/// Whether there is a mask, and it changes along a row.
+bool mask_steps(const Call& call) {
+    return call.attributes.as<SoftmaxAttributes>().masked &&
+           broadcast_to(call.inputs[1], call.inputs[0].shape).strides.back() != 0;
+}
+
+void pass_softmax(Launch& launch, const Call& call) {
     const auto [scale, masked, has_slopes, has_sinks] = call.attributes.as<SoftmaxAttributes>();
     const Shape& shape = call.inputs[0].shape;
     const auto for_each_row = [&](Operand of_heads) {
         of_heads.shape.resize(3, 1), of_heads.strides.resize(3, 0);
         return broadcast_to(of_heads, shape);
     };
-    const Operand mask = broadcast_to(call.inputs[masked ? 1 : 0], shape);
-    const bool mask_steps = masked && mask.strides.back() != 0;
+    launch.pass_float("scale", scale);
+    if (masked) pass_rows(launch.define("MASK_STEP", mask_steps(call)), "mask", broadcast_to(call.inputs[1], shape));
+    if (has_slopes) pass_rows(launch, "slopes", for_each_row(call.inputs[2]));
+    if (has_sinks) pass_rows(launch, "sinks", for_each_row(call.inputs.back()));
+}
+
+std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
     auto launches = row_launches(call, workspace, "rows/softmax.cl", "softmax",
-                                 row_lanes(call.device, std::span(call.inputs).first(mask_steps ? 2 : 1)));
-    for (Launch& launch : launches) {
-        launch.pass_float("scale", scale);
-        if (masked) pass_rows(launch.define("MASK_STEP", mask_steps), "mask", mask);
-        if (has_slopes) pass_rows(launch, "slopes", for_each_row(call.inputs[2]));
-        if (has_sinks) pass_rows(launch, "sinks", for_each_row(call.inputs.back()));
-    }
+                                 row_lanes(call.device, std::span(call.inputs).first(mask_steps(call) ? 2 : 1)));
+    for (Launch& launch : launches) pass_softmax(launch, call);
     return launches;
+}
+
+Variant cpu_softmax() {
+    // One size serves all rows that fit, and so does one program. A vector may reach past a row's end.
+    const auto kept_bytes = [](const Call& call) { return std::min<std::int64_t>(call.device.local_bytes, 1 << 18); };
+    const auto fits = [=](const Call& call) {
+        return 4 * (call.inputs[0].shape.back().max() + 16) <= kept_bytes(call);
+    };
+    const auto dispatch = [=](const Call& call, Workspace&) {
+        Launch launch = cpu_rows_launch(call, "cpu/softmax.cl", "softmax_runs");
+        pass_softmax(launch, call);
+        launch.local_bytes = fits(call) ? kept_bytes(call) : 0;
+        return std::vector{launch.define("KEPT_IN_Y", !fits(call))
+                               .define("SCALED", call.attributes.as<SoftmaxAttributes>().scale != 1)};
+    };
+    const auto declines = [=](const Call& call) {
+        return fits(call) || call.outputs[0].type == f32 ? declines_cpu_rows(call) : "has no room for a row in f32";
+    };
+    return {Family::cpu, "softmax", dispatch, declines};
 }
 
 Gradients gradient_of_softmax(const Backward& call) {
@@ -109,7 +135,7 @@ void add_softmax(OpRegistry& registry) {
     registry.add({.name = "softmax",
                   .infer = infer_softmax,
                   .reference = softmax_reference,
-                  .variants = row_variants({Family::generic, "softmax", dispatch_softmax}),
+                  .variants = row_variants(cpu_softmax(), {Family::generic, "softmax", dispatch_softmax}),
                   .gradient = gradient_of_softmax});
 }
 

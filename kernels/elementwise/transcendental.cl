@@ -1,0 +1,134 @@
+// exp and its kin on vectors of `Real`. PoCL's own take longer than memory takes to bring their operands, so on a CPU
+// with fused multiply-adds these are polynomials. All take subnormal numbers, infinity and NaN, and all but those
+// made of `quick_exp` keep to OpenCL's error bounds.
+//
+// `exp_of_gap` and `expm1_of_gap` are for operands up to zero, and `log1p_of_share` for those from zero to one.
+
+#if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__FMA__) || defined(__aarch64__))
+#define BITS_OF(value) JOIN(as_int, LANES)(value)
+#define FROM_BITS(bits) JOIN(as_float, LANES)(bits)
+// Each is one instruction, and passes a NaN in x on.
+#define AT_LEAST(x, limit) ((x) < (limit) ? (Real)(limit) : (x))
+#define AT_MOST(x, limit) ((x) > (limit) ? (Real)(limit) : (x))
+// Adding this rounds to a whole number, and leaves that in the low bits.
+#define ROUNDER 0x1.8p23f
+#define LN2_HIGH 0x1.62e4p-1f
+#define LN2_LOW 0x1.7f7d1cp-20f
+
+// Returns r, where x is n ln 2 + r, and sets the low bits of `exponent` to n + bias.
+INLINE Real less_powers_of_two(Real x, float bias, JOIN(int, LANES)* exponent) {
+    const Real rounded = x * M_LOG2E_F + (ROUNDER + bias), n = rounded - (ROUNDER + bias);
+    *exponent = BITS_OF(rounded);
+    return (x - n * LN2_HIGH) - n * LN2_LOW;
+}
+
+// exp(r) - 1, for |r| up to ln 2 / 2. The terms are paired, which shortens the chain of operations.
+INLINE Real small_expm1(Real r) {
+    const Real square = r * r, low = 0.499999981f + r * 0.166665432f, high = 0.0416672018f + r * 0.00836658034f;
+    return r + square * (low + square * (high + square * 0.00138825099f));
+}
+
+// 2^n is two factors, so that results overflow and become subnormal as they should. At the lower limit a factor is
+// zero, which spares -inf the slow path that some CPUs take on underflow.
+INLINE Real exp_of(Real x) {
+    JOIN(int, LANES) exponent;
+    x = AT_LEAST(x, -176.0f);
+    const Real r = less_powers_of_two(AT_MOST(x, 89.0f), 2 * 127, &exponent);
+    return (1.0f + small_expm1(r)) * FROM_BITS(exponent >> 1 << 23) * FROM_BITS((exponent - (exponent >> 1)) << 23);
+}
+
+// A shorter series, for a range in which the first factor can be the constant 2^-shift. Its error grows to 7 units in
+// the last place at the ends of the range, where that of a rounded x is far greater.
+INLINE Real quick_exp(Real x, int shift) {
+    const float bias = ROUNDER + 127 + shift, unit = as_float((127 - shift) << 23);
+    const Real rounded = x * M_LOG2E_F + bias, r = x - (rounded - bias) * M_LN2_F, square = r * r;
+    const Real low = 0.499992288f * unit + r * (0.166671163f * unit);
+    const Real high = 0.0418905502f * unit + r * (0.00831247779f * unit);
+    return (square * (low + square * high) + (unit + r * unit)) * FROM_BITS(BITS_OF(rounded) << 23);
+}
+INLINE Real exp_of_gap(Real x) { return quick_exp(AT_LEAST(x, -110.0f), 32); }
+INLINE Real one_plus_exp(Real x) { return 1.0f + quick_exp(AT_MOST(AT_LEAST(x, -20.0f), 89.5f), -1); }
+
+INLINE Real expm1_of_gap(Real x) {
+    JOIN(int, LANES) exponent;
+    const Real r = less_powers_of_two(AT_LEAST(x, -20.0f), 127, &exponent), power = FROM_BITS(exponent << 23);
+    return small_expm1(r) * power + (power - 1.0f);
+}
+
+INLINE Real tanh_of(Real x) {
+    const Real drop = expm1_of_gap(-2.0f * fabs(x));
+    return copysign(drop / (drop + 2.0f), x);
+}
+
+// log(1 + f) is 2s + s * log_curve(s), where s = f / (2 + f) is at most a third.
+INLINE Real log_curve(Real s) {
+    const Real z = s * s;
+    return z * (0.666666756f + z * (0.399988777f + z * (0.286168847f + z * (0.214276582f + z * 0.243009338f))));
+}
+
+INLINE Real log1p_of_share(Real f) {
+    const Real s = f / (2.0f + f);
+    return f - s * (f - log_curve(s));
+}
+
+// Returns f, where a finite, positive x is 2^n (1 + f), and 1 + f is within a factor of √2 of 1.
+INLINE Real less_exponent(Real x, Real* n) {
+    const Real normal = x < FLT_MIN ? x * 0x1p23f : x;
+    const JOIN(int, LANES) exponent = (BITS_OF(normal) - as_int(M_SQRT1_2_F)) >> 23;
+    *n = TO_REAL(exponent) - (x < FLT_MIN ? (Real)23 : (Real)0);
+    return FROM_BITS(BITS_OF(normal) - (exponent << 23)) - 1.0f;
+}
+
+// `result`, or the logarithm of an x that is not finite and positive.
+INLINE Real or_special_log(Real result, Real x) {
+    return x > 0.0f ? (x == INFINITY ? x : result) : x == 0.0f ? (Real)(-INFINITY) : (Real)NAN;
+}
+
+INLINE Real log_of(Real x) {
+    Real n;
+    const Real f = less_exponent(x, &n);
+    return or_special_log(n * M_LN2_F + log1p_of_share(f), x);
+}
+
+// exp magnifies an error in y log|x| up to 88 times, so each step carries what its rounding lost.
+INLINE Real power_of(Real x, Real y) {
+    Real n;
+    const Real f = less_exponent(fabs(x), &n), inverse = 1.0f / (2.0f + f);
+    const Real s = f * inverse, s_lost = ((f - 2.0f * s) - s * f) * inverse;
+    const Real high = n * LN2_HIGH + 2.0f * s, high_lost = (n * LN2_HIGH - high) + 2.0f * s;
+    const Real low = high_lost + (n * LN2_LOW + (2.0f * s_lost + s * log_curve(s)));
+    const Real logarithm = high + low, product = y * or_special_log(logarithm, fabs(x));
+    const Real lost = (y * logarithm - product) + y * (low - (logarithm - high));
+    Real size = exp_of(product) * (fabs(product) < 128.0f ? 1.0f + lost : (Real)1);
+
+    size = ((fabs(x) == 1.0f) & (fabs(y) == INFINITY)) ? (Real)1 : size;
+    size = rint(y) == y ? (rint(0.5f * y) == 0.5f * y ? size : copysign(size, x))
+                        : ((x < 0.0f) & (x > -INFINITY)) ? (Real)NAN : size;
+    return ((x == 1.0f) | (y == 0.0f)) ? (Real)1 : size;
+}
+
+// The sine of x + quarters π / 2, where `quarters` is 0 or 1. It holds while three floats give enough of π.
+#define LARGEST_ANGLE 0x1p15f
+INLINE Real sine_after(Real x, float quarters) {
+    const Real rounded = (x * M_1_PI_F + 0.5f * quarters) + ROUNDER, n = (rounded - ROUNDER) - 0.5f * quarters;
+    const Real r = ((x - n * 0x1.921fb6p1f) + n * 0x1.777a5cp-24f) + n * 0x1.ee59dap-49f, z = r * r;
+    const Real curve = -0.166666594f + z * (0.00833306132f + z * (-0.000198092178f + z * 2.60488234e-6f));
+    return FROM_BITS(BITS_OF(r + r * z * curve) ^ BITS_OF(rounded) << 31);
+}
+#define OR_OWN(function, x, result) \
+    (MAX_OF_LANES(fabs(x)) > LARGEST_ANGLE ? (fabs(x) > LARGEST_ANGLE ? function(x) : (result)) : (result))
+INLINE Real sin_of(Real x) { return x == 0.0f ? x : OR_OWN(sin, x, sine_after(x, 0)); }
+INLINE Real cos_of(Real x) { return OR_OWN(cos, x, sine_after(x, 1)); }
+
+#else
+INLINE Real exp_of(Real x) { return exp(x); }
+INLINE Real exp_of_gap(Real x) { return exp(x); }
+INLINE Real one_plus_exp(Real x) { return 1.0f + exp(x); }
+INLINE Real expm1_of_gap(Real x) { return expm1(x); }
+INLINE Real tanh_of(Real x) { return tanh(x); }
+INLINE Real log1p_of_share(Real x) { return log1p(x); }
+INLINE Real log_of(Real x) { return log(x); }
+INLINE Real power_of(Real x, Real y) { return pow(x, y); }
+INLINE Real sin_of(Real x) { return sin(x); }
+INLINE Real cos_of(Real x) { return cos(x); }
+#endif
