@@ -22,6 +22,9 @@ function(quern_configure target)
     elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND fmt_VERSION VERSION_LESS 10)
         # g++ 13 reports overruns inside fmt 9's big integers that cannot happen.
         target_compile_options(${target} PRIVATE -Wno-array-bounds -Wno-stringop-overflow)
+    elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND QUERN_UNITY)
+        # clang reports a deprecated call inside libstdc++ 12's stable_sort.
+        target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
     endif()
     if(MINGW)
         # A unit has more sections than a plain COFF file can count.

@@ -71,15 +71,18 @@ configure() {
     cmake -S "$root" -B "$build_dir" --log-level=WARNING "${options[@]}" >&2
 }
 
-# Builds the targets given.
-build() {
+build_jobs() {
     local cores gibibytes
     cores=$(nproc)
     gibibytes=$(($(getconf _PHYS_PAGES) * $(getconf PAGE_SIZE) >> 30))
     # A compile job can take 1 GiB.
-    local jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$((gibibytes < 1 ? 1 : gibibytes < cores ? gibibytes : cores))}
+    echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((gibibytes < 1 ? 1 : gibibytes < cores ? gibibytes : cores))}"
+}
+
+# Builds the targets given.
+build() {
     say "building in $build_dir"
-    cmake --build "$build_dir" --parallel "$jobs" --target "$@" >&2
+    cmake --build "$build_dir" --parallel "$(build_jobs)" --target "$@" >&2
 }
 
 # Runs test cases side by side. Its arguments go to CTest.

@@ -1,7 +1,7 @@
 find_package(Catch2 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/fuzz/[a-z_]+\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(fuzz|outside_app)/[a-z_]+\\.cpp$")
 if(NOT TARGET quern_llm_text)
     list(FILTER sources EXCLUDE REGEX "llm/text/")
 endif()

@@ -35,7 +35,7 @@ Prefixes for_programs(Prefixes others) {
 }
 
 const Prefixes opencl_headers{"<CL/", "runtime/include/quern/opencl.hpp", "runtime/src/opencl.hpp",
- "runtime/src/detection.hpp"};
+                              "runtime/src/detection.hpp"};
 
 /// The first that matches a file holds for it.
 const std::vector<Rule> rules{
