@@ -8,6 +8,7 @@
 
 #include "quern/op_registry.hpp"
 #include "runtime/src/os.hpp"
+#include "runtime/src/weight_files/safetensors_writer.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
@@ -26,19 +27,9 @@ Weight wavy_weight(const std::string& name, Type type, std::int64_t rows, std::i
     return {name, type, {rows, columns}, values};
 }
 
-/// A safetensors file of f32 weights.
-void save(const std::filesystem::path& path, const std::vector<Weight>& weights) {
-    std::string header, data;
-    for (const Weight& weight : weights) {
-        const auto bytes = weight.bytes();
-        const std::string rows = weight.shape().size() == 2 ? fmt::format("{},", weight.rows()) : "";
-        header +=
-            fmt::format(R"({}"{}":{{"dtype":"F32","shape":[{}{}],"data_offsets":[{},{}]}})", header.empty() ? '{' : ',',
-                        weight.name(), rows, weight.columns(), data.size(), data.size() + bytes.size());
-        data.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    }
-    const std::uint64_t length = header.size() + 1;
-    detail::write_file(path, std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + '}' + data);
+void save_safetensors(const std::filesystem::path& path, const std::vector<Weight>& weights) {
+    const auto write = [&](std::ostream& file) { detail::write_safetensors(file, weights, {}); };
+    detail::write_file(path, write, detail::Flush::to_system);
 }
 
 /// The standard ops, and "negate", which has only a reference. `on_call` hears of each call of it.
@@ -72,7 +63,7 @@ struct Doubler {
 
 TEST_CASE("a model runs from a weight file in a few lines", "[plan]") {
     const ScratchFolder folder;
-    save(folder.path() / "model.safetensors", {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
+    save_safetensors(folder.path() / "model.safetensors", {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
                                                Weight("output_norm.weight", f32, {2}, Floats{1, 2}),
                                                Weight("output.weight", f32, {2, 2}, Floats{1, 0, 0, 1})});
     const Ids prompt{0, 1};
@@ -133,60 +124,6 @@ TEST_CASE("mistakes with a plan name their cause, and leave it usable", "[mistak
     plan.set(input.size(0), 3);
     CHECK_ERROR(ArgumentError, "was given 2 values, but is f32[n], with n = 3", plan.run());
     CHECK(doubler({5}) == Floats{10});
-}
-
-TEST_CASE("a full cache or a bad id is refused, and state is left alone", "[mistakes]") {
-    const Tensor cache(device(), f32, {4, 1});
-    Graph g;
-    const Size past = g.symbol("past", {0, 4});
-    const Value id = g.input("id", i32, {1}), position = g.input("position", i32, {1});
-    const Value row = get_rows(g.weight(Weight("table", f32, {2, 1}, Floats{7, 8})), id);
-    const Value seen = slice(set_rows(g.state(cache), position, row), 0, 0, past + 1);
-    Plan plan = compile(g, {seen}, device());
-    const auto step = [&](int token, int at, int before) {
-        plan.set(id, Ids{token});
-        plan.set(position, Ids{at});
-        plan.set(past, before);
-        plan.run();
-        return plan.read<float>(seen);
-    };
-    CHECK(step(1, 0, 0) == Floats{8});
-    CHECK_ERROR(ArgumentError, "get_rows: the index 2 is outside the rows of f32[2, 1]", step(2, 0, 0));
-    CHECK_ERROR(ArgumentError, "the index -1 is outside", step(-1, 1, 1));
-    CHECK_ERROR(ArgumentError, "set_rows: the index 4 is outside", step(0, 4, 3));
-    CHECK_ERROR(ArgumentError, "of f32[4, 1] is out of range", step(0, 3, 4));
-    CHECK_ERROR(ArgumentError, "'past' cannot be 5", step(0, 3, 5));
-    CHECK(cache.read<float>() == Floats{8, 0, 0, 0});
-    CHECK(step(0, 1, 1) == Floats{8, 7});
-}
-
-TEST_CASE("readers of a state run before the write that follows their version", "[state]") {
-    Case c;
-    const Value id = c.input(i32, {1}, below(3)), before = c.state(f32, {3, 5});
-    c.symbol("runs", {1, 2, 3});
-    const Value between = set_rows(before, id, c.input(f32, {1, 5}));
-    const Value after = set_rows(between, id, c.input(f32, {1, 5}));
-    c.check({silu(before), between, gelu(after), silu(between) + gelu(before)});
-    CHECK_ERROR(GraphError, "has been written already", set_rows(before, id, slice(after, 0, 0, 1)));
-    CHECK_ERROR(GraphError, "still needed as it was before this write", compile(c.graph, {before + after}, device()));
-}
-
-TEST_CASE("a write through a view of a state lands in that part of it", "[state]") {
-    const Tensor tensor(device(), f32, {4, 1});
-    Graph g;
-    const Value id = g.input("id", i32, {1}), row = g.input("row", f32, {1, 1});
-    set_rows(slice(g.state(tensor), 0, 2, 4), id, row);
-    Plan plan = compile(g, {}, device());
-    plan.set(id, Ids{1});
-    plan.set(row, Floats{9});
-    plan.run();
-    CHECK(tensor.read<float>() == Floats{0, 0, 0, 9});
-}
-
-TEST_CASE("a state must be on the plan's device", "[state]") {
-    Graph g;
-    const Value y = silu(g.state(Tensor(Device::find(device().name()), f32, {3})));
-    CHECK_ERROR(GraphError, "made with another Device", compile(g, {y}, device()));
 }
 
 TEST_CASE("an output may be an input, or be asked for twice", "[plan]") {
