@@ -14,7 +14,7 @@
 #include "benchmarks/median.hpp"
 #include "benchmarks/model_options.hpp"
 #include "common/compute_options.hpp"
-#include "common/read_file.hpp"
+#include "common/trimming.hpp"
 #include "llm/model/session.hpp"
 #include "quern/error.hpp"
 

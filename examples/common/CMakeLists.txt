@@ -1,5 +1,5 @@
 add_library(quern_programs STATIC command_line.cpp compute_options.cpp file_name.cpp json_file.cpp progress_line.cpp
-    read_file.cpp standard_output.cpp text_file.cpp utf8.cpp)
+    read_file.cpp standard_output.cpp text_file.cpp trimming.cpp utf8.cpp)
 if(WIN32)
     target_sources(quern_programs PRIVATE os/windows.cpp)
 else()

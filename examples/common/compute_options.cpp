@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "common/progress_line.hpp"
-#include "common/read_file.hpp"
+#include "common/trimming.hpp"
 
 namespace quern::programs {
 namespace {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/read_file.hpp"
+#include "common/trimming.hpp"
 #include "common/text_file.hpp"
 
 namespace quern::programs {

@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "common/os.hpp"
-#include "common/read_file.hpp"
+#include "common/trimming.hpp"
 #include "llm/commands.hpp"
 #include "llm/generator.hpp"
 #include "llm/hub/hub.hpp"

@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "common/atomic_file.hpp"
-#include "common/read_file.hpp"
+#include "common/trimming.hpp"
 #include "llm/commands.hpp"
 #include "llm/hub/hub.hpp"
 #include "llm/model_options.hpp"

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/command_line.hpp"
-#include "common/read_file.hpp"
+#include "common/trimming.hpp"
 #include "common/utf8.hpp"
 
 namespace quern::whisper {

@@ -5,6 +5,7 @@
 #include "common/atomic_file.hpp"
 #include "common/file_name.hpp"
 #include "common/read_file.hpp"
+#include "common/trimming.hpp"
 
 namespace quern::llm {
 

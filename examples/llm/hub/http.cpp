@@ -7,7 +7,7 @@
 #include <array>
 #include <memory>
 
-#include "common/read_file.hpp"
+#include "common/trimming.hpp"
 #include "llm/hub/settings.hpp"
 
 namespace quern::llm::http {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "common/read_file.hpp"
+#include "common/trimming.hpp"
 
 namespace quern::llm {
 namespace {
