@@ -61,6 +61,7 @@ void add_rope(OpRegistry& registry);
 void add_row_gradients(OpRegistry& registry);
 void add_scans(OpRegistry& registry);
 void add_scatter(OpRegistry& registry);
+void add_shifts(OpRegistry& registry);
 void add_slices(OpRegistry& registry);
 void add_softmax(OpRegistry& registry);
 void add_sorting(OpRegistry& registry);

@@ -43,6 +43,7 @@ const OpRegistry& OpRegistry::standard() {
         add_row_gradients(ops);
         add_scans(ops);
         add_scatter(ops);
+        add_shifts(ops);
         add_slices(ops);
         add_softmax(ops);
         add_sorting(ops);
