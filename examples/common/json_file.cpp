@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/read_file.hpp"
-#include "common/trimming.hpp"
 #include "common/text_file.hpp"
+#include "common/trimming.hpp"
 
 namespace quern::programs {
 namespace {

@@ -172,8 +172,8 @@ using namespace detail;
 Value pad(const Value& x, const std::vector<Padding>& sides, const PadOptions& options, Location where) {
     using shifting::Outside;
     const Shape untouched(std::max<std::int64_t>(x.rank() - std::ssize(sides), 0), 0);
-    shifting::ShiftAttributes form{options.mode == PadMode::reflect ? Outside::reflect : Outside::constant,
-                                      untouched, untouched, options.value};
+    shifting::ShiftAttributes form{options.mode == PadMode::reflect ? Outside::reflect : Outside::constant, untouched,
+                                   untouched, options.value};
     for (const auto& [before, after] : sides) form.before.push_back(before), form.after.push_back(after);
     return apply("pad", {x}, Attributes::from(form), where);
 }

@@ -63,9 +63,10 @@ struct Doubler {
 
 TEST_CASE("a model runs from a weight file in a few lines", "[plan]") {
     const ScratchFolder folder;
-    save_safetensors(folder.path() / "model.safetensors", {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
-                                               Weight("output_norm.weight", f32, {2}, Floats{1, 2}),
-                                               Weight("output.weight", f32, {2, 2}, Floats{1, 0, 0, 1})});
+    save_safetensors(folder.path() / "model.safetensors",
+                     {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
+                      Weight("output_norm.weight", f32, {2}, Floats{1, 2}),
+                      Weight("output.weight", f32, {2, 2}, Floats{1, 0, 0, 1})});
     const Ids prompt{0, 1};
 
     auto file = quern::WeightFile::open(folder.path() / "model.safetensors");

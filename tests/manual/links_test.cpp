@@ -42,7 +42,8 @@ std::set<std::string> anchors_in(const fs::path& page) {
     const std::regex punctuation("[^a-z0-9_ -]"), space(" ");
     std::set<std::string> anchors;
     for (const std::string& heading : matches_in(page, std::regex("^#+ (.*)")))
-        anchors.insert(std::regex_replace(std::regex_replace(detail::lower_case(heading), punctuation, ""), space, "-"));
+        anchors.insert(
+            std::regex_replace(std::regex_replace(detail::lower_case(heading), punctuation, ""), space, "-"));
     return anchors;
 }
 
@@ -60,7 +61,8 @@ TEST_CASE("each link of the manual leads to a file and a heading", "[manual]") {
 }
 
 TEST_CASE("the README lists each page of the manual", "[manual]") {
-    const std::set<std::string> listed = matches_in(repository / "README.md", std::regex(R"(^\| \[.*\]\(docs/(.*?)\))"));
+    const std::set<std::string> listed =
+        matches_in(repository / "README.md", std::regex(R"(^\| \[.*\]\(docs/(.*?)\))"));
     for (const fs::path& page : manual_pages()) {
         INFO(page.filename());
         CHECK(listed.contains(page.filename().string()));
