@@ -1,14 +1,13 @@
 // A driver that refuses each call in turn, or that has lost its device.
 #include <fmt/core.h>
 
+#include "runtime/src/program_cache.hpp"
 #include "tests/faults/sweep.hpp"
 #include "tests/llm/tiny_models.hpp"
 #include "tests/stages/staged.hpp"
 
 namespace quern::test {
 namespace {
-
-const auto outages = {Outage::one_call, Outage::all_later_calls};
 
 /// Twice a row of a table, by two kernels.
 struct TwiceARow {
@@ -46,16 +45,32 @@ struct LoadedLlama {
 
 TEST_CASE("whichever call fails from finding a device to reading a result, the error is typed", "[faults]") {
     const ScratchFolder cache;
-    const SweepReport report = sweep_failures(GENERATE(from_range(outages)), [&] {
+    const SweepReport report = sweep_failures(GENERATE(Outage::one_call, Outage::all_later_calls), [&] {
         return TwiceARow({Device::find(device().name(), {.cache_directory = cache.path()})}).gives(1);
     });
     CHECK(report.errors > 50);
 }
 
+TEST_CASE("whichever call fails while a program is compiled and saved, the cache is not spoiled", "[faults]") {
+    const ScratchFolder cache;
+    const auto makes_kernel = [&] {
+        detail::Context context(device().context().handle(), device().capabilities(), cache.path());
+        const detail::Program program = context.programs().get("kernel void one(global int* x) { *x = 1; }");
+        return context.programs().group_size_limit(program, "one") > 0;
+    };
+    const auto from_source = [&] {
+        std::filesystem::remove_all(cache / "programs");
+        return makes_kernel();
+    };
+    const SweepReport report = sweep_failures(Outage::one_call, from_source, makes_kernel);
+    for (const char* function : {"clCreateProgramWithSource", "clBuildProgram", "clGetProgramInfo"})
+        CHECK(report.functions.contains(function));
+}
+
 TEST_CASE("whichever call fails in a model's run, the next run is right", "[faults]") {
     LoadedLlama llama(device());
     const auto answers = [&] { return llama.answers(); };
-    const SweepReport report = sweep_failures(GENERATE(from_range(outages)), answers, answers);
+    const SweepReport report = sweep_failures(GENERATE(Outage::one_call, Outage::all_later_calls), answers, answers);
     CHECK(report.errors > 5);
 }
 
