@@ -43,8 +43,11 @@ Token token_of(const json& id) {
     return id.get<Token>();
 }
 
-void add_entry(Vocabulary& vocabulary, const json& id, VocabularyEntry entry) {
+/// Ids may leave gaps, but one far beyond the `listed` tokens would take memory that the file's size does not bear out.
+void add_entry(Vocabulary& vocabulary, std::size_t listed, const json& id, VocabularyEntry entry) {
     const auto index = static_cast<std::size_t>(token_of(id));
+    if (index >= 2 * listed + 4096)
+        throw Unsupported(fmt::format("a token's id is {}, but it lists only {} tokens", index, listed));
     if (index >= vocabulary.entries.size()) vocabulary.entries.resize(index + 1);
     vocabulary.entries[index] = std::move(entry);
 }
@@ -58,7 +61,7 @@ std::span<const json> steps_of(const json& stage, const char* list_key) {
 
 bool matches_a_space(const json& step) { return field(step.at("pattern"), "String") == " "; }
 
-void read_model(const json& model, Vocabulary& vocabulary) {
+void read_model(const json& model, std::size_t listed, Vocabulary& vocabulary) {
     const auto type = model.value("type", "BPE");
     if (type != "BPE") throw Unsupported(fmt::format("it is a {} tokenizer, and only BPE is supported", type));
     require_unset(model, {"dropout", "continuing_subword_prefix", "end_of_word_suffix"});
@@ -66,7 +69,7 @@ void read_model(const json& model, Vocabulary& vocabulary) {
     vocabulary.alphabet = byte_fallback ? Alphabet::characters : Alphabet::bytes;
     vocabulary.prefer_whole_words = field(model, "ignore_merges") == true;
     for (const auto& [spelling, id] : model.at("vocab").get_ref<const json::object_t&>()) {
-        add_entry(vocabulary, id,
+        add_entry(vocabulary, listed, id,
                   {spelling, byte_fallback && byte_named(spelling) ? TokenKind::byte : TokenKind::ordinary});
     }
     for (const json& merge : model.at("merges")) {
@@ -147,11 +150,13 @@ std::vector<Token> read_prefix(const json& post_processor, const std::string& so
 }
 
 void read_tokenizer(const json& tokenizer, Vocabulary& vocabulary) {
-    read_model(tokenizer.at("model"), vocabulary);
-    for (const json& token : field(tokenizer, "added_tokens")) {
+    const json &model = tokenizer.at("model"), &added = field(tokenizer, "added_tokens");
+    const std::size_t listed = field(model, "vocab").size() + added.size();
+    read_model(model, listed, vocabulary);
+    for (const json& token : added) {
         require_unset(token, {"single_word", "lstrip", "rstrip"});
         const auto spelling = token.at("content").get<std::string>();
-        add_entry(vocabulary, token.at("id"), {spelling, added_kind(spelling, token.value("special", false))});
+        add_entry(vocabulary, listed, token.at("id"), {spelling, added_kind(spelling, token.value("special", false))});
     }
     const bool marks_spaces = read_normalizer(field(tokenizer, "normalizer"), vocabulary);
     read_pre_tokenizer(field(tokenizer, "pre_tokenizer"), marks_spaces, vocabulary);

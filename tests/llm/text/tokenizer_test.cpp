@@ -200,6 +200,7 @@ TEST_CASE("tokenizer.json is read, or refused with a reason", "[tokenizer]") {
            "nor SentencePiece's BPE with byte fallback");
     expect(R"(, "added_tokens": [{"id": 4000000000, "content": "x"}])", "a token's id");
     expect(R"(, "added_tokens": [{"id": 1048576, "content": "x"}])", "below 1048576");
+    expect(R"(, "added_tokens": [{"id": 1000000, "content": "x"}])", "id is 1000000, but it lists only 5 tokens");
     expect(R"(, "post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}],
               "special_tokens": {"s": {"ids": [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]}}})",
            "more than 16 tokens before each text");
