@@ -44,8 +44,9 @@ void check_json_limits(std::string_view text, const std::filesystem::path& path)
 
 std::string read_json_text(const std::filesystem::path& path) {
     std::string text = read_text(path, most_json_bytes);
-    const std::string_view start = trim(text);
-    const char* cause = start.empty()            ? "it is empty"
+    constexpr std::size_t enough_to_tell = 4096;
+    const std::string_view start = trim(std::string_view(text).substr(0, enough_to_tell));
+    const char* cause = start.empty() && text.size() <= enough_to_tell ? "it is empty"
                         : start.starts_with('<') ? "it is an HTML page; download it again from a direct link"
                         : start.starts_with("version https://git-lfs")
                             ? "it is a Git LFS pointer; run `git lfs pull` in its repository"

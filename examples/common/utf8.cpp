@@ -39,6 +39,8 @@ Character first_character(std::string_view text) {
 
 std::optional<std::size_t> find_invalid_utf8(std::string_view text) {
     for (std::size_t offset = 0; offset < text.size();) {
+        // Most of a large JSON file is ASCII.
+        while (offset + 1 < text.size() && static_cast<unsigned char>(text[offset]) < 0x80) ++offset;
         const Character character = first_character(text.substr(offset));
         if (character.state != Character::whole) return offset;
         offset += character.length;

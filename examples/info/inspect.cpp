@@ -32,7 +32,9 @@ std::string abridge(const Json& value) {
 }
 
 Json to_json(const WeightFile& file) {
-    Json metadata = Json::object(), tensors = Json::array();
+    // Adding to an ordered object would search it each time.
+    std::map<std::string, Json> metadata;
+    Json tensors = Json::array();
     for (const auto& [key, item] : file.metadata().items()) metadata[key] = to_json(item);
     for (const Weight& weight : file.weights()) {
         tensors.push_back({{"name", weight.name()},
@@ -40,10 +42,7 @@ Json to_json(const WeightFile& file) {
                            {"shape", weight.shape()},
                            {"bytes", bytes_in(weight)}});
     }
-    return {{"name", file.name()},
-            {"format", file.format()},
-            {"metadata", std::move(metadata)},
-            {"tensors", std::move(tensors)}};
+    return {{"name", file.name()}, {"format", file.format()}, {"metadata", metadata}, {"tensors", std::move(tensors)}};
 }
 
 void print_text(const WeightFile& file) {

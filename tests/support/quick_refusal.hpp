@@ -7,6 +7,10 @@
 
 #include "tests/support/errors.hpp"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace quern::test {
 
 /// The most memory that the process has had resident, where the system tells.
@@ -21,6 +25,10 @@ inline std::optional<std::int64_t> peak_resident_bytes() {
 template <class Read>
 void check_quick_refusal(const std::string& cause, const Read& read) {
     INFO(cause);
+#ifdef __GLIBC__
+    // Freed memory that is still resident would hide what `read` takes.
+    malloc_trim(0);
+#endif
     // This brings the peak down to what is resident now.
     std::ofstream("/proc/self/clear_refs") << 5;
     [[maybe_unused]] const auto memory_before = peak_resident_bytes();
