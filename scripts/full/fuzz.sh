@@ -16,7 +16,8 @@ targets=("${@:2}")
 install_packages clang-19 libclang-rt-19-dev llvm-19 python3
 has_program clang++-19 || skip "the fuzzers need clang++-19"
 build_dir+=/fuzz
-flags='-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+flags='-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS'
+flags+=' -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
 configure -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS_FUZZ="$flags" \
     -DQUERN_FUZZ=ON -DQUERN_MPI=OFF -DQUERN_INSTALL=OFF
 build "${targets[@]/#/quern-fuzz-}"

@@ -30,12 +30,33 @@ def gguf_value(value):
     return kind, struct.pack(form, value)
 
 
-def gguf_of(settings):
-    file = b"GGUF" + struct.pack("<IQQ", 3, 0, len(settings))
+def gguf_of(settings, shapes=()):
+    """The header alone, with f32 tensors of up to 1 KiB."""
+    file = b"GGUF" + struct.pack("<IQQ", 3, len(shapes), len(settings))
     for key, value in settings.items():
         kind, data = gguf_value(value)
         file += counted(key) + struct.pack("<I", kind) + data
+    for place, name in enumerate(shapes):
+        shape = shapes[name][::-1]
+        file += counted(name) + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, 0, 1024 * place)
     return file
+
+
+def model_header(architecture):
+    """One layer, with the settings and the weights of the architectures that no GGUF fixture has."""
+    counts = ["context_length", "embedding_length", "feed_forward_length", "expert_feed_forward_length", "expert_count"]
+    counts += ["expert_used_count", "attention.sliding_window", "rope.scaling.original_context_length"]
+    own = dict.fromkeys(counts, 4) | {"block_count": 1, "attention.head_count": 1, "rope.scaling.type": "yarn"}
+    own |= {"attention.layer_norm_rms_epsilon": 1e-5, "attention.sliding_window_pattern": [1]}
+    settings = {"general.architecture": architecture} | {f"{architecture}.{key}": value for key, value in own.items()}
+    shapes = {"token_embd.weight": [4, 4], "output_norm.weight": [4]}
+    for rank, names in [
+        (1, "attn_norm attn_q_norm attn_k_norm post_attention_norm ffn_norm post_ffw_norm"),
+        (2, "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down ffn_gate_inp"),
+        (3, "ffn_gate_exps ffn_up_exps ffn_down_exps"),
+    ]:
+        shapes |= {f"blk.0.{name}.weight": [4] * rank for name in names.split()}
+    return gguf_of(settings, shapes)
 
 
 def gguf_seeds():
@@ -43,6 +64,7 @@ def gguf_seeds():
         file = path.read_bytes()
         # The target supplies the data, and no fixture's header is longer than this.
         yield file[:4096]
+    yield from map(model_header, ["gemma3", "qwen3moe"])
     yield gguf_of({"general.alignment": 64, "a": [[1, 2], [0.5]], "b": [["c"], [True]], "d": False})
     tensor = counted("w") + struct.pack("<IQIQ", 1, 32, 8, 0)
     yield (b"GGUF" + struct.pack("<IQQ", 2, 1, 0) + tensor).ljust(64, b"\0") + bytes(34)
@@ -88,9 +110,19 @@ def graph_seeds():
     yield part(b"QUERNGRF" + struct.pack("<QQQ", 1, len(description), 128) + description) + 2 * part(bytes(8))
 
 
+def shrink(model):
+    """Keeps a few merges and tokens, since the time that an input takes goes with its length."""
+    model["merges"] = model["merges"][:6]
+    kept = {"<0x0A>", "<0xC3>", *TEXT} | {
+        token for left, right in model["merges"] for token in [left, right, left + right]
+    }
+    model["vocab"] = {token: number for token, number in model["vocab"].items() if token in kept}
+
+
 def tokenizer_seeds():
     for folder in sorted((FIXTURES / "tokenizers").iterdir()):
         files = {name: json.loads((folder / name).read_bytes()) for name in ["tokenizer.json", "tokenizer_config.json"]}
+        shrink(files["tokenizer.json"]["model"])
         yield as_json({"text": TEXT, "config.json": {"eos_token_id": [1, 2]}, **files})
         yield json.dumps(files["tokenizer.json"]).encode("utf-16" if folder.name == "qwen" else "utf-8")
     tokens = ["<s>", "<|im_end|>", "<0x0A>", "\u2581", "s", "t", "st", "\u2581st"]
