@@ -1,6 +1,8 @@
 // A driver that refuses each call in turn, or that has lost its device.
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "runtime/src/program_cache.hpp"
 #include "tests/faults/sweep.hpp"
 #include "tests/llm/tiny_models.hpp"
