@@ -24,8 +24,7 @@ int16 llvm_vpdpbusd(int16 sums, uint16 a, int16 b) __asm__("llvm.x86.avx512.vpdp
 #define PAIR_BUILTIN(name) __builtin_ia32_##name##512
 #elif defined(__AVX2__) && LANES == 8
 #define PAIR_BUILTIN(name) __builtin_ia32_##name##256
-#elif defined(__aarch64__) && LANES == 8 && \
-    (defined(__ARM_FEATURE_DOTPROD) || (HOST_HAS_ARM_DOT && !defined(NO_INLINE_ASSEMBLY)))
+#elif !defined(NO_INLINE_ASSEMBLY) && defined(__aarch64__) && HOST_HAS_ARM_DOT && LANES == 8
 #define SIGNED_BYTES 1
 #endif
 #ifndef SIGNED_BYTES
@@ -54,12 +53,9 @@ INLINE Integer widened(Partial partial) {
 typedef Integer Partial;
 #define PARTIAL_LIMIT(bits) 8
 
-#if SIGNED_BYTES && defined(__ARM_FEATURE_DOTPROD)
-int4 llvm_sdot(int4 sums, char16 a, char16 b) __asm__("llvm.aarch64.neon.sdot.v4i32.v16i8");
-#define SDOT(sums, a, b) sums = llvm_sdot(sums, as_char16(a), as_char16(b))
-#elif SIGNED_BYTES
-// PoCL may compile for any Arm CPU, and LLVM 15 then refuses the instruction's name, which PoCL drops without a word.
-// So it is written as a number, into which symbols bring the numbers of the registers.
+#if SIGNED_BYTES
+// Debian's PoCL compiles for any Arm CPU. It then aborts at LLVM's intrinsic, and drops the instruction without a word
+// if it is written by name. So it is written as a number, into which symbols bring the numbers of the registers.
 #define SDOT(sums, a, b)                                                                                     \
     __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
             ".set .Lv\\n, \\n\n"                                                                             \
