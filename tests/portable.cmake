@@ -11,16 +11,16 @@ function(quern_add_portable_tests target)
 endfunction()
 
 set(support ${sources})
-list(FILTER support INCLUDE REGEX "/support/(compare|described|device|harness|main)\\.cpp$")
+list(FILTER support INCLUDE REGEX "/support/(compare|described|device|device_lists|harness|main)\\.cpp$")
 add_library(quern_test_support OBJECT EXCLUDE_FROM_ALL ${support})
 quern_configure(quern_test_support INTERNAL)
 target_compile_options(quern_test_support PUBLIC -O0)
 target_compile_definitions(quern_test_support PUBLIC QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_link_libraries(quern_test_support PUBLIC quern::quern fmt::fmt nlohmann_json::nlohmann_json ${catch_library})
 
-# The host's side: system calls, files, formats, sizes and planning. They need a device only to hold tensors.
+# The host's side: system calls, files, formats, sizes and planning. Some need a device, if only to hold tensors.
 quern_add_portable_tests(quern-host-tests
-    graph/described_devices_test.cpp graph/graph_file_faults_test.cpp graph/planner_test.cpp ops/shapes_test.cpp
+    graph/described_devices_test.cpp graph/graph_file_faults_test.cpp graph/planner_test.cpp
     runtime/data_test.cpp runtime/formats_test.cpp runtime/identity_test.cpp runtime/os_test.cpp
     runtime/tensor_io_test.cpp runtime/weight_file_test.cpp stages/cut_test.cpp)
 

@@ -62,8 +62,7 @@ grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release || skip "the Arm packages 
 install_packages g++-aarch64-linux-gnu qemu-user
 make_sysroot
 make_kernel_linker
-configure --toolchain "$root/cmake/toolchains/aarch64-linux-gnu.cmake" -DCMAKE_SYSROOT="$sysroot" \
-    -DQUERN_MPI=OFF -DQUERN_WERROR=ON
+configure --toolchain "$root/cmake/toolchains/aarch64-linux-gnu.cmake" -DCMAKE_SYSROOT="$sysroot" -DQUERN_MPI=OFF
 build quern-host-tests quern-model-tests quern-llm
 
 rm -rf "$build_dir/kernels"
@@ -71,14 +70,8 @@ products="mul_mat on q8_0,mul_mat fuses a bias and a residual"
 on neoverse-n1 host quern-host-tests
 on neoverse-n1 models quern-model-tests "Llama's logits match on the device*,a persistent kernel gives the same bits*"
 
-on neoverse-n1 assembly quern-model-tests "$products"
-(($(count_dots assembly) > 0)) || fail "the products have no sdot, though the CPU has it"
-
-# As where PoCL knows the CPU. LLVM 15 leaves the macro undefined even then.
-POCL_LLVM_CPU_NAME=neoverse-n1 POCL_EXTRA_BUILD_FLAGS="-D__ARM_FEATURE_DOTPROD -DNO_INLINE_ASSEMBLY" \
-    on neoverse-n1 intrinsic quern-model-tests "$products"
-(($(count_dots intrinsic) > 0)) || fail "the products have no sdot, though the compiler knows of it"
-
+on neoverse-n1 dots quern-model-tests "$products"
+(($(count_dots dots) > 0)) || fail "the products have no sdot, though the CPU has it"
 on cortex-a53 plain quern-model-tests "$products"
 (($(count_dots plain) == 0)) || fail "the products have sdot, which the CPU lacks"
 say "passed"

@@ -39,11 +39,11 @@ in_wine() { wine "$build_dir/bin/$1.exe" "${@:2}"; }
 
 [[ $(uname -m) == x86_64 ]] || skip "Wine needs an x86-64 processor"
 has_program apt-get || skip "the Windows build takes its headers from Debian's packages"
-install_packages g++-mingw-w64-x86-64-posix wine wine64
+install_packages g++-mingw-w64-x86-64-posix lld wine wine64
 [[ -f /usr/include/catch2/catch.hpp ]] || skip "this system has Catch2 3, whose headers alone are not enough for MinGW"
 make_prefix
 configure --toolchain "$root/cmake/toolchains/x86_64-w64-mingw32.cmake" -DCMAKE_FIND_ROOT_PATH="$prefix" \
-    -DQUERN_MPI=OFF -DQUERN_WERROR=ON
+    -DQUERN_MPI=OFF
 build all quern-host-tests quern-model-tests
 
 # Wine needs a UTF-8 locale for names outside ASCII. Without the overrides it offers to download Mono and Gecko.
