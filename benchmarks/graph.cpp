@@ -11,6 +11,7 @@
 #include "benchmarks/median.hpp"
 #include "benchmarks/synthetic_weights.hpp"
 #include "common/compute_options.hpp"
+#include "common/os.hpp"
 #include "graph/src/files/reader.hpp"
 #include "graph/src/graph_data.hpp"
 #include "quern/error.hpp"
@@ -131,7 +132,7 @@ void print_graph_timings(const GraphOptions& options, const std::string& device,
 
 void run_graph(const GraphOptions& options) {
     const std::vector<Device> devices = options.compute.devices();
-    detail::ReadGraph file = detail::read_graph(options.file, devices.front(), made_up_tensor);
+    detail::ReadGraph file = detail::read_graph(programs::path_of(options.file), devices.front(), made_up_tensor);
     const std::vector<detail::Symbol>& symbols = file.loaded.graph.data().symbols;
     const std::set<SymbolValues> all_sizes = sizes_to_time(options, symbols);
     file.fill_states();

@@ -4,6 +4,7 @@
 
 #include "benchmarks/synthetic_model.hpp"
 #include "common/compute_options.hpp"
+#include "common/os.hpp"
 #include "llm/hub/hub.hpp"
 
 namespace quern::bench {
@@ -15,7 +16,7 @@ std::filesystem::path path_of_model(const std::string& model) {
 #ifdef QUERN_CAN_DOWNLOAD
     return llm::locate_model(model, {.tokenizer = false});
 #else
-    return model;
+    return programs::path_of(model);
 #endif
 }
 

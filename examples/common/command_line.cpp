@@ -69,6 +69,8 @@ int run_program(const char* name, const char* description, int argc, char** argv
     survive_failed_writes();
     try {
         CLI::App app(description, name);
+        // On Windows, CLI11 would take a path that starts with a slash for an option.
+        app.allow_windows_style_options(false);
         app.require_subcommand(0, 1);
         app.set_version_flag("--version", std::string(name).append(" ").append(version()),
                              "Print the version and exit");

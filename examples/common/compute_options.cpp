@@ -5,6 +5,7 @@
 #include <quern/error.hpp>
 #include <sstream>
 
+#include "common/os.hpp"
 #include "common/progress_line.hpp"
 #include "common/trimming.hpp"
 
@@ -65,8 +66,8 @@ CompileOptions ComputeOptions::compile_options() const {
 }
 
 void ComputeOptions::save_profile(const Profile& profile) const {
-    profile.save_csv(profile_prefix + ".csv");
-    profile.save_trace(profile_prefix + ".trace.json");
+    profile.save_csv(path_of(profile_prefix + ".csv"));
+    profile.save_trace(path_of(profile_prefix + ".trace.json"));
     fmt::print(stderr, "{}", profile.summary());
 }
 

@@ -11,6 +11,8 @@ namespace quern::programs {
 
 /// The arguments of `main` after the program's name, in UTF-8.
 std::vector<std::string> arguments_of(int argc, char** argv);
+/// The file that such an argument names. On Windows a plain conversion would read it in a code page.
+inline std::filesystem::path path_of(const std::string& text) { return std::u8string(text.begin(), text.end()); }
 bool is_terminal(std::FILE* stream);
 /// As `std::fopen`, which on Windows cannot name every file.
 std::FILE* open_file(const std::filesystem::path& path, const char* mode);

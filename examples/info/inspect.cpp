@@ -2,6 +2,7 @@
 
 #include <quern/weight_file.hpp>
 
+#include "common/os.hpp"
 #include "info/commands.hpp"
 #include "info/json.hpp"
 
@@ -66,7 +67,7 @@ void print_text(const WeightFile& file) {
 }  // namespace
 
 void print_weight_file(const std::string& path, bool json) {
-    const WeightFile file = WeightFile::open(path);
+    const WeightFile file = WeightFile::open(programs::path_of(path));
     if (json) {
         print_json(to_json(file));
     } else {

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "common/os.hpp"
 #include "graph/src/files/reader.hpp"
 #include "graph/src/graph_data.hpp"
 #include "info/commands.hpp"
@@ -24,12 +25,12 @@ Json stored_tensor_json(const std::string& name, const TensorType& type, bool st
 
 Json graph_file_json(const std::string& path) {
     std::set<std::uint64_t> left_out;
-    const detail::ReadGraph file =
-        detail::read_graph(path, std::nullopt, [&](const std::string& name, Type type, const Extents& shape) {
-            Weight never_read = Weight::from_rows(name, type, shape, {});
-            left_out.insert(never_read.id());
-            return never_read;
-        });
+    const auto leave_out = [&](const std::string& name, Type type, const Extents& shape) {
+        Weight never_read = Weight::from_rows(name, type, shape, {});
+        left_out.insert(never_read.id());
+        return never_read;
+    };
+    const detail::ReadGraph file = detail::read_graph(programs::path_of(path), std::nullopt, leave_out);
     const detail::GraphData& graph = file.loaded.graph.data();
 
     Json about{

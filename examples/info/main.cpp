@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "common/command_line.hpp"
+#include "common/os.hpp"
 #include "graph/src/files/reader.hpp"
 #include "info/commands.hpp"
 
@@ -32,7 +33,8 @@ void declare(programs::Command& program) {
     programs::Command inspect = subcommand("inspect", "List what a weight file or a graph file holds");
     inspect.option("FILE", options->file, "A GGUF, safetensors or graph file").required();
     inspect.on_run([options] {
-        (detail::is_graph_file(options->file) ? print_graph_file : print_weight_file)(options->file, options->json);
+        const bool is_graph = detail::is_graph_file(programs::path_of(options->file));
+        (is_graph ? print_graph_file : print_weight_file)(options->file, options->json);
     });
 
     programs::Command check =
