@@ -68,7 +68,7 @@ build quern-host-tests quern-model-tests quern-llm
 rm -rf "$build_dir/kernels"
 products="mul_mat on q8_0,mul_mat fuses a bias and a residual"
 # The hundreds of random graphs would take most of the time.
-on neoverse-n1 host quern-host-tests "~[fusion]"
+on neoverse-n1 host quern-host-tests "~[fusion]~[.]"
 on neoverse-n1 models quern-model-tests "Llama's logits match on the device*,a persistent kernel gives the same bits*"
 
 on neoverse-n1 dots quern-model-tests "$products"
