@@ -43,5 +43,7 @@ target_link_libraries(quern-thread-tests PRIVATE quern::quern fmt::fmt Threads::
 # A process for each case, so that they run side by side. A case counts as skipped only if nothing in it failed.
 include(Catch)
 set(skipped "SKIPPED: .*assertions: - none -|1 . 1 skipped|: 1 skipped")
-catch_discover_tests(quern-tests PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped})
+catch_discover_tests(quern-tests TEST_SPEC "~[.]~[limits]" PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped})
+# These time themselves, and neighbours would slow them.
+catch_discover_tests(quern-tests TEST_SPEC "~[.][limits]" PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped} RUN_SERIAL ON)
 catch_discover_tests(quern-tests TEST_SPEC "[slow]" TEST_PREFIX slow: PROPERTIES SKIP_REGULAR_EXPRESSION ${skipped})

@@ -47,8 +47,9 @@ struct LoadedLlama {
 
 TEST_CASE("whichever call fails from finding a device to reading a result, the error is typed", "[faults]") {
     const ScratchFolder cache;
+    const std::string name = quickly_opened_device();
     const SweepReport report = sweep_failures(GENERATE(Outage::one_call, Outage::all_later_calls), [&] {
-        return TwiceARow({Device::find(device().name(), {.cache_directory = cache.path()})}).gives(1);
+        return TwiceARow({Device::find(name, {.cache_directory = cache.path()})}).gives(1);
     });
     CHECK(report.errors > 50);
 }
@@ -78,8 +79,9 @@ TEST_CASE("whichever call fails in a model's run, the next run is right", "[faul
 
 TEST_CASE("whichever call fails in a model's load and run, the error is typed", "[.slow][faults]") {
     const ScratchFolder cache;
+    const std::string name = quickly_opened_device();
     const SweepReport report = sweep_failures(Outage::one_call, [&] {
-        return LoadedLlama(Device::find(device().name(), {.cache_directory = cache.path()})).answers();
+        return LoadedLlama(Device::find(name, {.cache_directory = cache.path()})).answers();
     });
     for (const char* function : {"clGetDeviceInfo", "clCreateContext", "clCreateProgramWithBinary", "clSetKernelArg"})
         CHECK(report.functions.contains(function));

@@ -193,7 +193,7 @@ TEST_CASE("two processes can fill one cache at once", "[cache]") {
 
 TEST_CASE("200 devices and plans come and go with flat memory", "[lifetime]") {
     const ScratchFolder cache;
-    const std::string name = device().name();
+    const std::string name = quickly_opened_device();
     const Driver driver;
     std::int64_t settled = 0;
     for (int round = 0; round < 200; ++round) {

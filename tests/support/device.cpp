@@ -8,6 +8,13 @@ const Device& device() {
     return *best;
 }
 
+std::string quickly_opened_device() {
+    if (is_gpu())
+        for (const Device& other : Device::all({.cache_directory = ""}))
+            if (other.capabilities().kind == DeviceKind::cpu) return other.name();
+    return device().name();
+}
+
 bool is_gpu() {
     const Capabilities& own = device().capabilities();
     return (own.kind == DeviceKind::discrete_gpu || own.kind == DeviceKind::integrated_gpu) &&
