@@ -22,7 +22,7 @@ function(quern_configure target)
     elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND fmt_VERSION VERSION_LESS 10)
         # g++ 13 reports overruns inside fmt 9's big integers that cannot happen.
         target_compile_options(${target} PRIVATE -Wno-array-bounds -Wno-stringop-overflow)
-    elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND QUERN_UNITY)
+    elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
         # clang reports a deprecated call inside libstdc++ 12's stable_sort.
         target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
     endif()
