@@ -26,6 +26,8 @@ add_executable(quern-tests ${sources} ${PROJECT_SOURCE_DIR}/benchmarks/tune_sear
 quern_configure(quern-tests INTERNAL)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(quern-tests PRIVATE -O0)
+# In the same namespace, the linker would give the library the tests' unoptimised JSON parser.
+target_compile_definitions(quern-tests PRIVATE NLOHMANN_JSON_NAMESPACE_NO_VERSION=1)
 target_include_directories(quern-tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                QUERN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -80,9 +80,8 @@ TEST_CASE("whichever call fails in a model's run, the next run is right", "[faul
 TEST_CASE("whichever call fails in a model's load and run, the error is typed", "[.slow][faults]") {
     const ScratchFolder cache;
     const std::string name = quickly_opened_device();
-    const SweepReport report = sweep_failures(Outage::one_call, [&] {
-        return LoadedLlama(Device::find(name, {.cache_directory = cache.path()})).answers();
-    });
+    const SweepReport report = sweep_failures(
+        Outage::one_call, [&] { return LoadedLlama(Device::find(name, {.cache_directory = cache.path()})).answers(); });
     for (const char* function : {"clGetDeviceInfo", "clCreateContext", "clCreateProgramWithBinary", "clSetKernelArg"})
         CHECK(report.functions.contains(function));
     WARN(fmt::format("{} calls of {} functions failed in turn: {} errors, and the rest gave right logits", report.calls,

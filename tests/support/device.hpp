@@ -11,7 +11,8 @@ namespace quern::test {
 /// `Device::best()`, shared by all tests so that each program is compiled once. It keeps nothing on disk.
 const Device& device();
 
-/// The name of a device for tests that open one hundreds of times: a CPU if there is one, since a GPU can take a second.
+/// The name of a device for tests that open one hundreds of times: a CPU if there is one, since a GPU can take a
+/// second.
 std::string quickly_opened_device();
 
 /// Whether the device compiles and runs fast enough for every combination of cases. Others get a selection.
