@@ -45,9 +45,11 @@ std::vector<Value> reduced(Case& c) {
 }
 
 std::vector<Value> rows(Case& c) {
-    const Value x = c.input(f32, {2, is_gpu() ? 20011 : 133});
+    // A CPU leaves a few rows to the generic norms.
+    const std::int64_t count = device().capabilities().family == Family::cpu ? 64 : 2;
+    const Value x = c.input(f32, {count, is_gpu() ? 20011 : 133});
     return {rms_norm(x), layer_norm(x), l2_norm(x), softmax(x),
-            cross_entropy(x, c.input(i32, {2}, below(133)), {.reduction = LossReduction::none})};
+            cross_entropy(x, c.input(i32, {count}, below(133)), {.reduction = LossReduction::none})};
 }
 
 std::vector<Value> indexing(Case& c) {
