@@ -26,8 +26,8 @@ add_executable(quern-tests ${sources} ${PROJECT_SOURCE_DIR}/benchmarks/tune_sear
 quern_configure(quern-tests INTERNAL)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(quern-tests PRIVATE -O0)
-# In the same namespace, the linker would give the library the tests' unoptimised JSON parser.
-target_compile_definitions(quern-tests PRIVATE NLOHMANN_JSON_NAMESPACE_NO_VERSION=1)
+# The linker keeps the first copy of an inline function. Options precede objects, so that is the library's optimised one.
+target_link_options(quern-tests PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:quern>,--no-whole-archive")
 target_include_directories(quern-tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                QUERN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
