@@ -5,6 +5,7 @@
 
 #include "graph/src/arenas.hpp"
 #include "graph/src/chains.hpp"
+#include "graph/src/fit.hpp"
 #include "graph/src/lowering.hpp"
 #include "graph/src/passes/fusion.hpp"
 #include "graph/src/passes/split_weights.hpp"
@@ -103,6 +104,7 @@ Blueprint Planner::plan(const Graph& graph, const std::vector<Value>& outputs) c
 }
 
 Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
+    check_countable(graph);
     split_large_weights(graph, settings_.device.max_allocation_bytes);
     Blueprint blueprint{settings_.device, std::move(graph), std::move(outputs)};
     const Rewriter live(blueprint.graph, blueprint.outputs);

@@ -1,7 +1,8 @@
 #include "graph/src/passes/split_weights.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cstring>
+#include <limits>
 #include <utility>
 
 #include "ops/src/definition.hpp"
@@ -75,9 +76,10 @@ std::vector<Weight> ranges_of(const ValueData& value, std::int64_t buffer_bytes)
 
     const std::int64_t slabs = ceil_div(weight.rows(), widest.tile_rows);
     const std::int64_t count = ceil_div(slabs, room / tiling.slab_bytes());
+    if (count > most_ranges) return {};
     const std::int64_t rows = ceil_div(slabs, count) * widest.tile_rows;
     std::vector<Weight> ranges;
-    for (std::int64_t first = 0; first < weight.rows() && count <= most_ranges; first += rows)
+    for (std::int64_t first = 0; first < weight.rows(); first += rows)
         ranges.push_back(weight.row_range(first, std::min(rows, weight.rows() - first)));
     return ranges;
 }
@@ -100,14 +102,19 @@ void pass_back_through_ranges(const Value& g, const std::vector<Weight>& ranges,
     }
 }
 
+/// Made when it is placed, since until then nobody knows that the plan fits.
+Weight row_numbers(std::int64_t rows) {
+    return Weight::from_rows("row numbers", i32, {rows}, [rows](std::int64_t, std::span<std::byte> bytes) {
+        for (std::int32_t row = 0; row < rows; ++row) std::memcpy(&bytes[row * sizeof row], &row, sizeof row);
+    });
+}
+
 /// Fetches the nearest row of every range, and keeps the right one.
 void look_up_in_ranges(const Value& indices, const std::vector<Weight>& ranges, std::int64_t all_rows,
                        const Location& line) {
     Builder& graph = indices.builder();
     // No range sees an index that is outside the whole table, so a table of the row numbers reports it.
-    std::vector<std::int32_t> numbers(all_rows);
-    std::iota(numbers.begin(), numbers.end(), 0);
-    const Value checked = get_rows(graph.weight(Weight("row numbers", i32, {all_rows}, numbers)), indices, line);
+    const Value checked = get_rows(graph.weight(row_numbers(all_rows)), indices, line);
     Shape column = checked.shape();
     column.emplace_back(1);
 
@@ -124,11 +131,12 @@ void look_up_in_ranges(const Value& indices, const std::vector<Weight>& ranges, 
 std::optional<int> splittable_operand(const Node& node, const GraphData& graph) {
     if (node.op->name == "mul_mat" && node.attributes.as<ProductAttributes>().is_plain()) return node.inputs[1];
     if (node.op->name == "mul_mat_transposed") return node.inputs[1];
+    if (node.op->name != "get_rows") return {};
     // With batch axes, each index would name less than a row.
-    if (node.op->name == "get_rows" &&
-        graph.values[node.outputs[0]].type.rank() > graph.values[node.inputs[1]].type.rank())
-        return node.inputs[0];
-    return {};
+    if (graph.values[node.outputs[0]].type.rank() <= graph.values[node.inputs[1]].type.rank()) return {};
+    // The row numbers are i32.
+    if (graph.values[node.inputs[0]].type.shape[0].max() > std::numeric_limits<std::int32_t>::max()) return {};
+    return node.inputs[0];
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/src/fit.hpp"
 #include "graph/src/passes/split_weights.hpp"
 #include "runtime/src/shapes.hpp"
 
@@ -14,6 +15,7 @@ void add_once(std::vector<int>& values, int value) {
 }
 
 GraphData with_split_weights(GraphData graph, std::int64_t buffer_bytes) {
+    check_countable(graph);
     split_large_weights(graph, buffer_bytes);
     return graph;
 }
