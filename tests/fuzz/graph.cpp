@@ -9,7 +9,8 @@
 
 void quern::fuzz::try_input(std::string_view input) {
     static const test::ScratchFolder folder;
-    static const std::vector devices{test::mali_g610(), test::adreno_x1(), test::arc_a750()};
+    static const std::vector devices{test::mali_g610(), test::adreno_x1(), test::arc_a750(), test::hopper(),
+                                     test::eight_cores()};
     folder.write("graph",
                  input.starts_with('{') ? test::graph_file_of(input, std::string(1024, '\0')) : std::string(input));
 

@@ -22,6 +22,8 @@ public:
             part = json(any_part(root));
         else if (way == 1)
             part = json::parse(R"([null, true, 0.5, -1e308, "", "n", [], {}, 18446744073709551615])")[below(9)];
+        else if (way < 5 && part.is_number_unsigned())
+            change_size(root, part);
         else if (part.is_number())
             part = changed(part.is_number_integer() ? part.get<std::uint64_t>() : 0);
         else if (part.is_boolean())
@@ -41,6 +43,23 @@ private:
     }
     json::iterator any_entry(json& container) {
         return std::next(container.begin(), static_cast<std::ptrdiff_t>(below(container.size())));
+    }
+
+    /// A size stands in several shapes, which are refused unless they change together.
+    void change_size(json& root, json& size) {
+        const json old_size = size;
+        const std::int64_t new_size = changed(size.get<std::uint64_t>());
+        size = new_size;
+        replace_all(root, old_size, new_size);
+    }
+    static void replace_all(json& part, const json& old_size, std::int64_t new_size) {
+        if (!part.is_structured()) return;
+        for (const auto& [key, entry] : part.items()) {
+            if (key == "shape" && entry.is_array())
+                std::replace(entry.begin(), entry.end(), old_size, json(new_size));
+            else
+                replace_all(entry, old_size, new_size);
+        }
     }
 
     void change_entries(json& container) {
