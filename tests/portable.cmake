@@ -26,5 +26,6 @@ quern_add_portable_tests(quern-host-tests
 
 # Products and whole models on a device.
 quern_add_portable_tests(quern-model-tests
-    graph/small_model_test.cpp llm/architecture_test.cpp llm/tiny_models.cpp ops/product_test.cpp)
+    graph/small_model_test.cpp llm/architecture_test.cpp llm/split_files_test.cpp llm/tiny_models.cpp
+    ops/product_test.cpp)
 target_link_libraries(quern-model-tests PRIVATE quern_llm_model)

@@ -55,7 +55,7 @@ trap 'wineserver --wait' EXIT
 say "running the host's tests"
 in_wine quern-host-tests >&2
 say "running small models"
-in_wine quern-model-tests --warn NoTests "Llama's logits match on the device*,a small q4_0 model*" >&2
+in_wine quern-model-tests --warn NoTests "Llama's logits match on the device*,a small q4_0 model*,Parts and shards*" >&2
 
 say "running the first example, which must compile nothing the second time"
 rm -rf "$WINEPREFIX"/drive_c/users/*/AppData/Local/quern

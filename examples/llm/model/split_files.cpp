@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/file_name.hpp"
+#include "common/os.hpp"
 #include "llm/model/settings.hpp"
 #include "quern/error.hpp"
 
@@ -51,8 +52,9 @@ WeightFile open_gguf(const fs::path& path) {
                                     name, parts, own_ending));
     }
     std::vector<fs::path> paths(parts);
-    for (std::int64_t part = 0; part < parts; ++part)
-        paths[part] = name.substr(0, name.size() - own_ending.size()) + ending(part);
+    // From the native name, which on Windows is wide. The ending is ASCII, so it is as long there.
+    const fs::path start = path.native().substr(0, path.native().size() - own_ending.size());
+    for (std::int64_t part = 0; part < parts; ++part) (paths[part] = start) += ending(part);
     WeightFile whole = joined(paths, [&](const WeightFile& part, std::size_t index) {
         const Settings own(part.metadata(), "split.");
         if (own.get_or<std::int64_t>("no", -1) != static_cast<std::int64_t>(index))
@@ -80,7 +82,7 @@ WeightFile open_safetensors(const fs::path& folder) {
         const auto shard = index.get<std::string>(entry.first);
         if (!programs::is_file_name(shard))
             throw FileError(fmt::format("{} names '{}', which is not a file of its folder", index.source(), shard));
-        shards.insert(folder / shard);
+        shards.insert(folder / programs::path_of(shard));
     }
     if (shards.empty()) throw FileError(fmt::format("{} has no weight_map", index.source()));
     return {Metadata(folder.string(), {}), joined({shards.begin(), shards.end()}, [](const auto&, auto) {}).weights()};
