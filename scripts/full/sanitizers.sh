@@ -25,6 +25,9 @@ rm -rf "$reports" && mkdir "$reports"
 export ASAN_OPTIONS="log_path='$reports/process'"
 export UBSAN_OPTIONS="log_path='$reports/process':print_stacktrace=1"
 export LSAN_OPTIONS="suppressions='$root/tests/leaks.supp':print_suppressions=0"
+# Open MPI's suppressions are wide enough to hide leaks of Quern's, so mpirun gives them to its ranks alone.
+cat "$root/tests/leaks.supp" "$root/tests/mpi_leaks.supp" >"$build_dir/ranks.supp"
+export OMPI_MCA_mca_base_env_list="LSAN_OPTIONS=suppressions='$build_dir/ranks.supp':print_suppressions=0"
 
 passed=true
 run_cases --exclude-regex '^slow:' "$@" || passed=false
