@@ -17,9 +17,9 @@ TEST_CASE("Parts and shards are found by names that fit no code page", "[llm]") 
         return path;
     };
     const auto part = [](std::uint32_t number) {
-        return Gguf{.entries = {Gguf::entry("split.no", Gguf::u32, u32(number)),
-                                Gguf::entry("split.count", Gguf::u32, u32(2))},
-                    .tensors = {{std::to_string(number), {6}, 0, 0}}}
+        return Gguf{
+            .entries = {Gguf::entry("split.no", Gguf::u32, u32(number)), Gguf::entry("split.count", Gguf::u32, u32(2))},
+            .tensors = {{std::to_string(number), {6}, 0, 0}}}
             .bytes();
     };
     write("модель-模型-00001-of-00002.gguf", part(0));
