@@ -62,3 +62,6 @@ endforeach()
 set(manual ${CMAKE_INSTALL_DATAROOTDIR}/doc/quern)
 install(FILES LICENSE README.md DESTINATION ${manual})
 install(DIRECTORY docs DESTINATION ${manual})
+# The manual links to these.
+file(GLOB short_examples CONFIGURE_DEPENDS examples/*.cpp)
+install(FILES ${short_examples} DESTINATION ${manual}/examples)

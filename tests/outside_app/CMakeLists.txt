@@ -7,7 +7,7 @@ if(QUERN_URL)
     FetchContent_Declare(quern GIT_REPOSITORY ${QUERN_URL} GIT_TAG main)
     FetchContent_MakeAvailable(quern)
 else()
-    find_package(quern 0.1 REQUIRED COMPONENTS ${QUERN_COMPONENTS})
+    find_package(quern 1.0 REQUIRED COMPONENTS ${QUERN_COMPONENTS})
 endif()
 
 add_executable(app app.cpp)

@@ -3,8 +3,8 @@
 #include <string_view>
 
 /// The version of these headers, for `#if`. The build and the packages take theirs from here.
-#define QUERN_VERSION_MAJOR 0
-#define QUERN_VERSION_MINOR 1
+#define QUERN_VERSION_MAJOR 1
+#define QUERN_VERSION_MINOR 0
 #define QUERN_VERSION_PATCH 0
 
 namespace quern {
