@@ -1,6 +1,9 @@
 #include "quern/checkpoint.hpp"
 
+#include <algorithm>
+
 #include "quern/weight_file.hpp"
+#include "runtime/src/checksum.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/os.hpp"
 #include "runtime/src/shapes.hpp"
@@ -18,6 +21,25 @@ constexpr std::string_view reserved_prefix = "quern.";
 constexpr const char* checkpoint_version_key = "quern.checkpoint_version";
 /// It covers the names and the meanings of the optimisers' tensors too.
 constexpr const char* checkpoint_version = "1";
+constexpr const char* checkpoint_checksum_key = "quern.checksum";
+
+/// As docs/training.md defines it, which does not depend on where the tensors lie in the file.
+std::string checkpoint_checksum(const Notes& notes, std::vector<Weight> weights) {
+    std::string text;
+    for (const auto& [key, note] : notes) text.append(key).append(1, '\0').append(note).append(1, '\0');
+    std::uint32_t checksum = crc32_of(std::as_bytes(std::span(text)));
+    std::ranges::sort(weights, {}, &Weight::name);
+    for (const Weight& weight : weights) checksum = crc32_of(weight.bytes(), checksum);
+    return fmt::format("{:08x}", checksum);
+}
+
+Notes notes_in(const WeightFile& file) {
+    Notes notes;
+    for (const auto& [key, item] : file.metadata().items())
+        if (const auto* text = std::get_if<std::string>(&item); text && !key.starts_with(reserved_prefix))
+            notes.emplace(key, *text);
+    return notes;
+}
 
 }  // namespace
 
@@ -25,8 +47,6 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
     for (const auto& [key, note] : notes)
         if (key.starts_with(reserved_prefix))
             fail<ArgumentError>("save_checkpoint: the note {} cannot start with '{}'", in_quotes(key), reserved_prefix);
-    Notes metadata = notes;
-    metadata[checkpoint_version_key] = checkpoint_version;
     std::vector<Weight> weights;
     for (const auto& [name, tensor] : tensors) {
         const std::int64_t columns = tensor.shape().empty() ? 1 : tensor.shape().back();
@@ -35,6 +55,10 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
         };
         weights.push_back(Weight::from_rows(name, tensor.type(), tensor.shape(), read));
     }
+    Notes metadata = notes;
+    metadata[checkpoint_version_key] = checkpoint_version;
+    // The header comes first, so this reads every tensor once more.
+    metadata[checkpoint_checksum_key] = checkpoint_checksum(notes, weights);
     write_file(path, [&](std::ostream& file) { write_safetensors(file, weights, metadata); }, Flush::to_disk);
 }
 
@@ -50,12 +74,12 @@ Notes load_checkpoint(const std::filesystem::path& path, const NamedTensors& ten
         if (const Weight saved = file[name]; saved.type() != tensor.type() || saved.shape() != tensor.shape())
             fail<FileError>("{}: tensor {} is {}, but {} is needed", file.name(), in_quotes(name),
                             describe(saved.type(), saved.shape()), describe(tensor.type(), tensor.shape()));
+    Notes notes = notes_in(file);
+    if (const auto checksum = file.metadata().find<std::string>(checkpoint_checksum_key);
+        checksum && *checksum != checkpoint_checksum(notes, file.weights()))
+        fail<FileError>("{}: it is damaged, or another program has changed it and kept its '{}'", file.name(),
+                        checkpoint_checksum_key);
     for (const auto& [name, tensor] : tensors) Tensor(tensor).write(file[name].bytes());
-
-    Notes notes;
-    for (const auto& [key, item] : file.metadata().items())
-        if (const auto* text = std::get_if<std::string>(&item); text && !key.starts_with(reserved_prefix))
-            notes.emplace(key, *text);
     return notes;
 }
 

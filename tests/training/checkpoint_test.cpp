@@ -48,20 +48,39 @@ TEST_CASE("a checkpoint has a version, and a later one changes no tensor", "[tra
     const ScratchFolder folder;
     save_checkpoint(folder / "saved", {{"w", tensor_holding(f32, {1}, std::vector<float>{7})}});
     const std::string file = folder.read("saved"), version = R"("quern.checkpoint_version":"1")";
-    const auto write_with = [&](const std::string& entry) {
-        folder.write("saved", std::string(file).replace(file.find(version), version.size(), entry));
-    };
     const Tensor w(device(), f32, {1});
-    write_with(R"("quern.checkpoint_version":"2")");
+    folder.write("saved", std::string(file).replace(file.find(version) + version.size() - 2, 1, "2"));
     CHECK_ERROR(FileError, "a checkpoint of version '2', and this Quern reads up to version 1",
                 load_checkpoint(folder / "saved", {{"w", w}}));
     CHECK(w.read<float>()[0] == 0);
 
-    // Another program's safetensors file has none.
-    write_with(std::string(version.size(), ' '));
+    // Another program's safetensors file has neither a version nor a checksum.
+    const std::size_t keys = file.find(version), length = file.find('}') - keys;
+    folder.write("saved", std::string(file).replace(keys, length, length, ' '));
     load_checkpoint(folder / "saved", {{"w", w}});
     CHECK(w.read<float>()[0] == 7);
     CHECK_ERROR(ArgumentError, "cannot start with 'quern.'", save_checkpoint(folder / "saved", {}, {{"quern.a", ""}}));
+}
+
+TEST_CASE("a damaged checkpoint is refused, and changes no tensor", "[training][checkpoint]") {
+    const ScratchFolder folder;
+    // The wider type lies first in the file, so its order is not that of the names.
+    save_checkpoint(folder / "saved",
+                    {{"a", tensor_holding(f16, {2}, std::vector<float>{1, 2})},
+                     {"b", tensor_holding(i32, {1}, std::vector<std::int32_t>{3})}},
+                    {{"epoch", "4"}});
+    const std::string whole = folder.read("saved");
+    // From Python's zlib.
+    CHECK_THAT(whole, ContainsSubstring(R"("quern.checksum":"aa4c4c12")"));
+
+    const Tensor a(device(), f16, {2});
+    for (const std::size_t place : {whole.size() - 1, whole.size() - 8, whole.find(R"("4")") + 1}) {
+        std::string damaged = whole;
+        damaged[place] ^= 1;
+        folder.write("saved", damaged);
+        CHECK_ERROR(FileError, "it is damaged", load_checkpoint(folder / "saved", {{"a", a}}));
+    }
+    CHECK(a.read<float>() == std::vector<float>(2));
 }
 
 TEST_CASE("a save that fails or is killed leaves the last checkpoint whole", "[training][checkpoint]") {
