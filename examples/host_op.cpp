@@ -28,11 +28,11 @@ void medians(const quern::Attributes& /*attributes*/, const std::vector<quern::H
 
 int main() try {
     quern::OpRegistry registry = quern::OpRegistry::standard();
-    registry.add({.name = "median", .infer = infer, .reference = medians});
+    registry.add({.name = "app.median", .infer = infer, .reference = medians});
 
     quern::Graph g(registry);
     const auto x = g.input("x", quern::f32, {2, 3});
-    const auto median = g.apply("median", {x * x})[0];
+    const auto median = g.apply("app.median", {x * x})[0];
     const auto y = median * median;
 
     auto plan = quern::compile(g, {y}, quern::Device::best());

@@ -38,14 +38,14 @@ std::vector<quern::Launch> dispatch(const quern::Call& call, quern::Workspace& /
 }
 
 quern::Value difference(const quern::Value& x, Difference options, quern::Location where = quern::Location::current()) {
-    return x.builder().apply("difference", {x}, quern::Attributes::from(options), where)[0];
+    return x.builder().apply("app.difference", {x}, quern::Attributes::from(options), where)[0];
 }
 
 }  // namespace
 
 int main() try {
     quern::OpRegistry registry = quern::OpRegistry::standard();
-    registry.add({.name = "difference", .infer = infer, .variants = {{.name = "simple", .dispatch = dispatch}}});
+    registry.add({.name = "app.difference", .infer = infer, .variants = {{.name = "simple", .dispatch = dispatch}}});
 
     quern::Graph g(registry);
     const auto x = g.input("x", quern::f32, {g.symbol("length", {.min = 2, .max = 1000})});

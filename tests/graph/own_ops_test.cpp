@@ -91,6 +91,21 @@ TEST_CASE("mistakes in an app's definition name their cause", "[own_ops][mistake
     CHECK_ERROR(GraphError, "no variant takes f32[2, 2] -> f32[2, 2] on this device: generic/own is shy", run(shy));
 }
 
+TEST_CASE("op names with a dot are left to apps", "[own_ops]") {
+    for (const OpDefinition* op : OpRegistry::standard().definitions()) CHECK_THAT(op->name, !ContainsSubstring("."));
+}
+
+template <class Number>
+constexpr bool can_pass = requires(Launch launch, Number number) { launch.pass("a", number); };
+template <class Number>
+constexpr bool can_define = requires(Launch launch, Number number) { launch.define("A", number); };
+
+TEST_CASE("no float becomes a size, an integer argument or a macro unasked", "[own_ops]") {
+    CHECK((std::is_convertible_v<int, Size> && can_pass<int> && can_define<int>));
+    CHECK_FALSE((std::is_convertible_v<float, Size> || can_pass<float> || can_define<float>));
+    CHECK_FALSE((std::is_convertible_v<double, Size> || can_pass<double> || can_define<double>));
+}
+
 TEST_CASE("an app's variant goes first, and never meets a fused call", "[own_ops]") {
     OpRegistry registry = OpRegistry::standard();
     const auto dispatch = [](const Call&, Workspace&) { return std::vector{Launch{"own.cl", "own"}}; };

@@ -12,7 +12,7 @@ namespace {
 
 struct TrainingCase {
     std::string name;
-    std::variant<Sgd, AdamW> rule;
+    Optimizer::Rule rule;
     float first_rate;
     OptimizerOptions options{};
 };

@@ -39,8 +39,11 @@ struct OptimizerOptions {
 /// or rate is not finite, it throws a NumericError, and leaves the parameters and that state as they were.
 class Optimizer {
 public:
+    /// How a gradient changes its parameter.
+    using Rule = std::variant<Sgd, AdamW>;
+
     /// The parameters are f32 tensors of one device. Throws an ArgumentError if they or the settings do not suit.
-    Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, const OptimizerOptions& options = {});
+    Optimizer(NamedTensors parameters, Rule rule, const OptimizerOptions& options = {});
 
     /// Makes each run of the graph a step down `loss`, which reads the parameters through `Graph::state`. Both it and
     /// the learning rate are single f32 values. Returns the gradient's norm before clipping.
@@ -54,7 +57,7 @@ public:
 
 private:
     NamedTensors parameters_, state_;
-    std::variant<Sgd, AdamW> rule_;
+    Rule rule_;
     OptimizerOptions options_;
 };
 

@@ -13,7 +13,7 @@ using namespace detail;
 
 namespace {
 
-UpdateRule update_rule_of(const std::variant<Sgd, AdamW>& rule) {
+UpdateRule update_rule_of(const Optimizer::Rule& rule) {
     if (const auto* sgd = std::get_if<Sgd>(&rule))
         return {.weight_decay = sgd->weight_decay, .momentum = sgd->momentum, .nesterov = sgd->nesterov};
     const auto& [beta1, beta2, eps, weight_decay] = std::get<AdamW>(rule);
@@ -21,13 +21,13 @@ UpdateRule update_rule_of(const std::variant<Sgd, AdamW>& rule) {
 }
 
 /// The starts of their names in a checkpoint.
-std::vector<std::string> moments_of(const std::variant<Sgd, AdamW>& rule) {
+std::vector<std::string> moments_of(const Optimizer::Rule& rule) {
     if (std::holds_alternative<AdamW>(rule)) return {"mean.", "square."};
     if (std::get<Sgd>(rule).momentum != 0) return {"velocity."};
     return {};
 }
 
-void check_settings(const std::variant<Sgd, AdamW>& rule, const OptimizerOptions& options) {
+void check_settings(const Optimizer::Rule& rule, const OptimizerOptions& options) {
     const auto demand = [](bool holds, std::string_view name, auto value, std::string_view range) {
         if (!holds) fail<ArgumentError>("Optimizer: {} is {}, but must be {}", name, value, range);
     };
@@ -46,7 +46,7 @@ void check_settings(const std::variant<Sgd, AdamW>& rule, const OptimizerOptions
 
 }  // namespace
 
-Optimizer::Optimizer(NamedTensors parameters, std::variant<Sgd, AdamW> rule, const OptimizerOptions& options)
+Optimizer::Optimizer(NamedTensors parameters, Rule rule, const OptimizerOptions& options)
     : parameters_(std::move(parameters)), state_(parameters_), rule_(rule), options_(options) {
     check_parameters("Optimizer", parameters_);
     check_settings(rule_, options_);

@@ -78,6 +78,9 @@ struct Launch {
     Launch& pass(const std::string& name, Argument argument);
     Launch& pass(const std::string& name, std::int64_t number) { return pass(name, Size(number)); }
     Launch& pass_float(const std::string& name, float number) { return pass(name, Argument(number)); }
+    /// A float would lose its fraction. Use `pass_float`, or define the macro as text.
+    Launch& define(const std::string& name, std::floating_point auto number) = delete;
+    Launch& pass(const std::string& name, std::floating_point auto number) = delete;
 };
 
 /// What the planner lends to a variant while it describes its launches. Apps do not derive from it.

@@ -84,7 +84,8 @@ using Gradients = std::vector<std::optional<Value>>;
 
 /// Everything about one op.
 struct OpDefinition {
-    /// What `Builder::apply`, errors and graph files call it.
+    /// What `Builder::apply`, errors and graph files call it. Put a dot in it, as in "app.median": Quern's own names
+    /// never have one, so no later release can take it.
     std::string name{};
     /// The types of the outputs. This is the only validation.
     std::function<std::vector<TensorType>(Inference&)> infer{};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -37,6 +38,8 @@ class Size {
 public:
     /// A constant. `Graph::symbol` makes the other kind.
     Size(std::int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
+    /// `tokens * 0.5` would be zero. Write `tokens / 2`.
+    Size(std::floating_point auto) = delete;
 
     /// Whether it depends on no symbol.
     bool is_constant() const { return !terms_; }
