@@ -318,8 +318,12 @@ TEST_CASE("a profile records each step of each run", "[plan]") {
     const ScratchFolder folder;
     profile.save_csv(folder.path() / "steps.csv");
     profile.save_trace(folder.path() / "trace.json");
-    CHECK_THAT(detail::read_file(folder.path() / "steps.csv").value_or(""),
-               ContainsSubstring("\n1,0,\"add\",\"generic/map\""));
+    // Scripts read these columns, so new ones go at the end.
+    const std::string csv = detail::read_file(folder.path() / "steps.csv").value_or("");
+    CHECK(csv.starts_with(
+        "run,step,ops,variant,kernel,shapes,groups,group_size,queued_ns,submitted_ns,started_ns,ended_ns,completed_ns,"
+        "gb_per_s,gflop_per_s,stage"));
+    CHECK_THAT(csv, ContainsSubstring("\n1,0,\"add\",\"generic/map\""));
     CHECK_THAT(detail::read_file(folder.path() / "trace.json").value_or(""),
                ContainsSubstring(R"("name":"add","ph":"X")"));
     CHECK_ERROR(FileError, "cannot write", profile.save_csv(folder.path() / "missing" / "steps.csv"));

@@ -1,5 +1,7 @@
 // quern-train and the short examples.
 #include <algorithm>
+#include <map>
+#include <quern/weight_file.hpp>
 #include <random>
 
 #include "tests/support/catch.hpp"
@@ -47,6 +49,23 @@ double number_after(const std::string& text, const std::string& label) {
     return std::stod(text.substr(text.rfind(label) + label.size()));
 }
 
+/// What `--checkpoint` of version 1.0 wrote for 12x12 images, and every later one must resume from.
+void check_saved_net(const std::string& path) {
+    const std::map<std::string, Extents> layers{
+        {"conv1", {16, 1, 3, 3}}, {"conv2", {32, 16, 3, 3}}, {"hidden", {128, 288}}, {"output", {10, 128}}};
+    std::map<std::string, Extents> expected{{"optimizer.batches", {}}}, found;
+    for (const auto& [layer, shape] : layers)
+        for (const std::string& name : {layer, "optimizer.mean." + layer, "optimizer.square." + layer}) {
+            expected[name + ".weight"] = shape;
+            expected[name + ".bias"] = {shape[0]};
+        }
+    const WeightFile file = WeightFile::open(path);
+    for (const Weight& weight : file.weights()) found[weight.name()] = weight.shape();
+    CHECK(found == expected);
+    for (const auto& [note, value] : {std::pair{"batch", "64"}, {"seed", "1"}, {"image count", "650"}})
+        CHECK(file.metadata().get<std::string>(note) == value);
+}
+
 TEST_CASE("quern-train learns from plain and gzipped files, and resumes", "[training][programs]") {
     if (lacks_quern_train()) SKIP("quern-train needs zlib");
     const StripeData data;
@@ -56,6 +75,7 @@ TEST_CASE("quern-train learns from plain and gzipped files, and resumes", "[trai
     INFO(first.err);
     CHECK(first.out == "test accuracy: 100.00%\n");
     CHECK_THAT(first.err, ContainsSubstring("epoch 4 of 4"));
+    check_saved_net(saved);
 
     const Outcome second = data.train({"--epochs", "5", "--checkpoint", saved});
     CHECK(second.out == first.out);
