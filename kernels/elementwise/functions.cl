@@ -12,6 +12,7 @@ INLINE Real relu(Real x) { return x < (Real)0 ? (Real)0 : x; }
 INLINE Real absolute(Real x) { return x < (Real)0 ? -x : x; }
 #else
 #include "elementwise/transcendental.cl"
+#include "elementwise/power.cl"
 
 INLINE Real absolute(Real x) { return fabs(x); }
 

@@ -4,7 +4,6 @@
 //
 // `exp_of_gap` and `expm1_of_gap` are for operands up to zero, and `log1p_of_share` for those from zero to one.
 
-#if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__FMA__) || defined(__aarch64__))
 #define BITS_OF(value) JOIN(as_int, LANES)(value)
 #define FROM_BITS(bits) JOIN(as_float, LANES)(bits)
 // Each is one instruction, and passes a NaN in x on.
@@ -12,6 +11,28 @@
 #define AT_MOST(x, limit) ((x) > (limit) ? (Real)(limit) : (x))
 // Adding this rounds to a whole number, and leaves that in the low bits.
 #define ROUNDER 0x1.8p23f
+
+// x 2^n, where the low bits of `exponent` are n + 2 * 127. With two factors, results overflow and become subnormal as
+// they should.
+INLINE Real times_power_of_two(Real x, JOIN(int, LANES) exponent) {
+    return x * FROM_BITS(exponent >> 1 << 23) * FROM_BITS((exponent - (exponent >> 1)) << 23);
+}
+
+// Returns f, where a finite, positive x is 2^n (1 + f), and 1 + f is within a factor of √2 of 1.
+INLINE Real less_exponent(Real x, Real* n) {
+    const Real normal = x < FLT_MIN ? x * 0x1p23f : x;
+    const JOIN(int, LANES) exponent = (BITS_OF(normal) - as_int(M_SQRT1_2_F)) >> 23;
+    *n = TO_REAL(exponent) - (x < FLT_MIN ? (Real)23 : (Real)0);
+    return FROM_BITS(BITS_OF(normal) - (exponent << 23)) - 1.0f;
+}
+
+// `result`, or the logarithm of an x that is not finite and positive.
+INLINE Real or_special_log(Real result, Real x) {
+    return x > 0.0f ? (x == INFINITY ? x : result) : x == 0.0f ? (Real)(-INFINITY) : (Real)NAN;
+}
+
+#if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__FMA__) || defined(__aarch64__))
+#define OWN_POLYNOMIALS
 #define LN2_HIGH 0x1.62e4p-1f
 #define LN2_LOW 0x1.7f7d1cp-20f
 
@@ -28,13 +49,12 @@ INLINE Real small_expm1(Real r) {
     return r + square * (low + square * (high + square * 0.00138825099f));
 }
 
-// 2^n is two factors, so that results overflow and become subnormal as they should. At the lower limit a factor is
-// zero, which spares -inf the slow path that some CPUs take on underflow.
+// At the lower limit a factor of 2^n is zero, which spares -inf the slow path that some CPUs take on underflow.
 INLINE Real exp_of(Real x) {
     JOIN(int, LANES) exponent;
     x = AT_LEAST(x, -176.0f);
     const Real r = less_powers_of_two(AT_MOST(x, 89.0f), 2 * 127, &exponent);
-    return (1.0f + small_expm1(r)) * FROM_BITS(exponent >> 1 << 23) * FROM_BITS((exponent - (exponent >> 1)) << 23);
+    return times_power_of_two(1.0f + small_expm1(r), exponent);
 }
 
 // A shorter series, for a range in which the first factor can be the constant 2^-shift. Its error grows to 7 units in
@@ -60,51 +80,23 @@ INLINE Real tanh_of(Real x) {
     return copysign(drop / (drop + 2.0f), x);
 }
 
-// log(1 + f) is 2s + s * log_curve(s), where s = f / (2 + f) is at most a third.
-INLINE Real log_curve(Real s) {
-    const Real z = s * s;
-    return z * (0.666666756f + z * (0.399988777f + z * (0.286168847f + z * (0.214276582f + z * 0.243009338f))));
+// f + f² (c0 + c1 f + ... + c7 f⁷). It is quicker than the shorter series that a division would allow.
+INLINE Real log1p_series(Real f, float8 c) {
+    const Real z = f * f, low = (c.s0 + f * c.s1) + z * (c.s2 + f * c.s3);
+    return f + z * (low + z * z * ((c.s4 + f * c.s5) + z * (c.s6 + f * c.s7)));
 }
 
 INLINE Real log1p_of_share(Real f) {
-    const Real s = f / (2.0f + f);
-    return f - s * (f - log_curve(s));
-}
-
-// Returns f, where a finite, positive x is 2^n (1 + f), and 1 + f is within a factor of √2 of 1.
-INLINE Real less_exponent(Real x, Real* n) {
-    const Real normal = x < FLT_MIN ? x * 0x1p23f : x;
-    const JOIN(int, LANES) exponent = (BITS_OF(normal) - as_int(M_SQRT1_2_F)) >> 23;
-    *n = TO_REAL(exponent) - (x < FLT_MIN ? (Real)23 : (Real)0);
-    return FROM_BITS(BITS_OF(normal) - (exponent << 23)) - 1.0f;
-}
-
-// `result`, or the logarithm of an x that is not finite and positive.
-INLINE Real or_special_log(Real result, Real x) {
-    return x > 0.0f ? (x == INFINITY ? x : result) : x == 0.0f ? (Real)(-INFINITY) : (Real)NAN;
+    return log1p_series(f, (float8)(-0.49999648f, 0.333213226f, -0.248571633f, 0.191536534f, -0.137537991f,
+                                    0.0792044969f, -0.0300657685f, 0.00536481837f));
 }
 
 INLINE Real log_of(Real x) {
     Real n;
     const Real f = less_exponent(x, &n);
-    return or_special_log(n * M_LN2_F + log1p_of_share(f), x);
-}
-
-// exp magnifies an error in y log|x| up to 88 times, so each step carries what its rounding lost.
-INLINE Real power_of(Real x, Real y) {
-    Real n;
-    const Real f = less_exponent(fabs(x), &n), inverse = 1.0f / (2.0f + f);
-    const Real s = f * inverse, s_lost = ((f - 2.0f * s) - s * f) * inverse;
-    const Real high = n * LN2_HIGH + 2.0f * s, high_lost = (n * LN2_HIGH - high) + 2.0f * s;
-    const Real low = high_lost + (n * LN2_LOW + (2.0f * s_lost + s * log_curve(s)));
-    const Real logarithm = high + low, product = y * or_special_log(logarithm, fabs(x));
-    const Real lost = (y * logarithm - product) + y * (low - (logarithm - high));
-    Real size = exp_of(product) * (fabs(product) < 128.0f ? 1.0f + lost : (Real)1);
-
-    size = ((fabs(x) == 1.0f) & (fabs(y) == INFINITY)) ? (Real)1 : size;
-    size = rint(y) == y ? (rint(0.5f * y) == 0.5f * y ? size : copysign(size, x))
-                        : ((x < 0.0f) & (x > -INFINITY)) ? (Real)NAN : size;
-    return ((x == 1.0f) | (y == 0.0f)) ? (Real)1 : size;
+    const Real near_one = log1p_series(f, (float8)(-0.499999916f, 0.333339502f, -0.250017552f, 0.199620721f,
+                                                   -0.165705086f, 0.149179747f, -0.14307519f, 0.0873483634f));
+    return or_special_log(n * M_LN2_F + near_one, x);
 }
 
 // The sine of x + quarters π / 2, where `quarters` is 0 or 1. It holds while three floats give enough of π.
@@ -128,7 +120,6 @@ INLINE Real expm1_of_gap(Real x) { return expm1(x); }
 INLINE Real tanh_of(Real x) { return tanh(x); }
 INLINE Real log1p_of_share(Real x) { return log1p(x); }
 INLINE Real log_of(Real x) { return log(x); }
-INLINE Real power_of(Real x, Real y) { return pow(x, y); }
 INLINE Real sin_of(Real x) { return sin(x); }
 INLINE Real cos_of(Real x) { return cos(x); }
 #endif

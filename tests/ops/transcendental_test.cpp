@@ -37,7 +37,9 @@ struct Bounded {
 
 void check_bounds(const Graph& g, const std::vector<Value>& inputs, const std::vector<float>& x,
                   const std::vector<float>& y, const std::vector<Bounded>& functions) {
-    if (device().capabilities().kind != DeviceKind::cpu) SKIP("other devices have their own functions");
+    const Capabilities& capabilities = device().capabilities();
+    if (capabilities.kind != DeviceKind::cpu && capabilities.family != Family::nvidia)
+        SKIP("other devices have their own functions");
     std::vector<Value> outputs;
     outputs.reserve(functions.size());
     for (const Bounded& function : functions) outputs.push_back(function.result);
@@ -85,7 +87,9 @@ TEST_CASE("pow keeps to OpenCL's bound, and to C's special cases", "[elementwise
     for (const float base : values) {
         // The last two give results near the ends of the range.
         const float far = 87 / std::log(std::abs(base));
-        for (const float exponent : {0.F, 2.F, 3.F, -1.F, 0.5F, -2.5F, 3e38F, HUGE_VALF, -HUGE_VALF, NAN, far, -far})
+        // The small ones come in runs of four, since a large one sends its whole vector another way on NVIDIA.
+        for (const float exponent : {0.F, 2.F, 3.F, -1.F, 0.5F, -2.5F, -3.F, NAN, 8388609.F, 16777218.F, -5.F, 3e38F,
+                                     HUGE_VALF, -HUGE_VALF, far, -far})
             bases.push_back(base), exponents.push_back(exponent);
     }
     Graph g;
