@@ -109,8 +109,10 @@ HALVES(16, vload_half16, vstore_half16_rte)
     for (Index i = (Index)group * GROUP_SHARE + ITEM, end_ = min((Index)a->items, (Index)(group + 1) * GROUP_SHARE); \
          i < end_; i += GROUP_SIZE)
 
-// The fault record holds the code of the first launch that met a fault, and a number for its message.
-#define HAS_FAULT() (*(volatile global int*)a->fault != 0)
+// The fault record holds the code of the first launch that met a fault, and a number for its message. HAS_FAULT sees
+// those of earlier steps. POLL_FAULT also sees other groups', but passes the caches, so it is too slow for every item.
+#define HAS_FAULT() (*(global int*)a->fault != 0)
+#define POLL_FAULT() (*(volatile global int*)a->fault != 0)
 #define REPORT_FAULT(number) report_fault(a->fault, a->fault_code, number)
 INLINE void report_fault(global uchar* record, int code, long number) {
     if (atomic_cmpxchg((volatile global int*)record, 0, code) == 0) ((global long*)record)[1] = number;

@@ -42,7 +42,7 @@ INLINE float2 exchange_measures(const Args* a, int group, uint row, float2 own) 
     ulong bits = 0;
     for (int polls = 1; ITEM < a->pieces; ++polls) {
         asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(bits) : "l"(slot) : "memory");
-        if ((bits & FILLED) || (polls % 1024 == 0 && HAS_FAULT())) break;
+        if ((bits & FILLED) || (polls % 1024 == 0 && POLL_FAULT())) break;
         if (polls == 1 << 23) REPORT_FAULT(row);
     }
     return as_float2(bits & ~FILLED);

@@ -35,7 +35,7 @@ INLINE void await_stage_before(local const Stage* a) {
             if (polls % 1024 != 0) continue;
             if (began == 0) began = nanoseconds();
             if (nanoseconds() - began > STALL_NANOSECONDS) REPORT_FAULT(0);
-            if (HAS_FAULT()) break;
+            if (POLL_FAULT()) break;
         }
     }
     barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);

@@ -59,7 +59,10 @@ void for_each_row(const HostArray& table, const HostArray& indices, int batch_ax
 
 Launch move_rows(const Call& call, Workspace& workspace, const Operand& rows, bool scatter, int batch_axes = 0) {
     const Operand& table = call.inputs[0];
-    const std::int64_t lanes = table.rank() > batch_axes + 1 ? row_lanes(call.device, std::vector{table, rows}) : 1;
+    // The narrower of the two sets the width, so that both move at least 16 bytes at a time.
+    const auto lanes_for = [&](const Operand& x) { return best_lanes(call.device, std::span(&x, 1)); };
+    std::int64_t lanes = table.rank() > batch_axes + 1 ? std::max(lanes_for(table), lanes_for(rows)) : 1;
+    while (!has_aligned_rows(table, lanes) || !has_aligned_rows(rows, lanes)) lanes /= 2;
     Launch launch = spread(call.device, "indexing/move_rows.cl", "move_rows", count_of(rows.shape) / lanes, lanes);
     launch = as_stage(launch, call.device);
     pass_strided(launch, "table", table, table.rank());

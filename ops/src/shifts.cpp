@@ -100,7 +100,7 @@ Launch shift_launch(const Call& call, Outside outside, const ShiftedAxis& inner,
     const bool reverses = outside == Outside::reflect && !inner.is_untouched();
     std::int64_t lanes = reverses ? 1 : row_lanes(call.device, call.inputs, call.outputs);
     while (!inner.before.is_multiple_of(lanes)) lanes /= 2;
-    const std::int64_t steps = lanes > 1 ? 4 : 8;
+    constexpr std::int64_t steps = 4;
     const Size slots = ceil_div(inner.size, lanes * steps);
     Launch launch = spread(call.device, "copies/shift.cl", "shift", rows * slots, lanes * steps);
     pass_tensor(launch, "y", y);
