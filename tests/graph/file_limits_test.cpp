@@ -1,6 +1,7 @@
 // The limits of weight files and graph files. Each file passes its limit as late as it can, which costs the most.
 #include "quern/checkpoint.hpp"
 #include "quern/graph_file.hpp"
+#include "runtime/src/weight_files/json.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/file_bytes.hpp"
 #include "tests/support/quick_refusal.hpp"
@@ -69,20 +70,22 @@ TEST_CASE_METHOD(LargeFile, "safetensors past a limit is refused at little cost"
     const auto check = [&](const std::string& cause, const std::string& members) {
         check_weights(cause, counted("{" + members + "}"));
     };
+    // A few of these make a tree that alone would pass the bound on memory.
+    const std::string padding = "\"a#\":[" + numbered("{}", entries) + "]";
     check_weights("more than 16777216 bytes in its header", u64(16 * mebi + 1) + "{", 17 * mebi);
     check("more than 65536 entries in its header", numbered(empty_tensor, entries + 1));
-    check("has more than 6 axes",
-          numbered(empty_tensor, entries - 1) + R"(,"z":{"dtype":"U8","shape":[1,1,1,1,1,1,0],"data_offsets":[0,0]})");
+    check("tensor 'z' has more than 6 axes",
+          numbered(padding, 31) + R"(,"z":{"dtype":"U8","shape":[1,1,1,1,1,1,0],"data_offsets":[0,0]})");
     check("more than 1024 bytes in a name", '"' + std::string(16 * mebi - 8, 'n') + "\":1");
     check("more than 16 levels of JSON nesting", "\"a\":" + std::string(15 * mebi, '['));
-    check("more than 2097152 JSON values", numbered("\"a#\":[" + numbered("{}", entries) + "]", 32));
+    check("more than 2097152 JSON values", numbered(padding, 32));
 }
 
 TEST_CASE_METHOD(LargeFile, "a graph file past a limit is refused at little cost", "[limits]") {
     check_graph("more than 65536 entries in 'nodes'", "", numbered(input_node, entries + 1));
     check_graph("more than 256 symbols", numbered(symbol_entry, 257), numbered(input_node, entries));
     check_graph("more than 16777216 bytes in its description", "", std::string(16 * mebi, ' '));
-    check_graph("has more than 6 axes", "",
+    check_graph("a tensor of node 65535 has more than 6 axes", "",
                 numbered(input_node, entries - 1) + R"(,{"kind":"state","type":"i8","shape":[1,1,1,1,1,1,1]})");
 }
 
@@ -93,6 +96,7 @@ TEST_CASE_METHOD(LargeFile, "files at their limits are read", "[limits]") {
     CHECK(WeightFile::open(path).metadata().get<std::vector<std::int64_t>>("a").size() == mebi);
     write(graph_of(numbered(symbol_entry, 256), numbered(R"({"kind":"state","type":"f32","shape":[1]})", entries)));
     CHECK(load_graph(path, device()).states.size() == entries);
+    CHECK_NOTHROW(detail::check_json(R"({"nodes":[{"attributes":{"a":{"shape":[1,2,3,4,5,6,7]}}}]})", "description"));
 }
 
 TEST_CASE_METHOD(LargeFile, "nothing is saved that could not be read again", "[limits]") {

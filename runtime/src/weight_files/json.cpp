@@ -47,10 +47,30 @@ private:
         return fmt::format("its {}", role_);
     }
 
+    bool is_under(std::size_t level, std::string_view key) const {
+        return level + 1 < open_.size() && !open_[level].keys.empty() && open_[level].keys.back() == key;
+    }
+
+    /// Whether the innermost container lists a tensor's axes. A shape among a node's attributes may be anything else.
+    bool is_in_shape() const {
+        constexpr std::size_t node_level = 2;
+        return open_.size() > 2 && open_.back().keys.empty() && is_under(open_.size() - 2, "shape") &&
+               !is_under(node_level, "attributes");
+    }
+
+    /// The tensor or node that holds that shape.
+    std::string owner() const {
+        if (open_[1].keys.empty()) return fmt::format("a tensor of node {}", open_[1].entries - 1);
+        return open_[0].keys.empty() ? "a tensor" : "tensor " + in_quotes(open_[0].keys.back());
+    }
+
     bool count_value() {
         limits::check(++values_, limits::json_values, "JSON values");
-        if (!open_.empty() && ++open_.back().entries > limits::entries)
-            limits::check(open_.back().entries, limits::entries, "entries in " + place());
+        if (open_.empty()) return true;
+        const std::uint64_t entries = ++open_.back().entries;
+        if (entries > limits::entries) limits::check(entries, limits::entries, "entries in " + place());
+        if (entries == max_rank + 1 && is_in_shape())
+            fail<FileError>("{} has more than {} axes, which is Quern's limit", owner(), max_rank);
         return true;
     }
 
