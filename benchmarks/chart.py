@@ -9,13 +9,14 @@ LABEL_WIDTH, UNIT_WIDTH, ROW_HEIGHT, TOP = 290, 100, 22, 52
 
 
 def read_ratios() -> list[tuple[str, float]]:
-    """Each row's model and test, and the ratio in its last column."""
+    """Each row's model and test, and its ratio."""
     lines = (DOCS / "performance.md").read_text(encoding="utf-8").splitlines()
     table = itertools.takewhile(
         lambda line: line.startswith("|"), itertools.dropwhile(lambda line: not line.startswith("|"), lines)
     )
-    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table][2:]
-    return [(f"{row[0]}, {row[1]}", float(row[-1].rstrip("\N{MULTIPLICATION SIGN}"))) for row in rows]
+    header, _, *rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table]
+    ratio = header.index("Ratio")
+    return [(f"{row[0]}, {row[1]}", float(row[ratio].rstrip("\N{MULTIPLICATION SIGN}"))) for row in rows]
 
 
 def draw(ratios: list[tuple[str, float]]) -> str:
