@@ -107,8 +107,15 @@ INLINE Real sine_after(Real x, float quarters) {
     const Real curve = -0.166666594f + z * (0.00833306132f + z * (-0.000198092178f + z * 2.60488234e-6f));
     return FROM_BITS(BITS_OF(r + r * z * curve) ^ BITS_OF(rounded) << 31);
 }
-#define OR_OWN(function, x, result) \
-    (MAX_OF_LANES(fabs(x)) > LARGEST_ANGLE ? (fabs(x) > LARGEST_ANGLE ? function(x) : (result)) : (result))
+// PoCL's `any` tests the lanes one by one.
+INLINE int any_of1(int holds) { return holds; }
+INLINE int any_of2(int2 holds) { return holds.lo | holds.hi; }
+INLINE int any_of4(int4 holds) { return any_of2(holds.lo | holds.hi); }
+INLINE int any_of8(int8 holds) { return any_of4(holds.lo | holds.hi); }
+INLINE int any_of16(int16 holds) { return any_of8(holds.lo | holds.hi); }
+#define IS_LARGE(angle) (fabs(angle) > LARGEST_ANGLE)
+#define ANY_IS_LARGE(angle) __builtin_expect(JOIN(any_of, LANES)(IS_LARGE(angle)), 0)
+#define OR_OWN(function, x, result) (ANY_IS_LARGE(x) ? (IS_LARGE(x) ? function(x) : (result)) : (result))
 INLINE Real sin_of(Real x) { return x == 0.0f ? x : OR_OWN(sin, x, sine_after(x, 0)); }
 INLINE Real cos_of(Real x) { return OR_OWN(cos, x, sine_after(x, 1)); }
 
