@@ -31,7 +31,7 @@ struct SubGroupShare {
           value_width(value_width),
           lanes(lanes_for_attention(family, device, all_rows)),
           lane_keys(is_intel ? 2 : 1),
-          team_size(std::min(lanes, static_cast<int>(std::bit_ceil<std::uint64_t>(value_width / 4)))),
+          team_size(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(lanes, value_width / 4))),
           rows(is_intel ? 4 : 8) {
         constexpr std::int64_t most_lane_sums = 32;
         const std::int64_t lane_columns = 4 * ceil_div(value_width, 4 * team_size);
