@@ -22,7 +22,8 @@ unset QUERN_DEVICE
 export OCL_ICD_VENDORS=$pocl
 # A test may expect a program to fail and hide what it prints, so findings go to files.
 rm -rf "$reports" && mkdir "$reports"
-export ASAN_OPTIONS="log_path='$reports/process'"
+# PoCL's LLVM gives a thread a signal stack from malloc, which the sanitizer would try to unmap when that thread ends.
+export ASAN_OPTIONS="log_path='$reports/process':use_sigaltstack=0"
 export UBSAN_OPTIONS="log_path='$reports/process':print_stacktrace=1"
 export LSAN_OPTIONS="suppressions='$root/tests/leaks.supp':print_suppressions=0"
 # Open MPI's suppressions are wide enough to hide leaks of Quern's, so mpirun gives them to its ranks alone.
