@@ -101,7 +101,18 @@ private:
     std::string prefix_ = "model.";
 };
 
+Translation translate(const Architecture& architecture, const Metadata& config) {
+    if (config.contains("quantization_config.quant_method"))
+        Settings(config).refuse("quantization_config.quant_method", "only float weights are read; use a GGUF file");
+    return architecture.translate(config);
+}
+
 }  // namespace
+
+void check_config(const std::filesystem::path& config_json) {
+    const Metadata config = read_config_json(config_json);
+    translate(architecture_of_config(config), config);
+}
 
 Translation translate_decoder(const Settings& config, const std::function<bool(std::int64_t)>& is_sliding) {
     const std::int64_t width = config.count("hidden_size"), heads = config.count("num_attention_heads");
@@ -138,9 +149,7 @@ Checkpoint open_hugging_face(const std::filesystem::path& folder) {
         throw FileError(fmt::format("{} is not a Hugging Face model's folder: it has no config.json", folder.string()));
     const Metadata config = read_config_json(folder / "config.json");
     const Architecture& architecture = architecture_of_config(config);
-    if (config.contains("quantization_config.quant_method"))
-        Settings(config).refuse("quantization_config.quant_method", "only float weights are read; use a GGUF file");
-    Translation translation = architecture.translate(config);
+    Translation translation = translate(architecture, config);
 
     Metadata::Items settings{{"general.architecture", architecture.name}};
     for (const auto& [key, value] : translation.settings) settings[architecture.name + "." + key] = value;

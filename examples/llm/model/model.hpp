@@ -43,4 +43,7 @@ struct LoadOptions {
 /// Checks the settings and every weight's shape, and throws a FileError that names what is wrong.
 Model load_model(const Checkpoint& checkpoint, const LoadOptions& options = {});
 
+/// Throws the FileError that loading would, if a config.json alone shows that Quern cannot run its model.
+void check_config(const std::filesystem::path& config_json);
+
 }  // namespace quern::llm
