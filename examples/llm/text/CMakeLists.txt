@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(quern_llm_text STATIC ${sources})
 quern_configure(quern_llm_text)
 target_include_directories(quern_llm_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})

@@ -1,6 +1,7 @@
 // A byte-pair tokenizer as plain data, whichever file it came from.
 #pragma once
 
+#include <map>
 #include <quern/weight_file.hpp>
 
 namespace quern::llm {
@@ -60,6 +61,8 @@ struct Vocabulary {
     std::vector<Token> prefix{};
     /// What chat templates call bos_token and eos_token.
     std::optional<Token> begin{}, end{};
+    /// The spellings of the tokens that have a role, by the names that a chat template knows, such as "bos_token".
+    std::map<std::string, std::string> named_tokens{};
     /// The tokens that end an answer.
     std::vector<Token> stops{};
     /// In Jinja. Empty if the model has none.

@@ -179,6 +179,8 @@ Vocabulary read_gguf_vocabulary(const Metadata& metadata) {
         vocabulary.prefix = {*vocabulary.begin};
     for (const char* key : stop_keys)
         if (const auto stop = token_at(key)) vocabulary.stops.push_back(*stop);
+    if (vocabulary.begin) vocabulary.named_tokens["bos_token"] = vocabulary.entries[*vocabulary.begin].spelling;
+    if (vocabulary.end) vocabulary.named_tokens["eos_token"] = vocabulary.entries[*vocabulary.end].spelling;
     check_limits(vocabulary);
     return vocabulary;
 }

@@ -222,6 +222,8 @@ Vocabulary read_folder_vocabulary(const fs::path& folder) {
         vocabulary.chat_template = programs::read_text(path, most_template_bytes);
     if (!vocabulary.begin && !vocabulary.prefix.empty()) vocabulary.begin = vocabulary.prefix.front();
     if (!vocabulary.end && !vocabulary.stops.empty()) vocabulary.end = vocabulary.stops.front();
+    if (vocabulary.begin) vocabulary.named_tokens["bos_token"] = vocabulary.entries[*vocabulary.begin].spelling;
+    if (vocabulary.end) vocabulary.named_tokens["eos_token"] = vocabulary.entries[*vocabulary.end].spelling;
     check_limits(vocabulary);
     return vocabulary;
 }
