@@ -7,8 +7,9 @@
 #include <ostream>
 #include <span>
 #include <string>
-#include <system_error>
 #include <vector>
+
+#include "quern/atomic_file.hpp"
 
 namespace quern::detail {
 
@@ -28,15 +29,8 @@ constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 /// Asks for huge pages, where whole ones fit, under memory that is not yet touched. The system may refuse.
 void advise_huge_pages(void* start, std::size_t bytes);
 
-std::error_code flush_to_disk(const std::filesystem::path& path);
-/// Replaces `to`, even if it is mapped. Its mappings keep the old bytes.
-std::error_code rename_over(const std::filesystem::path& from, const std::filesystem::path& to);
-
 std::optional<std::string> read_file(const std::filesystem::path& path);
-/// `to_disk` is slower, and keeps the old file or the new one whole even if the machine stops.
-enum class Flush : bool { to_system, to_disk };
-/// Writes under a temporary name and renames, so that no reader sees a part. A pipe or a device is written directly.
-/// Throws a FileError.
+/// Writes a whole AtomicFile. Throws a FileError.
 void write_file(const std::filesystem::path& path, std::string_view content, Flush flush = Flush::to_system);
 /// The same for content that is made piece by piece. An exception from `write` passes through, and leaves no file.
 void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush);

@@ -1,6 +1,7 @@
 // All that an app needs to build and run graphs. To define ops, include quern/op_registry.hpp too.
 #pragma once
 
+#include "quern/atomic_file.hpp"
 #include "quern/checkpoint.hpp"
 #include "quern/device.hpp"
 #include "quern/error.hpp"

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
@@ -45,17 +44,6 @@ void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_
     if (std::align(huge_page_bytes, huge_page_bytes, start, bytes) != nullptr)
         madvise(start, bytes / huge_page_bytes * huge_page_bytes, MADV_HUGEPAGE);
 #endif
-}
-
-std::error_code flush_to_disk(const std::filesystem::path& path) {
-    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
-    const std::error_code error = file >= 0 && fsync(file) == 0 ? std::error_code{} : last_error();
-    if (file >= 0) close(file);
-    return error;
-}
-
-std::error_code rename_over(const std::filesystem::path& from, const std::filesystem::path& to) {
-    return std::rename(from.c_str(), to.c_str()) == 0 ? std::error_code{} : last_error();
 }
 
 MappedFile::MappedFile(const std::filesystem::path& path) {

@@ -7,27 +7,19 @@
 
 #include "runtime/src/fail.hpp"
 #include "runtime/src/os.hpp"
+#include "runtime/src/os/windows_error.hpp"
 
 namespace quern::detail {
 namespace {
 
 using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
 
-/// As an errno where there is one, since Windows's own messages are in the user's code page.
-std::error_code last_error() {
-    const std::error_condition error = std::system_category().default_error_condition(static_cast<int>(GetLastError()));
-    return {error.value(), error.category()};
-}
-
 /// Null on failure. As on other systems, the file can be renamed and removed while it is open.
-Handle open_existing(const std::filesystem::path& path, DWORD access, DWORD flags = FILE_ATTRIBUTE_NORMAL) {
+Handle open_to_read(const std::filesystem::path& path) {
     constexpr DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-    HANDLE file = CreateFileW(path.c_str(), access, sharing, nullptr, OPEN_EXISTING, flags, nullptr);
+    HANDLE file =
+        CreateFileW(path.c_str(), GENERIC_READ, sharing, nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr);
     return {file == INVALID_HANDLE_VALUE ? nullptr : file, CloseHandle};
-}
-
-std::error_code move_file(const std::filesystem::path& from, const std::filesystem::path& to) {
-    return MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING) != 0 ? std::error_code{} : last_error();
 }
 
 }  // namespace
@@ -53,26 +45,6 @@ bool can_load_library(const char* name) {
 // Windows gives large pages only when memory is allocated, which here is the driver's work.
 void advise_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
 
-std::error_code flush_to_disk(const std::filesystem::path& path) {
-    const Handle file = open_existing(path, GENERIC_WRITE);
-    return file && FlushFileBuffers(file.get()) != 0 ? std::error_code{} : last_error();
-}
-
-std::error_code rename_over(const std::filesystem::path& from, const std::filesystem::path& to) {
-    const std::error_code refusal = move_file(from, to);
-    if (std::error_code ignored; !refusal || !std::filesystem::is_regular_file(to, ignored)) return refusal;
-    // A mapped file cannot be replaced, but it can be moved aside, and marked to go with its last mapping.
-    auto aside = from;
-    aside += ".old";
-    if (move_file(to, aside)) return refusal;
-    const std::error_code error = move_file(from, to);
-    if (error)
-        move_file(aside, to);
-    else
-        open_existing(aside, DELETE, FILE_FLAG_DELETE_ON_CLOSE);
-    return error;
-}
-
 MappedFile::MappedFile(const std::filesystem::path& path) {
     const auto require = [&](bool holds) {
         if (holds) return;
@@ -80,7 +52,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
         if (std::filesystem::is_directory(path, ignored)) error = std::make_error_code(std::errc::is_a_directory);
         fail<FileError>("cannot read {}: {}", utf8_of(path), error.message());
     };
-    const Handle file = open_existing(path, GENERIC_READ);
+    const Handle file = open_to_read(path);
     LARGE_INTEGER size{};
     require(file && GetFileSizeEx(file.get(), &size) != 0);
     if (size.QuadPart == 0) return;
