@@ -159,7 +159,7 @@ void run_graph(const GraphOptions& options) {
 void add_graph_command(programs::Command& program) {
     const auto options = std::make_shared<GraphOptions>();
     programs::Command command = program.subcommand("graph", "Time the runs of a graph file, on made-up inputs");
-    command.option("FILE", options->file, "A graph file; weights that it leaves out are made up").required();
+    command.input("FILE", options->file, "A graph file; weights that it leaves out are made up").required();
     command.option("--sizes", options->sizes, "The symbols' values, as tokens=1,past=100; default: their bounds");
     command.option("-r,--repeats", options->repeats, "The timed runs", {.min = 1});
     command.flag("--json", options->json, "Print JSON");

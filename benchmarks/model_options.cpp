@@ -4,6 +4,7 @@
 
 #include "benchmarks/synthetic_model.hpp"
 #include "common/compute_options.hpp"
+#include "common/model_files.hpp"
 #include "common/os.hpp"
 #include "llm/hub/hub.hpp"
 
@@ -33,7 +34,11 @@ llm::Model open_model(const ModelOptions& options) {
 }  // namespace
 
 void ModelOptions::declare(programs::Command& command) {
-    command.option("-m,--model", path, "A GGUF file, a Hugging Face folder or a Hugging Face name");
+#ifdef QUERN_CAN_DOWNLOAD
+    llm::declare_model(command, "-m,--model", path, "A GGUF file, a Hugging Face folder or a Hugging Face name");
+#else
+    command.input("-m,--model", path, "A GGUF file or a Hugging Face folder", programs::files_of_model);
+#endif
     command.option("--synthetic", synthetic, "Random weights instead, shaped as " + synthetic_shape_names());
     command.option("--quant", quant, "The type of the weights, such as q4_0");
 }

@@ -2,11 +2,14 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <quern/error.hpp>
 #include <quern/version.hpp>
 
 #include "common/os.hpp"
+#include "common/spelling.hpp"
 #include "common/standard_output.hpp"
 
 namespace quern::programs {
@@ -20,10 +23,46 @@ int report(const char* program, const char* message, int status) {
     return status;
 }
 
+Syntax syntax_of(const CLI::App& app, std::string command) {
+    Syntax syntax{std::move(command)};
+    for (const CLI::App* subcommand : app.get_subcommands(nullptr))
+        syntax.subcommands.push_back(subcommand->get_name());
+    for (const CLI::Option* option : app.get_options()) {
+        if (option->get_positional()) {
+            ++syntax.positionals;
+            continue;
+        }
+        Syntax::Flag flag{{}, option->get_items_expected_max() > 0};
+        for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+        for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+        syntax.flags.push_back(std::move(flag));
+    }
+    return syntax;
+}
+
+/// CLI11 alone reads -hf as -h -f and -prompt as -p rompt, and lets a call for help hide every mistake.
+void check_words(const CLI::App& program, std::span<const std::string> words) {
+    const auto at = check_spelling(syntax_of(program, program.get_name()), words);
+    if (!at) return;
+    const CLI::App& command = *program.get_subcommand(words[*at]);
+    if (!command.get_allow_extras())
+        check_spelling(syntax_of(command, program.get_name() + " " + command.get_name()), words.subspan(*at + 1));
+}
+
 }  // namespace
 
 Argument& Argument::required() {
     option_->required();
+    return *this;
+}
+
+Argument& Argument::excludes(const Argument& other) {
+    option_->excludes(other.option_);
+    return *this;
+}
+
+Argument& Argument::needs(const Argument& other) {
+    option_->needs(other.option_);
     return *this;
 }
 
@@ -58,15 +97,46 @@ Argument Command::option(const std::string& names, std::int64_t& target, const s
 }
 
 Argument Command::option(const std::string& names, double& target, const std::string& help) {
-    return Argument(app_->add_option(names, target, help)->capture_default_str());
+    const auto fault = [](const std::string& text) {
+        const bool is_finite = !text.empty() && std::isfinite(std::strtod(text.c_str(), nullptr));
+        return is_finite ? std::string() : "'" + text + "' is not a finite number";
+    };
+    return Argument(app_->add_option(names, target, help)->check(fault)->capture_default_str());
+}
+
+CLI::Option* Command::add_files(const std::string& names, std::string& target, const std::string& help, bool is_output,
+                                FilesOf files_of) {
+    // An empty name is most likely a shell variable that was never set.
+    const auto fault = [](const std::string& name) { return std::string(name.empty() ? "it needs a file name" : ""); };
+    CLI::Option* option = app_->add_option(names, target, help)->type_name("PATH")->check(fault)->capture_default_str();
+    files_->push_back({option->get_name(), &target, is_output, std::move(files_of)});
+    return option;
+}
+
+Argument Command::input(const std::string& names, std::string& target, const std::string& help, FilesOf files_of) {
+    return Argument(add_files(names, target, help, false, std::move(files_of)));
+}
+
+Argument Command::output(const std::string& names, std::string& target, const std::string& help, FilesOf files_of) {
+    const bool is_one_file = !files_of;
+    CLI::Option* option = add_files(names, target, help, true, std::move(files_of));
+    if (is_one_file)
+        option->transform([](const std::string& name) { return name == standard_stream ? "/dev/stdout" : name; });
+    return Argument(option);
 }
 
 void Command::ignore_other_arguments() { app_->allow_extras(); }
 
-void Command::on_run(std::function<void()> action) { app_->callback(std::move(action)); }
+void Command::on_run(std::function<void()> action) {
+    app_->callback([files = files_, action = std::move(action)] {
+        check_files(*files);
+        action();
+    });
+}
 
 int run_program(const char* name, const char* description, int argc, char** argv, void (*declare)(Command&)) noexcept {
     survive_failed_writes();
+    remove_drafts_on_signals();
     try {
         CLI::App app(description, name);
         // On Windows, CLI11 would take a path that starts with a slash for an option.
@@ -77,8 +147,9 @@ int run_program(const char* name, const char* description, int argc, char** argv
         Command program(&app);
         declare(program);
         try {
-            // CLI11 takes them from the back.
             const std::vector<std::string> arguments = arguments_of(argc, argv);
+            check_words(app, arguments);
+            // CLI11 takes them from the back.
             app.parse(std::vector(arguments.rbegin(), arguments.rend()));
         } catch (const CLI::ParseError& error) {
             if (app.exit(error) != 0) return bad_usage;

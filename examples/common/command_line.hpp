@@ -4,8 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <stdexcept>
 #include <string>
+#include <vector>
+
+#include "common/command_files.hpp"
 
 namespace CLI {
 class App;
@@ -26,6 +30,9 @@ public:
     explicit Argument(CLI::Option* option) : option_(option) {}
 
     Argument& required();
+    /// Both are for an argument that would otherwise be ignored: beside `other`, or without it.
+    Argument& excludes(const Argument& other);
+    Argument& needs(const Argument& other);
     /// Whether it was on the command line. Known once a command runs.
     bool given() const;
 
@@ -50,13 +57,21 @@ public:
     Argument option(const std::string& names, std::string& target, const std::string& help);
     Argument option(const std::string& names, std::int64_t& target, const std::string& help, Range range = {});
     Argument option(const std::string& names, double& target, const std::string& help);
+    /// Every argument that names files is one of these two, and the command runs only if `check_files` passes. Without
+    /// `files_of` it names one file, and "-" is a standard stream: an input keeps it, and an output gets /dev/stdout.
+    Argument input(const std::string& names, std::string& target, const std::string& help, FilesOf files_of = {});
+    Argument output(const std::string& names, std::string& target, const std::string& help, FilesOf files_of = {});
     /// Lets arguments that were not declared pass.
     void ignore_other_arguments();
     /// What the command does, once all arguments are parsed.
     void on_run(std::function<void()> action);
 
 private:
+    CLI::Option* add_files(const std::string& names, std::string& target, const std::string& help, bool is_output,
+                           FilesOf files_of);
+
     CLI::App* app_;
+    std::shared_ptr<std::vector<FileArgument>> files_ = std::make_shared<std::vector<FileArgument>>();
 };
 
 /// Runs the subcommand that the arguments choose among those that `declare` adds, if any. Returns the exit status: 1

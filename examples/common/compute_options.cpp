@@ -24,9 +24,14 @@ std::vector<double> parse_shares(const std::string& list) {
     return shares;
 }
 
+Paths files_of_profile(const std::string& prefix) {
+    return {path_of(prefix + ".csv"), path_of(prefix + ".trace.json")};
+}
+
 void declare_shared_flags(ComputeOptions& options, Command& command, const std::string& more_on_devices) {
     command.flag("--exact", options.exact, "Keep all arithmetic, and any KV cache, in f32");
-    command.option("--profile", options.profile_prefix, "Time every step, into this prefix + .csv and .trace.json");
+    command.output("--profile", options.profile_prefix, "Time every step, into this prefix + .csv and .trace.json",
+                   files_of_profile);
     command.option("--device", options.device_name,
                    "An index from `quern-info devices`, or part of a device's or platform's name; default: the best" +
                        more_on_devices);
@@ -66,8 +71,9 @@ CompileOptions ComputeOptions::compile_options() const {
 }
 
 void ComputeOptions::save_profile(const Profile& profile) const {
-    profile.save_csv(path_of(profile_prefix + ".csv"));
-    profile.save_trace(path_of(profile_prefix + ".trace.json"));
+    const Paths files = files_of_profile(profile_prefix);
+    profile.save_csv(files[0]);
+    profile.save_trace(files[1]);
     fmt::print(stderr, "{}", profile.summary());
 }
 

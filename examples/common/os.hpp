@@ -13,12 +13,22 @@ namespace quern::programs {
 std::vector<std::string> arguments_of(int argc, char** argv);
 /// The file that such an argument names. On Windows a plain conversion would read it in a code page.
 inline std::filesystem::path path_of(const std::string& text) { return std::u8string(text.begin(), text.end()); }
+inline std::string text_of(const std::filesystem::path& path) {
+    const std::u8string text = path.u8string();
+    return {text.begin(), text.end()};
+}
 bool is_terminal(std::FILE* stream);
+/// Whether `stream` is redirected to or from that file.
+bool is_open_as(std::FILE* stream, const std::filesystem::path& path);
+/// Standard input, with no change to the ends of its lines.
+std::FILE* binary_standard_input();
 /// As `std::fopen`, which on Windows cannot name every file.
 std::FILE* open_file(const std::filesystem::path& path, const char* mode);
 /// A write to a closed pipe, or past the limit on a file's size, then fails like any other and does not end the
 /// program.
 void survive_failed_writes();
+/// A signal that ends the program then first removes the files that it has not finished.
+void remove_drafts_on_signals();
 
 // The programs that need the rest are not built for Windows.
 #ifndef _WIN32
@@ -29,14 +39,8 @@ bool flush_to_disk(std::FILE* file);
 bool try_to_lock(std::FILE* file);
 bool wait_for_lock(std::FILE* file);
 
-/// A file with no name vanishes however the program ends. Null if the file system has none, or it could not be named.
-std::FILE* open_nameless(const std::filesystem::path& beside);
-bool give_name(std::FILE* nameless, const std::filesystem::path& path);
-/// No two threads that are alive, in whichever process, have the same.
-std::int64_t thread_number();
-
-/// A signal that ends the program then first removes this one file, or none for null. The path must stay alive.
-void remove_on_signal(const std::filesystem::path* path);
+/// What `~` stands for. Empty if the user has none.
+std::string home_folder();
 /// A read that is under way carries on after the handler.
 void on_ctrl_c(void (*handler)(int));
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <quern/error.hpp>
 
+#include "common/command_files.hpp"
 #include "common/os.hpp"
 
 namespace quern::programs {
@@ -21,20 +22,25 @@ std::string read_file(const std::filesystem::path& path, std::size_t most_bytes)
     const auto failure = [&] {
         return FileError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
     };
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(open_file(path, "rb"), std::fclose);
-    if (!file) throw failure();
+    const bool is_standard_input = path == standard_stream;
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(is_standard_input ? nullptr : open_file(path, "rb"),
+                                                                 std::fclose);
+    std::FILE* file = is_standard_input ? binary_standard_input() : opened.get();
+    if (file == nullptr) throw failure();
     std::string text;
     std::error_code is_a_pipe;
-    if (const std::size_t size = std::filesystem::file_size(path, is_a_pipe); !is_a_pipe) {
+    if (const std::size_t size = std::filesystem::file_size(path, is_a_pipe); opened && !is_a_pipe) {
         check_limit(path, size, most_bytes, "bytes");
         text.reserve(size);
     }
     std::array<char, 1 << 16> chunk{};
-    while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    // On a terminal, reading on after the end would wait for a second Ctrl-D.
+    while (std::feof(file) == 0 && std::ferror(file) == 0) {
+        const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file);
         check_limit(path, text.size() + count, most_bytes, "bytes");
         text.append(chunk.data(), count);
     }
-    if (std::ferror(file.get()) != 0) throw failure();
+    if (std::ferror(file) != 0) throw failure();
     return text;
 }
 

@@ -6,7 +6,8 @@
 
 namespace quern::programs {
 
-/// All of a file or pipe. Throws a FileError that gives the system's reason, or says that it is too long.
+/// All of a file or pipe, or of standard input for "-". Throws a FileError that gives the system's reason, or says that
+/// it is too long.
 std::string read_file(const std::filesystem::path& path, std::size_t most_bytes = SIZE_MAX);
 
 /// Throws a FileError such as "PATH: it has more than 32 levels of JSON nesting, which is Quern's limit".

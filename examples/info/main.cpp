@@ -31,7 +31,7 @@ void declare(programs::Command& program) {
     });
 
     programs::Command inspect = subcommand("inspect", "List what a weight file or a graph file holds");
-    inspect.option("FILE", options->file, "A GGUF, safetensors or graph file").required();
+    inspect.input("FILE", options->file, "A GGUF, safetensors or graph file").required();
     inspect.on_run([options] {
         const bool is_graph = detail::is_graph_file(programs::path_of(options->file));
         (is_graph ? print_graph_file : print_weight_file)(options->file, options->json);

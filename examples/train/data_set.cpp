@@ -11,6 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char *training_part = "train", *test_part = "t10k";
+constexpr const char *images_ending = "-images-idx3-ubyte", *labels_ending = "-labels-idx1-ubyte";
+
 fs::path find_idx(const fs::path& folder, const std::string& name) {
     std::error_code ignored;
     for (const char* ending : {"", ".gz"})
@@ -35,8 +38,8 @@ Weight as_halves(const std::string& name, IdxArray images) {
 }
 
 Examples read_examples(const fs::path& folder, const std::string& part) {
-    const fs::path images_path = find_idx(folder, part + "-images-idx3-ubyte");
-    const fs::path labels_path = find_idx(folder, part + "-labels-idx1-ubyte");
+    const fs::path images_path = find_idx(folder, part + images_ending);
+    const fs::path labels_path = find_idx(folder, part + labels_ending);
     IdxArray images = read_idx(images_path, 3);
     const IdxArray labels = read_idx(labels_path, 1);
     if (labels.shape[0] != images.shape[0])
@@ -50,8 +53,16 @@ Examples read_examples(const fs::path& folder, const std::string& part) {
 
 }  // namespace
 
+std::vector<fs::path> DataSet::files_in(const fs::path& folder) {
+    std::vector<fs::path> files;
+    for (const char* part : {training_part, test_part})
+        for (const char* kind : {images_ending, labels_ending})
+            for (const char* ending : {"", ".gz"}) files.push_back(folder / fmt::format("{}{}{}", part, kind, ending));
+    return files;
+}
+
 DataSet DataSet::read(const fs::path& folder) {
-    DataSet data{read_examples(folder, "train"), read_examples(folder, "t10k")};
+    DataSet data{read_examples(folder, training_part), read_examples(folder, test_part)};
     const auto& [training, test] = data;
     if (test.height() != training.height() || test.width() != training.width())
         throw FileError(fmt::format("{}: the training images are {}x{}, but the test images are {}x{}", folder.string(),

@@ -25,6 +25,8 @@ struct DataSet {
 
     /// Reads four files with MNIST's names. Throws a FileError.
     static DataSet read(const std::filesystem::path& folder);
+    /// All that `read` looks for.
+    static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
 
     Examples training, test;
 };

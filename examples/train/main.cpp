@@ -68,12 +68,15 @@ void train(const Options& options) {
 void declare(programs::Command& program) {
     const auto options = std::make_shared<Options>();
     Recipe& recipe = options->recipe;
-    program.option("--data", options->folder, "A folder with the four IDX files of MNIST's format, plain or gzipped");
+    program.input("--data", options->folder, "A folder with the four IDX files of MNIST's format, plain or gzipped",
+                  DataSet::files_in);
     program.option("--epochs", recipe.epochs, "Passes over the training images", {.min = 1});
     program.option("-b,--batch", recipe.batch, "Images in a step", {.min = 1});
     program.option("--rate", recipe.learning_rate, "The highest learning rate");
     program.option("--seed", recipe.seed, "Sets the first parameters and the order of the images");
-    program.option("--checkpoint", options->checkpoint, "Save to this file after each epoch, and resume from it");
+    // It is read as well, so it cannot be standard output.
+    program.output("--checkpoint", options->checkpoint, "Save to this file after each epoch, and resume from it",
+                   [](const std::string& name) { return programs::Paths{name}; });
     program.flag("--explain", options->explain, "Print the plan of a step to standard error");
     options->compute.declare_for_one_device(program);
     program.on_run([options] { train(*options); });

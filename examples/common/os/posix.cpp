@@ -1,21 +1,19 @@
-#include <fcntl.h>
+#include <pwd.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <csignal>
+#include <cstdlib>
+#include <quern/atomic_file.hpp>
 
 #include "common/os.hpp"
 
 namespace quern::programs {
 namespace {
 
-std::string name_of_descriptor(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
-
-std::atomic<const char*> unfinished_file;
-
-void remove_unfinished_and_end(int number) {
-    if (const char* path = unfinished_file.load()) unlink(path);
+void remove_drafts_and_end(int number) {
+    AtomicFile::remove_drafts();
     std::signal(number, SIG_DFL);
     std::raise(number);
 }
@@ -25,6 +23,13 @@ void remove_unfinished_and_end(int number) {
 std::vector<std::string> arguments_of(int argc, char** argv) { return {argv + (argc > 0 ? 1 : 0), argv + argc}; }
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 std::FILE* open_file(const std::filesystem::path& path, const char* mode) { return std::fopen(path.c_str(), mode); }
+std::FILE* binary_standard_input() { return stdin; }
+
+bool is_open_as(std::FILE* stream, const std::filesystem::path& path) {
+    struct stat opened{}, named{};
+    return fstat(fileno(stream), &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
 
 void survive_failed_writes() {
     std::signal(SIGPIPE, SIG_IGN);
@@ -36,30 +41,16 @@ bool flush_to_disk(std::FILE* file) { return std::fflush(file) == 0 && fsync(fil
 bool try_to_lock(std::FILE* file) { return flock(fileno(file), LOCK_EX | LOCK_NB) == 0; }
 bool wait_for_lock(std::FILE* file) { return flock(fileno(file), LOCK_EX) == 0; }
 
-std::FILE* open_nameless([[maybe_unused]] const std::filesystem::path& beside) {
-#ifdef O_TMPFILE
-    const int descriptor =
-        open(std::filesystem::absolute(beside).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    if (descriptor < 0) return nullptr;
-    if (access(name_of_descriptor(descriptor).c_str(), F_OK) == 0) return fdopen(descriptor, "wb");
-    close(descriptor);
-#endif
-    return nullptr;
+std::string home_folder() {
+    if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') return home;
+    const passwd* user = getpwuid(getuid());
+    return user == nullptr ? "" : user->pw_dir;
 }
 
-bool give_name(std::FILE* nameless, const std::filesystem::path& path) {
-    const std::string source = name_of_descriptor(fileno(nameless));
-    return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
-
-std::int64_t thread_number() { return gettid(); }
-
-void remove_on_signal(const std::filesystem::path* path) {
-    unfinished_file = path == nullptr ? nullptr : path->c_str();
-    if (path == nullptr) return;
+void remove_drafts_on_signals() {
     for (const int number : {SIGHUP, SIGINT, SIGTERM})
         if (struct sigaction old{}; sigaction(number, nullptr, &old) == 0 && old.sa_handler != SIG_IGN)
-            std::signal(number, remove_unfinished_and_end);
+            std::signal(number, remove_drafts_and_end);
 }
 
 void on_ctrl_c(void (*handler)(int)) {

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <io.h>
 #include <windows.h>
 
@@ -28,6 +29,22 @@ bool is_terminal(std::FILE* stream) { return _isatty(_fileno(stream)) != 0; }
 std::FILE* open_file(const std::filesystem::path& path, const char* mode) {
     return _wfopen(path.c_str(), std::wstring(mode, mode + std::strlen(mode)).c_str());
 }
+
+std::FILE* binary_standard_input() {
+    _setmode(_fileno(stdin), _O_BINARY);
+    return stdin;
+}
+
+bool is_open_as(std::FILE* stream, const std::filesystem::path& path) {
+    std::wstring name(32768, L'\0');  // No path is longer.
+    name.resize(GetFinalPathNameByHandleW(reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(stream))), name.data(),
+                                          static_cast<DWORD>(name.size()), 0));
+    std::error_code missing;
+    return std::filesystem::equivalent(name, path, missing);
+}
+
+// Windows removes them itself.
+void remove_drafts_on_signals() {}
 
 // Windows sends no signal for them.
 void survive_failed_writes() {}

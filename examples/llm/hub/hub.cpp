@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/json_file.hpp"
+#include "common/model_files.hpp"
 #include "llm/hub/cache.hpp"
 #include "llm/hub/download.hpp"
 
@@ -191,6 +192,11 @@ fs::path fetch_model(const std::string& name, ModelParts parts, const HubSetting
 
 fs::path locate_model(const std::string& model, ModelParts parts) {
     return fs::exists(model) ? fs::path(model) : fetch_model(model, parts, HubSettings::from_environment());
+}
+
+programs::Argument declare_model(programs::Command& command, const std::string& names, std::string& target,
+                                 const std::string& help) {
+    return command.input(names, target, help, programs::files_of_model);
 }
 
 }  // namespace quern::llm

@@ -1,0 +1,82 @@
+#include "common/model_files.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <quern/error.hpp>
+
+#include "common/json_file.hpp"
+#include "common/os.hpp"
+
+namespace quern::programs {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view gguf_extension = ".gguf";
+
+/// Quern does not read these, but the folder is no model to other programs without them.
+constexpr std::array files_for_other_programs{"pytorch_model.bin", "tokenizer.model",          "vocab.json",
+                                              "merges.txt",        "preprocessor_config.json", "normalizer.json"};
+
+std::string part_ending(int part, int parts) { return fmt::format("-{:05}-of-{:05}", part, parts); }
+
+std::vector<fs::path> files_of_folder(const fs::path& folder) {
+    std::vector<fs::path> files;
+    for (const char* name : {config_file, tokenizer_file, weights_file, shard_index_file})
+        files.push_back(folder / name);
+    for (const char* name : tokenizer_companions) files.push_back(folder / name);
+    for (const char* name : files_for_other_programs) files.push_back(folder / name);
+    try {
+        for (const std::string& shard : shards_in(folder / shard_index_file)) files.push_back(folder / path_of(shard));
+    } catch (const FileError&) {
+        // Without a sound index no shard is read. Whether that is a fault is for the loader to say.
+        return files;
+    }
+    return files;
+}
+
+}  // namespace
+
+std::set<std::string> shards_in(const fs::path& index) {
+    std::set<std::string> shards;
+    try {
+        const auto contents = nlohmann::json::parse(read_json_text(index));
+        for (const auto& shard : contents.at("weight_map")) shards.insert(shard.get<std::string>());
+    } catch (const nlohmann::json::exception& error) {
+        throw FileError(fmt::format("{}: it is malformed: {}", text_of(index), error.what()));
+    }
+    return shards;
+}
+
+GgufName::GgufName(const std::string& name) : stem(name) {
+    if (stem.ends_with(gguf_extension)) stem.resize(stem.size() - gguf_extension.size());
+    constexpr std::size_t digits = 5, ending_size = std::string_view("-00001-of-00002").size();
+    if (stem.size() < ending_size) return;
+    const char* end = stem.data() + stem.size();
+    int part = 0, count = 0;
+    std::from_chars(end - ending_size + 1, end - ending_size + 1 + digits, part);
+    std::from_chars(end - digits, end, count);
+    if (part < 1 || part > count || !stem.ends_with(part_ending(part, count))) return;
+    stem.resize(stem.size() - ending_size);
+    parts = count;
+}
+
+std::vector<std::string> GgufName::files() const {
+    if (parts == 0) return {fmt::format("{}{}", stem, gguf_extension)};
+    std::vector<std::string> names;
+    for (int part = 1; part <= parts; ++part)
+        names.push_back(fmt::format("{}{}{}", stem, part_ending(part, parts), gguf_extension));
+    return names;
+}
+
+std::vector<fs::path> files_of_model(const std::string& path) {
+    if (std::error_code missing; fs::is_directory(path_of(path), missing)) return files_of_folder(path_of(path));
+    if (!path.ends_with(gguf_extension)) return {path_of(path)};
+    std::vector<fs::path> files;
+    for (const std::string& name : GgufName(path).files()) files.push_back(path_of(name));
+    return files;
+}
+
+}  // namespace quern::programs

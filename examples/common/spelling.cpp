@@ -1,0 +1,144 @@
+#include "common/spelling.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "common/command_line.hpp"
+
+namespace quern::programs {
+namespace {
+
+/// The flags of llama.cpp and whisper.cpp that have another name here.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 12> peers_flags{{{"hf", "--model"},
+                                                                                     {"hfr", "--model"},
+                                                                                     {"hf-repo", "--model"},
+                                                                                     {"ctx-size", "--context"},
+                                                                                     {"n-predict", "--max-tokens"},
+                                                                                     {"sys", "--system"},
+                                                                                     {"ngl", "--device"},
+                                                                                     {"of", "--out"},
+                                                                                     {"otxt", "--format"},
+                                                                                     {"osrt", "--format"},
+                                                                                     {"ovtt", "--format"},
+                                                                                     {"oj", "--format"}}};
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/// Neither "-" nor a negative number is one.
+bool looks_like_flag(std::string_view word) { return word.size() > 1 && word[0] == '-' && !is_digit(word[1]); }
+
+std::string_view without_dashes(std::string_view name) {
+    return name.substr(std::min(name.find_first_not_of('-'), name.size()));
+}
+
+std::size_t edits_between(std::string_view a, std::string_view b) {
+    std::vector<std::size_t> row(b.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : a) {
+        std::size_t diagonal = row[0]++;
+        for (std::size_t i = 0; i < b.size(); ++i) {
+            const std::size_t replaced = diagonal + (letter == b[i] ? 0 : 1);
+            diagonal = std::exchange(row[i + 1], std::min({replaced, row[i] + 1, row[i + 1] + 1}));
+        }
+    }
+    return row.back();
+}
+
+/// The name that `word` misspells, shortens or lengthens. Empty if none is near.
+std::string nearest_name(std::string_view word, const std::vector<std::string>& names) {
+    constexpr std::size_t most_edits = 2, shortest_prefix = 3;
+    const std::string_view typed = without_dashes(word);
+    std::string nearest;
+    std::size_t fewest = SIZE_MAX;
+    for (const std::string& name : names) {
+        const std::string_view known = without_dashes(name);
+        const std::size_t edits = edits_between(typed, known), shorter = std::min(typed.size(), known.size());
+        const bool is_prefix = shorter >= shortest_prefix && typed.substr(0, shorter) == known.substr(0, shorter);
+        if (edits >= fewest || !(is_prefix || edits <= std::min(most_edits, shorter / 2))) continue;
+        nearest = name;
+        fewest = edits;
+    }
+    return nearest;
+}
+
+const Syntax::Flag* find_flag(const Syntax& syntax, std::string_view name) {
+    for (const Syntax::Flag& flag : syntax.flags)
+        if (std::ranges::count(flag.names, name) != 0) return &flag;
+    return nullptr;
+}
+
+std::string hint_for_flag(const Syntax& syntax, const std::string& name) {
+    for (const auto& [theirs, ours] : peers_flags)
+        if (without_dashes(name) == theirs && find_flag(syntax, ours) != nullptr)
+            return fmt::format("did you mean {}?", ours);
+    std::vector<std::string> names;
+    for (const Syntax::Flag& flag : syntax.flags) names.insert(names.end(), flag.names.begin(), flag.names.end());
+    if (const std::string nearest = nearest_name(name, names); !nearest.empty())
+        return fmt::format("did you mean {}?", nearest);
+    if (const Syntax::Flag* flag = find_flag(syntax, name.substr(0, 2)); flag != nullptr && flag->takes_value)
+        return fmt::format("if you meant {}, put a space before its value", name.substr(0, 2));
+    return fmt::format("{}see `{} --help`", syntax.subcommands.empty() ? "" : "a command comes first; ",
+                       syntax.command);
+}
+
+[[noreturn]] void refuse_stray(const Syntax& syntax, const std::string& word) {
+    if (syntax.subcommands.empty()) {
+        throw UsageError(
+            fmt::format("'{}' belongs to no flag; put quotes around a value that has spaces, or see `{} --help`", word,
+                        syntax.command));
+    }
+    const std::string nearest = nearest_name(word, syntax.subcommands);
+    throw UsageError(fmt::format(
+        "there is no command '{}'; {}", word,
+        nearest.empty() ? fmt::format("see `{} --help`", syntax.command) : "did you mean " + nearest + "?"));
+}
+
+/// All of `word` but the value in "--seed=1" or "-n5". Only digits may follow a letter directly, since "-otxt" or
+/// "-prompt" is far more likely another program's flag than -o or -p with a value.
+std::string flag_name_in(const std::string& word) {
+    if (word.starts_with("--")) return word.substr(0, word.find('='));
+    return word.size() > 2 && std::all_of(word.begin() + 2, word.end(), is_digit) ? word.substr(0, 2) : word;
+}
+
+}  // namespace
+
+std::optional<std::size_t> check_spelling(const Syntax& syntax, std::span<const std::string> words) {
+    std::set<const Syntax::Flag*> given;
+    std::size_t positionals = 0;
+    bool flags_ended = false;
+    for (std::size_t at = 0; at < words.size(); ++at) {
+        const std::string& word = words[at];
+        if (flags_ended || !looks_like_flag(word)) {
+            if (!flags_ended && std::ranges::count(syntax.subcommands, word) != 0) return at;
+            if (++positionals > syntax.positionals) refuse_stray(syntax, word);
+            continue;
+        }
+        flags_ended = word == "--";
+        if (flags_ended) continue;
+
+        const std::string name = flag_name_in(word);
+        const Syntax::Flag* flag = find_flag(syntax, name);
+        if (flag == nullptr)
+            throw UsageError(fmt::format("there is no flag {}; {}", name, hint_for_flag(syntax, name)));
+        const std::string& long_name = flag->names.back();
+        if (!flag->takes_value) {
+            if (word != name) throw UsageError(fmt::format("{} takes no value", name));
+        } else if (!given.insert(flag).second) {
+            throw UsageError(fmt::format("{} is given twice", long_name));
+        } else if (word == name + '=' || (word == name && ++at == words.size())) {
+            throw UsageError(fmt::format("{} needs a value", name));
+        } else if (word == name && find_flag(syntax, flag_name_in(words[at])) != nullptr) {
+            throw UsageError(
+                fmt::format("{0} needs a value, but the flag {1} follows; if that is the value, write {2}={1}", name,
+                            words[at], long_name));
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace quern::programs
