@@ -9,6 +9,7 @@
 #include "llm/commands.hpp"
 #include "llm/generator.hpp"
 #include "llm/hub/hub.hpp"
+#include "llm/keyboard.hpp"
 
 namespace quern::llm {
 namespace {
@@ -21,15 +22,15 @@ std::atomic<bool> ctrl_c_pressed;
 /// Only a second press, while the first is still pending, ends the program.
 void note_ctrl_c(int number) {
     if (!ctrl_c_pressed.exchange(true)) return;
+    programs::RawTerminal::restore();
     std::signal(number, SIG_DFL);
     std::raise(number);
 }
 
-/// The next message, or none at the end of the input. A line that ends in a backslash goes on in the next.
-std::optional<std::string> read_message() {
+/// The next message of a pipe or file, or none at its end. A line that ends in a backslash goes on in the next.
+std::optional<std::string> read_piped_message() {
     std::string message;
     for (std::string line;;) {
-        if (programs::is_terminal(stdin)) std::fputs(message.empty() ? "> " : ". ", stderr);
         if (!std::getline(std::cin, line)) return message.empty() ? std::nullopt : std::optional(message);
         if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF") || line.find('\0') != std::string::npos)
             throw FileError("standard input is UTF-16, or is not text; give it as UTF-8");
@@ -54,11 +55,10 @@ public:
 
     /// A message that cannot be answered is left out of the chat.
     void answer(std::string message) {
-        if (programs::find_invalid_utf8(message)) return note("the message is not UTF-8, and was left out");
-        const std::int64_t alone = length_of({.system = conversation_.system, .question = message});
-        if (alone > context_)
-            return note(
-                fmt::format("the message needs {} tokens, but the context holds {}; it was left out", alone, context_));
+        if (const auto reason = objection_to(message)) {
+            ++left_out_;
+            return note(*reason + "; it was left out");
+        }
         conversation_.question = std::move(message);
 
         Generator::Answer answer{.drops_leading_space = adds_spaces_};
@@ -73,13 +73,27 @@ public:
                              dropped == 1 ? "turn was" : fmt::format("{} turns were", dropped)));
         if (ending == Generator::Ending::out_of_room)
             note(fmt::format("stopped, as this turn alone fills the context of {} tokens", context_));
+        if (ending == Generator::Ending::at_limit) note(fmt::format("stopped, as --max-tokens is {}", max_tokens_));
         if (ending == Generator::Ending::interrupted) note("interrupted");
         note(statistics);
         conversation_.history.push_back({std::move(conversation_.question), std::move(answer.text)});
     }
 
+    int left_out() const { return left_out_; }
+
 private:
     static void note(const std::string& text) { fmt::print(stderr, "[{}]\n", text); }
+
+    std::optional<std::string> objection_to(const std::string& message) const {
+        if (programs::find_invalid_utf8(message)) return "the message is not UTF-8";
+        try {
+            const std::int64_t alone = length_of({.system = conversation_.system, .question = message});
+            if (alone <= context_) return std::nullopt;
+            return fmt::format("the message needs {} tokens, but the context holds {}", alone, context_);
+        } catch (const ArgumentError& refusal) {
+            return refusal.what();
+        }
+    }
 
     std::int64_t length_of(const Conversation& conversation) const {
         return std::ssize(template_.encode(conversation));
@@ -99,31 +113,38 @@ private:
     Conversation conversation_;
     std::int64_t context_, max_tokens_;
     bool adds_spaces_;
+    int left_out_ = 0;
 };
 
 void run_chat(const GenerationOptions& options) {
     // What can fail quickly goes before the download and the compiler.
     const LoadOptions load_options = options.load_options();
     Sampler sampler = options.sampler();
+    // A paste may come while the model loads.
+    std::optional<Keyboard> keyboard;
+    if (programs::is_terminal(stdin)) keyboard.emplace();
     const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
     const Model model = load_model(Checkpoint::open(path), load_options);
-    const Tokenizer tokenizer = Tokenizer::open(path);
+    const Tokenizer tokenizer = options.open_tokenizer(path);
     const ChatTemplate chat_template = options.chat_template(tokenizer);
     Session session = options.start_session(model, devices, options.session_options(model, devices, chat_context));
     options.describe(session, devices);
 
     Chat chat(options, tokenizer, chat_template, session, std::move(sampler));
     programs::on_ctrl_c(note_ctrl_c);
-    if (programs::is_terminal(stdin))
-        fmt::print(stderr, "Ctrl-C stops an answer. Ctrl-D, or Ctrl-C twice, ends the chat.\n");
-    while (auto message = read_message()) {
+    if (keyboard) fmt::print(stderr, "Ctrl-C stops an answer. Ctrl-D, or Ctrl-C twice, ends the chat.\n");
+    while (auto message =
+               keyboard ? keyboard->read_message([] { return ctrl_c_pressed.load(); }) : read_piped_message()) {
         ctrl_c_pressed = false;
         if (!programs::trim(*message).empty()) chat.answer(*std::move(message));
         ctrl_c_pressed = false;
     }
     options.finish_session(session);
+    // Nobody may be watching a pipe.
+    if (!keyboard && chat.left_out() > 0)
+        throw ArgumentError(fmt::format("{} of the messages went unanswered", chat.left_out()));
 }
 
 }  // namespace
@@ -131,8 +152,7 @@ void run_chat(const GenerationOptions& options) {
 void add_chat(programs::Command& program) {
     const auto options = std::make_shared<GenerationOptions>();
     options->sampling = {.temperature = 0.7, .min_p = 0.05};
-    options->max_tokens = chat_context;
-    programs::Command command = program.subcommand("chat", "Talk with a model, a line at a time");
+    programs::Command command = program.subcommand("chat", "Talk with a model");
     options->declare(command, "The tokens that the KV cache holds; default: 8192, or as many as fit");
     command.on_run([options] { run_chat(*options); });
 }

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <quern/graph_file.hpp>
 
@@ -14,17 +16,19 @@ struct ExportOptions {
     ModelOptions model;
     std::string out;
     std::int64_t context = SessionOptions{}.context, batch = SessionOptions{}.batch;
+    std::optional<programs::Argument> context_flag;
     bool all_logits = false, no_weights = false;
 };
 
 void export_graph(const ExportOptions& options) {
     const LoadOptions load_options = options.model.load_options();
-    if (options.out.empty()) throw programs::UsageError("--out needs a file name");
     const Model model =
         load_model(Checkpoint::open(locate_model(options.model.model, {.tokenizer = false})), load_options);
 
     // The caches need a device, but take none of its memory, and the file does not depend on it.
     const std::int64_t context = std::min(options.context, model.dimensions.context);
+    if (context < options.context && options.context_flag->given())
+        fmt::print(stderr, "the context is cut to the model's {} tokens\n", context);
     const std::string& cache_type = options.model.cache_type;
     Pass pass(model.dimensions, Device::best(),
               {.context = context,
@@ -41,11 +45,12 @@ void export_graph(const ExportOptions& options) {
 void add_export(programs::Command& program) {
     const auto options = std::make_shared<ExportOptions>();
     programs::Command command = program.subcommand("export", "Save a model's forward pass as a graph file");
-    command.option("-m,--model", options->model.model, model_help).required();
+    declare_model(command, "-m,--model", options->model.model, model_help).required();
     command.option("--quant", options->model.quant, "Convert the matrices to a format such as q4_0");
     command.option("--cache-type", options->model.cache_type, "The KV cache's format; default: f16");
-    command.option("-c,--context", options->context, "The tokens that the KV cache holds", {.min = 1});
-    command.option("-o,--out", options->out, "The graph file").required();
+    options->context_flag =
+        command.option("-c,--context", options->context, "The tokens that the KV cache holds", {.min = 1});
+    command.output("-o,--out", options->out, "The graph file").required();
     command.option("-b,--batch", options->batch, "The most tokens in one run", {.min = 1});
     command.flag("--all-logits", options->all_logits, "Give the logits of every token, not only of the last");
     command.flag("--no-weights", options->no_weights, "Leave the weights out, for `quern-bench graph`");

@@ -19,7 +19,8 @@ void show(const std::string& text, Generator::Answer& answer) {
 }  // namespace
 
 void GenerationOptions::declare(programs::Command& command, const std::string& context_help) {
-    command.option("-n,--max-tokens", max_tokens, "The most tokens in an answer");
+    command.option("-n,--max-tokens", max_tokens,
+                   "The most tokens in an answer; default: as many as the context holds");
     system_flag = command.option("--system", system, "The system prompt; default: the template's own");
     command.option("--template", template_family,
                    fmt::format("{}; default: the model's own", ChatTemplate::family_names));
@@ -31,6 +32,7 @@ void GenerationOptions::declare(programs::Command& command, const std::string& c
     command.option("--repeat-last-n", sampling.repeat_window, "How many tokens count as recent");
     command.option("--seed", seed, "The seed for sampling; default: a random one",
                    {.max = std::numeric_limits<std::int64_t>::max()});
+    tokenizer.declare(command);
     ModelOptions::declare(command, context_help);
 }
 
@@ -49,8 +51,15 @@ Sampler GenerationOptions::sampler() const {
     return Sampler(options);
 }
 
-ChatTemplate GenerationOptions::chat_template(const Tokenizer& tokenizer) const {
-    return as_usage([&] { return ChatTemplate(tokenizer, template_family); });
+Tokenizer GenerationOptions::open_tokenizer(const std::filesystem::path& path) const {
+    Tokenizer opened = tokenizer.open(path);
+    if (const std::string& refusal = opened.vocabulary().answer_rules.refusal; !refusal.empty())
+        throw FileError(refusal);
+    return opened;
+}
+
+ChatTemplate GenerationOptions::chat_template(const Tokenizer& opened) const {
+    return as_usage([&] { return ChatTemplate(opened, template_family); });
 }
 
 Conversation GenerationOptions::new_conversation() const {
@@ -84,6 +93,28 @@ std::span<const float> Generator::catch_up(std::span<const Token> sequence) {
     return logits;
 }
 
+std::span<const float> Generator::allowed(std::span<const float> logits, bool is_first) {
+    const AnswerRules& rules = tokenizer_.vocabulary().answer_rules;
+    if (rules.barred.empty() && (!is_first || rules.barred_first.empty())) return logits;
+    allowed_.assign(logits.begin(), logits.end());
+    const auto bar = [this](std::span<const Token> tokens) {
+        // Finite even after the greatest repeat penalty.
+        constexpr float never = -1e30F;
+        for (const Token token : tokens)
+            if (token < std::ssize(allowed_)) allowed_[token] = never;
+    };
+    bar(rules.barred);
+    if (is_first) bar(rules.barred_first);
+    return allowed_;
+}
+
+bool Generator::completes_stop_text(std::string_view text, std::size_t added) const {
+    return std::ranges::any_of(tokenizer_.vocabulary().answer_rules.stop_texts, [&](const std::string& stop) {
+        return !stop.empty() &&
+               text.find(stop, text.size() - std::min(text.size(), added + stop.size() - 1)) != std::string_view::npos;
+    });
+}
+
 Generator::Ending Generator::extend(Answer& answer, std::vector<Token> prompt, std::span<const Token> stops,
                                     std::int64_t max_tokens) {
     prompt.insert(prompt.end(), answer.tokens.begin(), answer.tokens.end());
@@ -91,12 +122,14 @@ Generator::Ending Generator::extend(Answer& answer, std::vector<Token> prompt, s
     std::span<const float> logits = catch_up(prompt);
     while (std::ssize(answer.tokens) < max_tokens) {
         if (logits.empty() || is_interrupted()) return Ending::interrupted;
-        const Token token = sampler_.sample(logits, cached_);
+        const Token token = sampler_.sample(allowed(logits, answer.tokens.empty()), cached_);
         if (std::ranges::count(stops, token) > 0) return Ending::finished;
         const std::string bytes = tokenizer_.decode(token);
         const bool drops = answer.tokens.empty() && answer.drops_leading_space && bytes.starts_with(' ');
-        show(characters_.push(std::string_view(bytes).substr(drops ? 1 : 0)), answer);
+        const std::string text = characters_.push(std::string_view(bytes).substr(drops ? 1 : 0));
+        show(text, answer);
         answer.tokens.push_back(token);
+        if (completes_stop_text(answer.text, text.size())) return Ending::finished;
         if (std::ssize(answer.tokens) == max_tokens) break;
         if (session_.length() == session_.context()) return Ending::out_of_room;
         logits = feed({&token, 1}, writing_);

@@ -7,22 +7,28 @@
 #include "llm/model/sampler.hpp"
 #include "llm/model_options.hpp"
 #include "llm/text/chat_template.hpp"
+#include "llm/tokenizer_options.hpp"
 
 namespace quern::llm {
 
 /// The flags of the commands that write text.
 struct GenerationOptions : ModelOptions {
+    static constexpr std::int64_t no_limit = programs::Range{}.max;
+
+    TokenizerOptions tokenizer;
     SamplerOptions sampling{.temperature = 0};
     /// Negative for a random one.
     std::int64_t seed = -1;
-    std::int64_t max_tokens = 256;
+    std::int64_t max_tokens = no_limit;
     std::string system, template_family;
     std::optional<programs::Argument> system_flag;
 
     void declare(programs::Command& command, const std::string& context_help);
     /// Throws a UsageError for a setting that is out of range.
     Sampler sampler() const;
-    ChatTemplate chat_template(const Tokenizer& tokenizer) const;
+    /// Throws a FileError if the model's files have a rule for answers that cannot be followed.
+    Tokenizer open_tokenizer(const std::filesystem::path& path) const;
+    ChatTemplate chat_template(const Tokenizer& opened) const;
     /// With the system prompt, if one was given.
     Conversation new_conversation() const;
 };
@@ -42,7 +48,7 @@ public:
     /// `interrupted` is asked between tokens, and between the batches of a prompt.
     Generator(Session& session, const Tokenizer& tokenizer, Sampler sampler, std::function<bool()> interrupted = {});
 
-    /// Adds to `answer`, which follows `prompt`, until a token of `stops` comes or it has `max_tokens`.
+    /// Adds to `answer`, which follows `prompt`, until a token of `stops` or a stop text comes, or it has `max_tokens`.
     Ending extend(Answer& answer, std::vector<Token> prompt, std::span<const Token> stops, std::int64_t max_tokens);
     /// Ends the answer's line, and returns a line on how much was read and written for it, and how fast.
     std::string finish(Answer& answer);
@@ -57,6 +63,10 @@ private:
     std::span<const float> feed(std::span<const Token> tokens, Tally& tally);
     /// The logits after the sequence, or none if it was interrupted.
     std::span<const float> catch_up(std::span<const Token> sequence);
+    /// The logits with those of the barred tokens as low as can be.
+    std::span<const float> allowed(std::span<const float> logits, bool is_first);
+    /// Whether a stop text ends within the last `added` bytes of `text`.
+    bool completes_stop_text(std::string_view text, std::size_t added) const;
 
     Session& session_;
     const Tokenizer& tokenizer_;
@@ -64,6 +74,7 @@ private:
     std::function<bool()> interrupted_;
     /// The tokens in the session.
     std::vector<Token> cached_;
+    std::vector<float> allowed_;
     programs::Utf8Stream characters_;
     std::int64_t reused_ = 0;
     Tally reading_, writing_;

@@ -32,7 +32,6 @@ void write_logits(const LogitsOptions& options) {
     // What can fail quickly goes before the download and the compiler.
     const std::vector<Token> tokens = parse_tokens(options.tokens);
     const LoadOptions load_options = options.load_options();
-    if (options.out.empty()) throw programs::UsageError("--out needs a file name");
     const std::vector<Device> devices = options.devices();
 
     const Model model = load_model(Checkpoint::open(locate_model(options.model, {.tokenizer = false})), load_options);
@@ -57,7 +56,7 @@ void add_logits(programs::Command& program) {
     const auto options = std::make_shared<LogitsOptions>();
     programs::Command command = program.subcommand("logits", "Write the logits at each of some tokens");
     command.option("--tokens", options->tokens, "Token ids, as 1,2,3").required();
-    command.option("-o,--out", options->out, "The .npy file for f32 [tokens, vocabulary]").required();
+    command.output("-o,--out", options->out, "The .npy file for f32 [tokens, vocabulary]").required();
     command.option("-b,--batch", options->batch, "How many tokens to feed at a time", {.min = 1});
     options->declare(command, "The tokens that the KV cache holds; default: as many as are needed");
     command.on_run([options] { write_logits(*options); });

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "common/os.hpp"
 #include "common/read_file.hpp"
 #include "common/text_file.hpp"
+#include "llm/hub/hub.hpp"
 #include "llm/ranks.hpp"
 
 namespace quern::llm {
@@ -27,18 +29,25 @@ std::optional<Type> parse_cache_type(const std::string& name) {
 
 void TextOptions::declare(programs::Command& command, const std::string& help) {
     text_flag_ = command.option("-p,--prompt", text_, help);
-    file_flag_ = command.option("-f,--file", file_, "A file that holds it, in UTF-8 or UTF-16");
-    command.flag("--verbatim", verbatim_, "Keep the file's byte order mark and carriage returns");
+    file_flag_ = command.input("-f,--file", file_,
+                               "A file that holds it, in UTF-8 or UTF-16; default: standard input, which is also -");
+    command.flag("--verbatim", verbatim_, "Keep the file's byte order mark and carriage returns").excludes(*text_flag_);
+    file_flag_->excludes(*text_flag_);
 }
 
 std::string TextOptions::text() const {
-    if (text_flag_->given() == file_flag_->given()) throw programs::UsageError("give either -p TEXT or -f FILE");
     if (text_flag_->given()) return text_;
-    return verbatim_ ? programs::read_file(file_) : programs::read_text(file_);
+    const auto read = [this](const std::string& name) {
+        return verbatim_ ? programs::read_file(name) : programs::read_text(name);
+    };
+    if (file_flag_->given()) return read(file_);
+    std::string piped = programs::is_terminal(stdin) ? "" : read("-");
+    if (piped.empty()) throw programs::UsageError("give the text with -p TEXT, with -f FILE or on standard input");
+    return piped;
 }
 
 void ModelOptions::declare(programs::Command& command, const std::string& context_help) {
-    command.option("-m,--model", model, model_help).required();
+    declare_model(command, "-m,--model", model, model_help).required();
     command.option("--quant", quant, "Convert the matrices as they load, to a format such as q4_0, q8_0, q4_k or f16");
     command.option("-c,--context", context, context_help, {.min = 1});
     command.option("--cache-type", cache_type, "The KV cache's format: f32, f16, q8_0 or q4_0; default: f16");

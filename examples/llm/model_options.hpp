@@ -6,7 +6,8 @@
 
 namespace quern::llm {
 
-constexpr const char* model_help = "A GGUF file, a Hugging Face folder or a Hugging Face name";
+constexpr const char* model_help =
+    "A GGUF file, a Hugging Face folder, or a Hugging Face name such as owner/name or owner/name:Q4_K_M";
 
 /// The result of `parse`, whose ArgumentErrors are the user's.
 template <class Parse>
@@ -18,11 +19,11 @@ auto as_usage(Parse parse) {
     }
 }
 
-/// A text that is given with -p or with -f.
+/// A text that is given with -p, with -f, or on standard input.
 class TextOptions {
 public:
     void declare(programs::Command& command, const std::string& help);
-    /// Throws a UsageError unless exactly one was given.
+    /// Throws a UsageError if there is none.
     std::string text() const;
 
 private:

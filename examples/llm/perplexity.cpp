@@ -4,18 +4,20 @@
 
 #include <algorithm>
 
+#include "common/os.hpp"
 #include "common/progress_line.hpp"
 #include "common/text_file.hpp"
 #include "llm/commands.hpp"
 #include "llm/hub/hub.hpp"
 #include "llm/model_options.hpp"
-#include "llm/text/tokenizer.hpp"
+#include "llm/tokenizer_options.hpp"
 
 namespace quern::llm {
 namespace {
 
 struct PerplexityOptions : ModelOptions {
-    std::string file;
+    TokenizerOptions tokenizer;
+    std::string file = "-";
     /// Zero for all.
     std::int64_t chunks = 0;
 };
@@ -26,22 +28,25 @@ constexpr std::int64_t usual_chunk = 512;
 void print_perplexity(PerplexityOptions options) {
     // What can fail quickly goes before the download and the compiler.
     const LoadOptions load_options = options.load_options();
-    std::string text = programs::read_text(options.file);
+    if (options.file == "-" && programs::is_terminal(stdin))
+        throw programs::UsageError("give the text with -f FILE or on standard input");
+    // Only the leading rank has the standard input.
+    std::string text = options.leads() ? programs::read_text(options.file) : "";
     if (text.ends_with('\n')) text.pop_back();  // As llama.cpp does.
     const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
     const Model model = load_model(Checkpoint::open(path), load_options);
-    const Tokenizer tokenizer = Tokenizer::open(path);
+    const Tokenizer tokenizer = options.tokenizer.open(path);
     std::vector<Token> tokens = tokenizer.encode_plain(text);
 
     if (options.context == 0) options.context = std::min(usual_chunk, model.dimensions.context);
     const std::int64_t length = std::min(options.context, model.dimensions.context);
     if (length < 3) throw programs::UsageError("--context must be at least 3, or no token is scored");
     const std::int64_t whole_chunks = std::ssize(tokens) / length;
-    if (whole_chunks == 0) {
+    if (whole_chunks == 0 && options.leads()) {
         throw ArgumentError(fmt::format("{} has {} tokens, but a chunk has {}; give more text or a smaller --context",
-                                        options.file, tokens.size(), length));
+                                        options.file == "-" ? "standard input" : options.file, tokens.size(), length));
     }
     const std::int64_t chunks = options.chunks > 0 ? std::min(options.chunks, whole_chunks) : whole_chunks;
 
@@ -67,8 +72,9 @@ void print_perplexity(PerplexityOptions options) {
 void add_perplexity(programs::Command& program) {
     const auto options = std::make_shared<PerplexityOptions>();
     programs::Command command = program.subcommand("perplexity", "Measure how well a model predicts a text");
-    command.option("-f,--file", options->file, "The text").required();
+    command.input("-f,--file", options->file, "The text; - is standard input");
     command.option("--chunks", options->chunks, "The most chunks to score; default: all", {.min = 1});
+    options->tokenizer.declare(command);
     options->declare(command, "The tokens in a chunk; default: 512");
     command.on_run([options] { print_perplexity(*options); });
 }

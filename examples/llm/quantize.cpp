@@ -8,7 +8,8 @@
 #include "llm/model_options.hpp"
 #include "llm/quantize/gguf_writer.hpp"
 #include "llm/quantize/recipe.hpp"
-#include "llm/text/vocabulary.hpp"
+#include "llm/text/pre_tokenizers.hpp"
+#include "llm/tokenizer_options.hpp"
 
 namespace quern::llm {
 namespace {
@@ -17,10 +18,11 @@ namespace fs = std::filesystem;
 
 struct QuantizeOptions {
     std::string model, out, type, importance;
+    TokenizerOptions tokenizer;
 };
 
-Metadata::Items settings_to_write(const fs::path& path, const Checkpoint& checkpoint, const Model& model) {
-    Metadata::Items settings = checkpoint.metadata().items();
+Metadata::Items settings_to_write(const fs::path& path, const Metadata& metadata, const Model& model) {
+    Metadata::Items settings = metadata.items();
     std::erase_if(settings, [](const auto& item) {
         return item.first.starts_with("split.") || item.first.starts_with("quantize.");
     });
@@ -57,15 +59,15 @@ void summarize(const std::string& out, const std::vector<NamedWeight>& weights) 
 void quantize(const QuantizeOptions& options) {
     // What can fail quickly goes before the download.
     const Recipe recipe = as_usage([&] { return parse_recipe(options.type); });
-    if (std::error_code missing; fs::equivalent(options.model, options.out, missing))
-        throw programs::UsageError("the result would replace the model; give it another name");
     const Importance importance = options.importance.empty() ? Importance{} : read_importance(options.importance);
 
     const fs::path path = locate_model(options.model, {});
     const Checkpoint checkpoint = Checkpoint::open(path);
+    const Metadata metadata =
+        as_usage([&] { return with_pre_tokenizer(checkpoint.metadata(), options.tokenizer.pre_tokenizer()); });
     const Model model = load_model(checkpoint);
     const std::vector<NamedWeight> weights = apply_recipe(recipe, model, importance);
-    Metadata::Items settings = settings_to_write(path, checkpoint, model);
+    Metadata::Items settings = settings_to_write(path, metadata, model);
     settings["general.file_type"] = recipe.file_type;
     if (is_quantized(recipe.type) &&
         std::ranges::any_of(model.stored, [](const NamedWeight& named) { return is_quantized(named.weight.type()); }))
@@ -82,10 +84,11 @@ void quantize(const QuantizeOptions& options) {
 void add_quantize(programs::Command& program) {
     const auto options = std::make_shared<QuantizeOptions>();
     programs::Command command = program.subcommand("quantize", "Write a model as GGUF, in any format");
-    command.option("MODEL", options->model, model_help).required();
-    command.option("OUT", options->out, "The GGUF file to write").required();
+    declare_model(command, "MODEL", options->model, model_help).required();
+    command.output("OUT", options->out, "The GGUF file to write").required();
     command.option("TYPE", options->type, "A format such as f16, q8_0 or iq3_s, or a mix such as q4_k_m").required();
-    command.option("--imatrix", options->importance, "An importance file from llama-imatrix");
+    command.input("--imatrix", options->importance, "An importance file from llama-imatrix");
+    options->tokenizer.declare(command);
     command.on_run([options] { quantize(*options); });
 }
 

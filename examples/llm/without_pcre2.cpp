@@ -1,4 +1,4 @@
-// Takes the place of the commands that work on text, in a build without PCRE2.
+// Takes the place of the commands that work on text, in a build without PCRE2 or utf8proc.
 #include <quern/error.hpp>
 
 #include "llm/commands.hpp"
@@ -7,9 +7,11 @@ namespace quern::llm {
 namespace {
 
 void add_unavailable(programs::Command& program, const std::string& name) {
-    programs::Command command = program.subcommand(name, "Not in this build, which lacks PCRE2");
+    programs::Command command = program.subcommand(name, "Not in this build, which lacks PCRE2 or utf8proc");
     command.ignore_other_arguments();
-    command.on_run([name] { throw Error(name + " needs PCRE2; install libpcre2-dev and build again"); });
+    command.on_run([name] {
+        throw Error(name + " needs PCRE2 and utf8proc; install libpcre2-dev and libutf8proc-dev, and build again");
+    });
 }
 
 }  // namespace

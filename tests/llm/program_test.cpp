@@ -34,6 +34,25 @@ TEST_CASE("bad usage exits with 2, and an error with 1", "[programs]") {
     CHECK(run_program("quern-llm", {"--help"}).status == 0);
 }
 
+TEST_CASE("no output of quern-llm replaces a file of its model", "[programs]") {
+    const llm::tiny::ScratchModel folder("tiny-llama");
+    const std::string gguf = folder / "model.gguf", before = folder.read("model.gguf"),
+                      config = folder.read("config.json");
+    std::filesystem::create_symlink(gguf, folder / "times.csv");
+    const ScratchFolder elsewhere;
+    const auto expect_refusal = [](const std::vector<std::string>& arguments) {
+        const Outcome outcome = run_program("quern-llm", arguments);
+        CHECK(outcome.status == 2);
+        CHECK_THAT(outcome.err, ContainsSubstring("replace"));
+    };
+    expect_refusal({"logits", "-m", gguf, "--tokens", "1,2", "--out", gguf});
+    expect_refusal({"logits", "-m", gguf, "--tokens", "1", "--out", elsewhere / "out", "--profile", folder / "times"});
+    expect_refusal({"export", "-m", gguf, "--out", folder / "times.csv"});
+    expect_refusal({"export", "-m", folder.path(), "--out", folder / "config.json"});
+    CHECK(folder.read("model.gguf") == before);
+    CHECK(folder.read("config.json") == config);
+}
+
 TEST_CASE("an exported model gives transformers' logits with no model code", "[programs][graph_file]") {
     const ScratchFolder folder;
     const std::string path = folder / "tiny.quern";

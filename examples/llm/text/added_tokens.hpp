@@ -2,27 +2,38 @@
 
 #include <map>
 
+#include "llm/text/prompt.hpp"
 #include "llm/text/vocabulary.hpp"
 
 namespace quern::llm {
 
-/// Finds a vocabulary's added and control tokens in text, in a time that does not depend on how many there are.
+/// Finds added and control tokens in text, in a time that does not depend on how many there are.
 class AddedTokens {
 public:
-    /// Throws a FileError if one is not UTF-8.
-    explicit AddedTokens(const Vocabulary& vocabulary);
+    /// `spelling` must be UTF-8, and not empty.
+    void add(std::string_view spelling, Token token, TokenKind kind, Matching matching);
 
-    /// The longest that begins `text`. A control token must end within `control_room` bytes.
-    std::optional<Token> match(std::string_view text, std::size_t control_room) const;
+    /// Reports, in their order, the tokens in `prompt` and the stretches of text between them. Of the tokens that start
+    /// at one place it takes the longest. A control token must lie wholly in markup.
+    void split(const Prompt& prompt, const std::function<void(Token)>& on_token,
+               const std::function<void(const Prompt& stretch, bool is_first)>& on_text) const;
 
 private:
+    struct Match {
+        Token token;
+        bool is_control;
+        Matching matching;
+        std::size_t length;
+    };
     /// A tree with a level for each byte of a spelling. The root is first.
     struct Node {
         std::map<char, std::size_t> children;
-        std::optional<Token> token;
-        bool is_control = false;
+        std::optional<Match> match;
     };
-    std::vector<Node> nodes_;
+    /// The longest that begins `text`, or null. A control token must end within `control_room` bytes.
+    const Match* match(std::string_view text, std::size_t control_room) const;
+
+    std::vector<Node> nodes_{1};
 };
 
 }  // namespace quern::llm

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <quern/error.hpp>
 #include <queue>
 
@@ -33,7 +34,10 @@ bool can_be_merged(const VocabularyEntry& entry) {
 
 }  // namespace
 
-BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary) {
+BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary)
+    : by_bytes_(vocabulary.alphabet == Alphabet::bytes),
+      unknown_(vocabulary.unknown),
+      fuses_unknown_(vocabulary.fuses_unknown) {
     byte_tokens_.fill(no_token);
     Spellings tokens(vocabulary.entries.size());
     for (Token token = 0; token < std::ssize(vocabulary.entries); ++token) {
@@ -41,7 +45,8 @@ BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary) {
         tokens.emplace(spelling, token);
         if (const auto byte = kind == TokenKind::byte ? byte_named(spelling) : std::nullopt)
             byte_tokens_[*byte] = token;
-        if (kind != TokenKind::ordinary || spelling.empty()) continue;
+        // An added token may be passed over in the text, and is then made like any other.
+        if (!can_be_merged(vocabulary.entries[token]) || spelling.empty()) continue;
         if (vocabulary.alphabet == Alphabet::bytes) {
             const auto bytes = bytes_of_spelling(spelling);
             if (bytes && bytes->size() == 1) byte_tokens_[static_cast<unsigned char>(bytes->front())] = token;
@@ -93,15 +98,27 @@ void BytePairEncoder::add_scored_merges(const Vocabulary& vocabulary, const Spel
 std::vector<Token> BytePairEncoder::unmerged(std::string_view word) const {
     std::vector<Token> tokens;
     tokens.reserve(word.size());
+    bool follows_unknown = false;
     while (!word.empty()) {
-        const std::string_view rest = word;
-        const auto whole = character_tokens_.find(programs::take_character(word));
+        std::string_view unit = word;
+        auto whole = character_tokens_.end();
+        if (by_bytes_)
+            word.remove_prefix(1);
+        else
+            whole = character_tokens_.find(programs::take_character(word));
+        unit.remove_suffix(word.size());
+
+        const bool is_known = whole != character_tokens_.end() || std::ranges::none_of(unit, [&](unsigned char byte) {
+                                  return byte_tokens_[byte] == no_token;
+                              });
         if (whole != character_tokens_.end()) {
             tokens.push_back(whole->second);
-            continue;
+        } else if (is_known) {
+            for (const unsigned char byte : unit) tokens.push_back(byte_tokens_[byte]);
+        } else if (unknown_ && !(fuses_unknown_ && follows_unknown)) {
+            tokens.push_back(*unknown_);
         }
-        for (const unsigned char byte : rest.substr(0, rest.size() - word.size()))
-            if (byte_tokens_[byte] != no_token) tokens.push_back(byte_tokens_[byte]);
+        follows_unknown = !is_known;
     }
     return tokens;
 }

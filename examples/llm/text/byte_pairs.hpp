@@ -7,13 +7,14 @@
 
 namespace quern::llm {
 
-/// Byte-pair encoding of single words. It never makes a control token.
+/// Byte-pair encoding of single words. It makes no control token but the unknown one.
 class BytePairEncoder {
 public:
     /// Throws a FileError if a merge names a token that is missing.
     explicit BytePairEncoder(const Vocabulary& vocabulary);
 
-    /// Appends the word's tokens, in O(n log n). A byte with no token is dropped, as Hugging Face's tokenizers do.
+    /// Appends the word's tokens, in O(n log n). What has no token is dropped if there is no unknown one, as
+    /// Hugging Face's tokenizers do.
     void encode(std::string_view word, std::vector<Token>& tokens) const;
 
 private:
@@ -29,6 +30,9 @@ private:
     static std::uint64_t key_of(Token left, Token right);
     const Merge* find_merge(Token left, Token right) const;
 
+    bool by_bytes_;
+    std::optional<Token> unknown_;
+    bool fuses_unknown_;
     std::array<Token, 256> byte_tokens_{};
     /// Empty if the alphabet is bytes.
     std::unordered_map<char32_t, Token> character_tokens_;

@@ -10,6 +10,8 @@
 #include <memory>
 #include <quern/error.hpp>
 
+#include "common/utf8.hpp"
+
 namespace quern::llm {
 namespace {
 
@@ -24,15 +26,38 @@ std::string message_of(int status) {
     return message.data();
 }
 
-/// PCRE2's \s also matches U+180E, unlike that of the engine with which the models were trained.
-std::string with_unicode_spaces(std::string_view expression) {
+/// Oniguruma's expression for PCRE2, whose \s also matches U+180E, and whose classes do not nest.
+std::string translated(std::string_view expression) {
     std::string result;
-    while (!expression.empty()) {
-        const std::string_view item = expression.substr(0, expression.front() == '\\' ? 2 : 1);
+    int open_classes = 0;
+    for (std::string_view rest = expression; !rest.empty();) {
+        const bool repeats_a_count = rest.size() > 2 && rest[0] >= '0' && rest[0] <= '9' && rest.substr(1, 2) == "}+";
+        const bool combines_classes = rest.starts_with("&&") || rest.starts_with("[^") || rest.starts_with("[:");
+        if (rest.starts_with(R"(\h)") || rest.starts_with(R"(\H)") ||
+            (open_classes > 0 ? combines_classes : repeats_a_count))
+            throw FileError(fmt::format("the tokenizer's pattern '{}' is not supported, at byte {}", expression,
+                                        expression.size() - rest.size()));
+        const std::string_view item = rest.substr(0, rest.front() == '\\' ? 2 : 1);
+        rest.remove_prefix(item.size());
+        if (item == "[" && ++open_classes > 1) continue;
+        if (item == "]" && open_classes > 0 && --open_classes > 0) continue;
         result += item == R"(\s)" ? R"(\p{White_Space})" : item == R"(\S)" ? R"(\P{White_Space})" : item;
-        expression.remove_prefix(item.size());
     }
     return result;
+}
+
+std::shared_ptr<pcre2_code> compiled(const std::string& expression) {
+    const std::string source = translated(expression);
+    int status = 0;
+    PCRE2_SIZE offset = 0;
+    std::shared_ptr<pcre2_code> code(
+        pcre2_compile(units_of(source), source.size(),
+                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &status, &offset, nullptr),
+        pcre2_code_free);
+    if (!code)
+        throw FileError(fmt::format("the tokenizer's pattern '{}' is malformed: {}", expression, message_of(status)));
+    pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);  // Where this fails, the pattern is interpreted.
+    return code;
 }
 
 std::vector<std::string_view> split(const pcre2_code& code, std::span<const std::string_view> pieces) {
@@ -51,19 +76,25 @@ std::vector<std::string_view> split(const pcre2_code& code, std::span<const std:
         pcre2_set_match_limit(context.get(),
                               static_cast<std::uint32_t>(std::min<std::uint64_t>(most_steps, UINT32_MAX)));
         std::size_t done = 0;
-        while (done < piece.size()) {
+        for (std::size_t from = 0; from < piece.size();) {
             // Checking the encoding again at each match would take quadratic time.
-            const int status = pcre2_match(&code, units_of(piece), piece.size(), done,
-                                           PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), context.get());
+            const int status =
+                pcre2_match(&code, units_of(piece), piece.size(), from, PCRE2_NO_UTF_CHECK, match.get(), context.get());
             if (status == PCRE2_ERROR_NOMATCH) break;
             if (status < 0)
                 throw FileError(
                     fmt::format("the tokenizer's pattern cannot cut the text into words: {}", message_of(status)));
             // \K can move a match's start, and PCRE2 before 10.38 lets it move anywhere.
-            if (ends[0] < done || ends[1] <= ends[0]) throw FileError("the tokenizer's pattern matches backwards");
+            if (ends[0] < from || ends[1] < ends[0]) throw FileError("the tokenizer's pattern matches backwards");
             if (ends[0] > done) parts.push_back(piece.substr(done, ends[0] - done));
-            parts.push_back(piece.substr(ends[0], ends[1] - ends[0]));
             done = ends[1];
+            // A match of nothing still cuts the text, and the search goes on from the next character.
+            std::string_view rest = piece.substr(done);
+            if (done > ends[0])
+                parts.push_back(piece.substr(ends[0], done - ends[0]));
+            else if (!rest.empty())
+                programs::take_character(rest);
+            from = piece.size() - rest.size();
         }
         if (done < piece.size()) parts.push_back(piece.substr(done));
     }
@@ -73,17 +104,16 @@ std::vector<std::string_view> split(const pcre2_code& code, std::span<const std:
 }  // namespace
 
 Splitter compile_pattern(const std::string& expression) {
-    const std::string source = with_unicode_spaces(expression);
-    int status = 0;
-    PCRE2_SIZE offset = 0;
-    const std::shared_ptr<pcre2_code> code(
-        pcre2_compile(units_of(source), source.size(), PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &status,
-                      &offset, nullptr),
-        pcre2_code_free);
-    if (!code)
-        throw FileError(fmt::format("the tokenizer's pattern '{}' is malformed: {}", expression, message_of(status)));
-    pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);  // Where this fails, the pattern is interpreted.
-    return [code](std::span<const std::string_view> pieces) { return split(*code, pieces); };
+    return [code = compiled(expression)](std::span<const std::string_view> pieces) { return split(*code, pieces); };
+}
+
+std::function<bool(std::string_view)> compile_search(const std::string& expression) {
+    return [code = compiled(expression)](std::string_view text) {
+        const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+        if (!match) throw std::bad_alloc();
+        return !text.empty() &&
+               pcre2_match(code.get(), units_of(text), text.size(), 0, PCRE2_NO_UTF_CHECK, match.get(), nullptr) >= 0;
+    };
 }
 
 }  // namespace quern::llm

@@ -10,7 +10,11 @@ namespace quern::llm {
 /// Cuts each piece of valid UTF-8 into the matches of a regular expression, and what lies between them.
 using Splitter = std::function<std::vector<std::string_view>(std::span<const std::string_view> pieces)>;
 
-/// Throws a FileError if the expression is malformed.
+/// Throws a FileError if the expression is malformed, or means something else to PCRE2 than to Oniguruma, the engine of
+/// Hugging Face's tokenizers.
 Splitter compile_pattern(const std::string& expression);
+
+/// Tells whether a regular expression occurs in valid UTF-8.
+std::function<bool(std::string_view)> compile_search(const std::string& expression);
 
 }  // namespace quern::llm

@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <quern/error.hpp>
+#include <utility>
 
 #include "common/utf8.hpp"
 #include "llm/model/split_files.hpp"
 #include "llm/text/byte_alphabet.hpp"
 #include "llm/text/composition.hpp"
+#include "llm/text/pre_tokenizers.hpp"
 
 namespace quern::llm {
 namespace {
@@ -21,55 +24,73 @@ std::string replaced(std::string_view text, std::string_view before, std::string
 
 }  // namespace
 
-Prompt& Prompt::append(std::string_view part, bool is_markup) {
-    if (const auto offset = programs::find_invalid_utf8(part))
-        throw ArgumentError(fmt::format("the text is not UTF-8 at byte {}", *offset));
-    if (is_markup != (run_ends_.size() % 2 == 1)) run_ends_.emplace_back();
-    run_ends_.back() = text_.append(part).size();
-    return *this;
-}
-
-Tokenizer Tokenizer::open(const std::filesystem::path& model) {
-    return Tokenizer(std::filesystem::is_directory(model) ? read_folder_vocabulary(model)
-                                                          : read_gguf_vocabulary(open_gguf(model).metadata()));
+Tokenizer Tokenizer::open(const std::filesystem::path& model, const std::string& pre_tokenizer) {
+    if (!std::filesystem::is_directory(model))
+        return Tokenizer(read_gguf_vocabulary(with_pre_tokenizer(open_gguf(model).metadata(), pre_tokenizer)));
+    if (!pre_tokenizer.empty()) refuse_pre_tokenizer(model.string());
+    return Tokenizer(read_folder_vocabulary(model));
 }
 
 Tokenizer::Tokenizer(Vocabulary vocabulary)
-    : vocabulary_(std::move(vocabulary)), byte_pairs_(vocabulary_), added_(vocabulary_) {
+    : vocabulary_(std::move(vocabulary)),
+      byte_pairs_(vocabulary_),
+      raw_added_(added_tokens(false)),
+      normalized_added_(added_tokens(true)) {
+    if (vocabulary_.named_tokens.contains("bos_token"))
+        vocabulary_.begin = find_added(vocabulary_.named_tokens["bos_token"]);
+    if (vocabulary_.named_tokens.contains("eos_token"))
+        vocabulary_.end = find_added(vocabulary_.named_tokens["eos_token"]);
     for (const std::string& pattern : vocabulary_.word_patterns) splitters_.push_back(compile_pattern(pattern));
 }
 
-std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
-    // The runs are encoded as one text, since a word may span two of them.
-    const std::string_view text = prompt.text();
-    std::vector<Token> tokens;
-    std::size_t done = 0, run = 0;
-    const auto encode_up_to = [&](std::size_t end) {
-        const LeadingSpace space = done == 0 ? vocabulary_.space_at_start : vocabulary_.space_after_added;
-        encode_words(text.substr(done, end - done), space, tokens);
-    };
-    for (std::size_t at = 0; at < text.size();) {
-        while (prompt.run_ends()[run] <= at) ++run;
-        if (const auto added = added_.match(text.substr(at), run % 2 == 0 ? prompt.run_ends()[run] - at : 0)) {
-            encode_up_to(at);
-            tokens.push_back(*added);
-            done = at += vocabulary_.entries[*added].spelling.size();
-        } else {
-            ++at;
-        }
+AddedTokens Tokenizer::added_tokens(bool after_normalizing) const {
+    AddedTokens added;
+    for (Token token = 0; vocabulary_.has(token); ++token) {
+        const auto& [spelling, kind] = vocabulary_.entries[token];
+        if ((kind != TokenKind::added && kind != TokenKind::control) || spelling.empty()) continue;
+        // It would cut characters in two, and the splitters rely on whole ones.
+        if (programs::find_invalid_utf8(spelling))
+            throw FileError(fmt::format("{}: added token {} is not UTF-8", vocabulary_.source, token));
+        const Matching matching = vocabulary_.matching.contains(token) ? vocabulary_.matching.at(token) : Matching{};
+        if (matching.normalized != after_normalizing) continue;
+        added.add(after_normalizing ? normalized(Prompt().markup(spelling)).text() : spelling, token, kind, matching);
     }
-    encode_up_to(text.size());
+    return added;
+}
+
+std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
+    std::vector<Token> tokens;
+    const auto add = [&](Token token) { tokens.push_back(token); };
+    raw_added_.split(prompt, add, [&](const Prompt& raw, bool starts_prompt) {
+        normalized_added_.split(normalized(raw), add, [&](const Prompt& stretch, bool starts_raw) {
+            encode_words(stretch, starts_prompt && starts_raw, tokens);
+        });
+    });
     return tokens;
 }
 
-std::vector<Token> Tokenizer::after_prefix(const Prompt& prompt) const {
+std::vector<Token> Tokenizer::framed(const Prompt& prompt) const {
     std::vector<Token> tokens = encode(prompt);
-    tokens.insert(tokens.begin(), vocabulary_.prefix.begin(), vocabulary_.prefix.end());
+    const std::span<const Token> prefix = vocabulary_.prefix, suffix = vocabulary_.suffix;
+    if (std::ranges::mismatch(prefix, tokens).in1 != prefix.end())
+        tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+    if (tokens.size() < prefix.size() + suffix.size() ||
+        !std::ranges::equal(std::span(tokens).last(suffix.size()), suffix))
+        tokens.insert(tokens.end(), suffix.begin(), suffix.end());
     return tokens;
+}
+
+Prompt Tokenizer::normalized(const Prompt& stretch) const {
+    bool prepends = vocabulary_.prepends_space;
+    return stretch.rewritten([&](std::string_view run) {
+        std::string normal = vocabulary_.composes ? composed(run) : std::string(run);
+        if (std::exchange(prepends, false)) normal.insert(0, space_sign);
+        return vocabulary_.marks_spaces ? replaced(normal, " ", space_sign) : normal;
+    });
 }
 
 std::string Tokenizer::decode(Token token) const {
-    if (token < 0 || token >= std::ssize(vocabulary_.entries)) {
+    if (!vocabulary_.has(token)) {
         throw ArgumentError(fmt::format("token {} is outside the vocabulary of {}", token, vocabulary_.entries.size()));
     }
     const auto& [spelling, kind] = vocabulary_.entries[token];
@@ -81,18 +102,22 @@ std::string Tokenizer::decode(Token token) const {
 }
 
 std::optional<Token> Tokenizer::find_added(std::string_view spelling) const {
-    const auto token = added_.match(spelling, spelling.size());
-    return token && vocabulary_.entries[*token].spelling == spelling ? token : std::nullopt;
+    for (Token token = 0; vocabulary_.has(token); ++token) {
+        const VocabularyEntry& entry = vocabulary_.entries[token];
+        if ((entry.kind == TokenKind::added || entry.kind == TokenKind::control) && entry.spelling == spelling)
+            return token;
+    }
+    return std::nullopt;
 }
 
-void Tokenizer::encode_words(std::string_view text, LeadingSpace space, std::vector<Token>& tokens) const {
-    if (text.empty()) return;
-    std::string normal = vocabulary_.composes ? composed(text) : std::string(text);
-    if (vocabulary_.alphabet == Alphabet::characters) {
-        normal = replaced(normal, " ", space_sign);
-        if (space == LeadingSpace::always || (space == LeadingSpace::if_missing && !normal.starts_with(space_sign)))
-            normal.insert(0, space_sign);
-    }
+void Tokenizer::encode_words(const Prompt& stretch, bool is_first, std::vector<Token>& tokens) const {
+    // The runs were composed one by one, but a letter and its accent may lie in two of them.
+    std::string normal = vocabulary_.composes && stretch.is_mixed() ? composed(stretch.text()) : stretch.text();
+    const std::string_view space = vocabulary_.alphabet == Alphabet::characters ? space_sign : " ";
+    normal = replaced(normal, " ", space);
+    const LeadingSpace leading = vocabulary_.leading_space;
+    if ((leading == LeadingSpace::all || (leading == LeadingSpace::first && is_first)) && !normal.starts_with(space))
+        normal.insert(0, space);
     std::vector<std::string_view> words{normal};
     for (const Splitter& split : splitters_) words = split(words);
     for (const std::string_view word : words) byte_pairs_.encode(word, tokens);

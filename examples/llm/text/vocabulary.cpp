@@ -8,11 +8,22 @@
 
 namespace quern::llm {
 
+void Vocabulary::add_stops(std::span<const std::int64_t> ids) {
+    constexpr std::size_t most_stops = 1024;
+    for (const std::int64_t id : ids) {
+        if (!has(id) || std::ranges::count(stops, id) > 0) continue;
+        stops.push_back(static_cast<Token>(id));
+        programs::check_limit(source, stops.size(), most_stops, "tokens that end an answer");
+        if (entries[id].kind == TokenKind::added) entries[id].kind = TokenKind::control;
+    }
+}
+
 TokenKind added_kind(std::string_view spelling, bool special) {
     constexpr std::array<std::string_view, 6> markers{"<start_of_turn>", "<end_of_turn>",   "[INST]",
                                                       "[/INST]",         "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"};
-    const bool steers =
-        (spelling.starts_with("<|") && spelling.ends_with("|>")) || std::ranges::count(markers, spelling) > 0;
+    const bool steers = (spelling.starts_with("<|") && spelling.ends_with("|>")) ||
+                        (spelling.starts_with("<｜") && spelling.ends_with("｜>")) ||
+                        std::ranges::count(markers, spelling) > 0;
     return special || steers ? TokenKind::control : TokenKind::added;
 }
 

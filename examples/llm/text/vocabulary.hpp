@@ -3,6 +3,7 @@
 
 #include <map>
 #include <quern/weight_file.hpp>
+#include <span>
 
 namespace quern::llm {
 
@@ -30,12 +31,32 @@ enum class Alphabet : std::uint8_t {
 };
 constexpr std::string_view space_sign = "▁";
 
-/// Whether a stretch of text gets a space in front, so that its first word is encoded like the others.
-enum class LeadingSpace : std::uint8_t { never, if_missing, always };
+/// Which stretches of text between added tokens get a space in front, if they have none.
+enum class LeadingSpace : std::uint8_t { none, first, all };
 
 struct VocabularyEntry {
     std::string spelling{};
     TokenKind kind = TokenKind::unused;
+};
+
+/// How an added or control token is found in text.
+struct Matching {
+    /// Whether it takes the white space on that side with it.
+    bool strips_before = false, strips_after = false;
+    /// Whether it is passed over where it touches a letter or a digit.
+    bool single_word = false;
+    /// Whether it is sought after the text has been normalized, and not before.
+    bool normalized = false;
+};
+
+/// What a model's files ask of its answers, beyond where they end.
+struct AnswerRules {
+    /// The tokens that are never chosen, and those that cannot come first.
+    std::vector<Token> barred{}, barred_first{};
+    /// An answer ends with the token that completes one of these.
+    std::vector<std::string> stop_texts{};
+    /// The error for a rule that Quern cannot follow, if there is one. It harms no command that writes no answers.
+    std::string refusal{};
 };
 
 struct Vocabulary {
@@ -43,45 +64,44 @@ struct Vocabulary {
     std::string source{};
     Alphabet alphabet = Alphabet::bytes;
     std::vector<VocabularyEntry> entries{};
+    /// For the added and control tokens that are not simply found as they are spelt.
+    std::map<Token, Matching> matching{};
     /// Two spellings with a space between them, the earliest merge first.
     std::vector<std::string> merges{};
     /// Instead of merges, a score for each entry: any two tokens that spell a third merge, the highest score first.
     std::vector<double> scores{};
+    /// What stands for a character that has no token, or with `fuses_unknown` for a run of them.
+    std::optional<Token> unknown{};
+    bool fuses_unknown = false;
 
-    /// Whether text is first put in Unicode's form NFC.
-    bool composes = false;
-    LeadingSpace space_at_start = LeadingSpace::never;
-    LeadingSpace space_after_added = LeadingSpace::never;
+    /// Normalizing a stretch of text may put it in Unicode's form NFC, put `space_sign` in front of it whatever it
+    /// starts with, and write its spaces as that sign.
+    bool composes = false, prepends_space = false, marks_spaces = false;
+    LeadingSpace leading_space = LeadingSpace::none;
     /// Regular expressions that cut text into words, each applied to the pieces of the one before.
     std::vector<std::string> word_patterns{};
     /// Whether a word that is itself a token becomes that token, whatever the merges would make of it.
     bool prefer_whole_words = false;
 
-    /// The tokens that begin every plain text.
-    std::vector<Token> prefix{};
-    /// What chat templates call bos_token and eos_token.
-    std::optional<Token> begin{}, end{};
+    /// The tokens that begin and end every text that is not a chat.
+    std::vector<Token> prefix{}, suffix{};
     /// The spellings of the tokens that have a role, by the names that a chat template knows, such as "bos_token".
     std::map<std::string, std::string> named_tokens{};
+    /// What chat templates call bos_token and eos_token.
+    std::optional<Token> begin{}, end{};
     /// The tokens that end an answer.
     std::vector<Token> stops{};
+    AnswerRules answer_rules{};
     /// In Jinja. Empty if the model has none.
     std::string chat_template{};
+
+    bool has(std::int64_t id) const { return id >= 0 && id < std::ssize(entries); }
+    bool adds_spaces() const { return prepends_space || leading_space != LeadingSpace::none; }
+    /// Adds those of `ids` that it has to `stops`, once each. Text can no longer spell an added token among them.
+    void add_stops(std::span<const std::int64_t> ids);
 };
 
-constexpr std::size_t most_template_bytes = 1 << 20, most_prefix_tokens = 16;
-
-namespace patterns {
-constexpr const char* digit = R"(\p{N})";
-constexpr const char* gpt2 = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-constexpr const char* llama3 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
-                               R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr const char* qwen2 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
-                              R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr const char* tekken = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
-                               R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
-                               R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-}  // namespace patterns
+constexpr std::size_t most_template_bytes = 1 << 20, most_framing_tokens = 16;
 
 /// The kind of an added token. Some files do not mark a chat's own tokens as special, which must not let text spell
 /// them.
@@ -92,7 +112,8 @@ std::optional<unsigned char> byte_named(std::string_view spelling);
 /// Throws a FileError if it passes one of the limits in docs/limits.md, which bound the work of making a tokenizer.
 void check_limits(const Vocabulary& vocabulary);
 
-/// Both throw a FileError for a tokenizer that is missing, malformed or of another kind.
+/// Both throw a FileError for a tokenizer that is missing, malformed or of another kind, or that has a setting which
+/// would change the tokens and is not implemented.
 Vocabulary read_gguf_vocabulary(const Metadata& metadata);
 Vocabulary read_folder_vocabulary(const std::filesystem::path& folder);
 

@@ -1,7 +1,12 @@
 // The commands that work on text, run as a user runs them.
 #include <fmt/core.h>
+#include <fmt/ranges.h>
+#include <poll.h>
+#include <pty.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/catch.hpp"
@@ -82,6 +87,157 @@ TEST_CASE_METHOD(TextModel, "quern-llm generate", "[programs]") {
     CHECK_THAT(run("generate", {"-p", "cdef", "--context", "4"}).err, ContainsSubstring("context of 4 tokens is full"));
 }
 
+TEST_CASE_METHOD(TextModel, "an answer runs to its end or the context's, and a cut is said", "[programs]") {
+    replace("config.json", R"(embeddings": 48)", R"(embeddings": 300)");
+    const test::Outcome whole = run("generate", {"-p", "c"});
+    CHECK_THAT(whole.err,
+               ContainsSubstring("context of 300 tokens is full") && ContainsSubstring("answer: 300 tokens"));
+    CHECK_THAT(run("generate", {"-p", "c", "-n", "5"}).err, ContainsSubstring("stopped, as --max-tokens is 5"));
+}
+
+TEST_CASE_METHOD(TextModel, "an answer follows generation_config.json, also after quantize", "[programs]") {
+    // Only "d" may come first, and only "d" or "e" after it.
+    std::vector<int> barred;
+    for (int token = 0; token < static_cast<int>(vocabulary); ++token)
+        if (token != 3 && token != 4) barred.push_back(token);
+    const auto answer_with = [&](const std::string& rule) {
+        write("generation_config.json", fmt::format(R"({{"suppress_tokens": [{}], "begin_suppress_tokens": [4], {}}})",
+                                                    fmt::join(barred, ","), rule));
+        const Arguments arguments{"-p", "c", "--temp", "1000", "--seed", "1"};
+        test::Outcome outcome = run("generate", arguments);
+        const test::ScratchFolder folder;
+        CHECK(test::run_program("quern-llm", {"quantize", path(), folder / "m.gguf", "f32"}).status == outcome.status);
+        Arguments converted = line("generate", arguments);
+        converted[2] = folder / "m.gguf";
+        CHECK(test::run_program("quern-llm", converted).out == outcome.out);
+        return outcome;
+    };
+    CHECK_THAT(answer_with(R"("eos_token_id": [27, 40, 41, 42, 4])").out, Catch::Matches("d+\n"));
+    CHECK_THAT(answer_with(R"("stop_strings": ["de"])").out, Catch::Matches("d+e\n"));
+    CHECK_THAT(answer_with(R"("forced_bos_token_id": 0)").err, ContainsSubstring("'forced_bos_token_id' is not"));
+}
+
+TEST_CASE_METHOD(TextModel, "a text may come through a pipe", "[programs]") {
+    const std::string text = "cdefghijklmnopqrs";
+    write("text", text);
+    for (const std::string command : {"tokenize", "generate", "perplexity"}) {
+        const std::string expected =
+            run(command, command == "perplexity" ? Arguments{"-f", *this / "text", "-c", "8"} : Arguments{"-p", text})
+                .out;
+        REQUIRE(expected.size() > 1);
+        for (const char* script : {R"(cat | "$@")", R"(cat | "$@" -f -)", R"("$@" -f <(cat))"}) {
+            const Arguments arguments = command == "perplexity" ? Arguments{"-c", "8"} : Arguments{};
+            CHECK(test::run_program("quern-llm", line(command, arguments), text, {"bash", "-c", script, "bash"}).out ==
+                  expected);
+        }
+    }
+}
+
+TEST_CASE_METHOD(TextModel, "each command takes the pre-tokenizer that a GGUF lacks", "[programs]") {
+    add_chat_template();
+    const test::ScratchFolder folder;
+    const auto quern_llm = [](const Arguments& arguments) {
+        return test::run_program("quern-llm", arguments, "cdefghijk");
+    };
+    const std::string model = folder / "m.gguf", mended = folder / "mended.gguf";
+    REQUIRE(quern_llm({"quantize", path(), model, "f32"}).status == 0);
+    std::string bytes = folder.read("m.gguf");
+    folder.write("m.gguf", bytes.replace(bytes.find("tokenizer.ggml.pre"), 9, "something"));
+
+    for (Arguments arguments :
+         {Arguments{"tokenize"}, {"generate", "--exact"}, {"chat", "--exact"}, {"perplexity", "--exact", "-c", "8"}}) {
+        arguments.insert(arguments.end(), {"-m", model});
+        CHECK_THAT(quern_llm(arguments).err, ContainsSubstring("tokenizer.ggml.pre is missing"));
+        arguments.insert(arguments.end(), {"--pre-tokenizer", "gpt-2"});
+        CHECK(quern_llm(arguments).status == 0);
+    }
+    CHECK(quern_llm({"quantize", model, mended, "f32", "--pre-tokenizer", "gpt-2"}).status == 0);
+    CHECK(quern_llm({"tokenize", "-m", mended}).out == "2 3 4 5 6 7 8 9 10\n");
+    CHECK(quern_llm({"tokenize", "-m", model, "--pre-tokenizer", "abacus"}).status == 2);
+    CHECK(quern_llm({"tokenize", "-m", path(), "--pre-tokenizer", "gpt-2"}).status == 2);
+}
+
+/// A program with a terminal of its own, which the test types on and reads.
+class AtTerminal {
+public:
+    explicit AtTerminal(Arguments arguments) {
+        arguments.insert(arguments.begin(), QUERN_BIN_DIR "/quern-llm");
+        std::vector<char*> words;
+        for (std::string& argument : arguments) words.push_back(argument.data());
+        words.push_back(nullptr);
+        process_ = forkpty(&terminal_, nullptr, nullptr, nullptr);
+        if (process_ == 0) _exit(execv(words.front(), words.data()));
+        REQUIRE(process_ > 0);
+    }
+    ~AtTerminal() {
+        close(terminal_);
+        waitpid(process_, nullptr, 0);
+    }
+    AtTerminal(const AtTerminal&) = delete;
+    AtTerminal& operator=(const AtTerminal&) = delete;
+
+    void type(std::string_view keys) const {
+        REQUIRE(::write(terminal_, keys.data(), keys.size()) == std::ssize(keys));
+    }
+    /// What it shows up to `ending`, or until it ends or has been silent for minutes.
+    std::string read_past(std::string_view ending) const {
+        std::string text;
+        pollfd output{.fd = terminal_, .events = POLLIN, .revents = 0};
+        for (char c = 0; !text.ends_with(ending) && poll(&output, 1, 300000) > 0 && ::read(terminal_, &c, 1) == 1;)
+            text += c;
+        return text;
+    }
+    bool gathers_lines() const {
+        termios mode{};
+        return tcgetattr(terminal_, &mode) == 0 && (mode.c_lflag & ICANON) != 0;
+    }
+
+private:
+    int terminal_ = -1, process_ = -1;
+};
+
+TEST_CASE_METHOD(TextModel, "a paste into a chat is one message", "[programs]") {
+    add_chat_template();
+    // No message fits, so the chat tells each one's length.
+    const AtTerminal chat(line("chat", {"-c", "8"}));
+    chat.read_past("ends the chat.");
+    const auto length_of = [&](std::initializer_list<std::string> bursts) {
+        for (const std::string& keys : bursts) {
+            chat.type(keys);
+            std::this_thread::sleep_for(std::chrono::milliseconds(bursts.size() > 1 ? 300 : 0));
+        }
+        chat.read_past("the message needs ");
+        return std::stoi(chat.read_past(" tokens")) - 8;
+    };
+    CHECK(length_of({"c\r"}) == 1);
+    CHECK(length_of({"c\rd\re\r"}) == 5);
+    CHECK(length_of({"c\r\n\r\nd", "\n"}) == 4);
+    CHECK(length_of({"\x1B[200~c\r", "d\re\x1B[201~", "f\r"}) == 6);
+    CHECK(length_of({"\x1B[200~" + std::string(5000, 'c') + "\rd\x1B[201~\r"}) == 5002);
+    CHECK(length_of({std::string(5000, 'c') + "\r"}) == 5000);
+    CHECK(length_of({"c\\\r", "d\r"}) == 3);
+    CHECK(length_of({"cccc\x15"
+                     "cd ef\x17\x7F"
+                     "é\x7F\x1B[D\r"}) == 2);
+    chat.type("ccc");
+    chat.read_past("ccc");
+    chat.type("\x03");
+    chat.read_past("^C");
+    CHECK(length_of({"d\r"}) == 1);
+
+    chat.read_past("> ");
+    CHECK_FALSE(chat.gathers_lines());
+    if (GENERATE(false, true)) {
+        chat.type("\x03");
+        chat.read_past("^C");
+        chat.type("\x03");
+    } else {
+        chat.type("\x04");
+    }
+    CHECK_THAT(chat.read_past("the end of the output"), !ContainsSubstring("the message needs"));
+    CHECK(chat.gathers_lines());
+}
+
 TEST_CASE_METHOD(TextModel, "quern-llm chat reuses its cache, and drops old turns when it is full", "[programs]") {
     CHECK_THAT(run("chat", {}).err, ContainsSubstring("it has no chat template"));
     add_chat_template();
@@ -91,7 +247,9 @@ TEST_CASE_METHOD(TextModel, "quern-llm chat reuses its cache, and drops old turn
                                    "c\r\n\nd\n" +
                                        std::string(60, 'e') + "\n\xFF\n" + std::string(28, 'f'));
     INFO(chat.err);
-    REQUIRE(chat.status == 0);
+    REQUIRE(chat.status == 1);
+    CHECK_THAT(chat.err, ContainsSubstring("2 of the messages went unanswered"));
+    CHECK_THAT(chat.err, ContainsSubstring("[stopped, as --max-tokens is 3]"));
     CHECK_THAT(chat.err, ContainsSubstring("[prompt: 15 tokens"));
     CHECK_THAT(chat.err, ContainsSubstring("cached; answer"));
     CHECK_THAT(chat.err, ContainsSubstring("the message needs 74 tokens, but the context holds 48; it was left out"));
@@ -148,7 +306,9 @@ TEST_CASE_METHOD(TextModel, "on MPI, rank 0 alone prints, and answers as one pro
     Arguments arguments{"-p", "abc", "-n", "12"};
     const test::Outcome alone = run("generate", arguments);
     arguments.emplace_back("--mpi");
-    const test::Outcome job = test::run_program("quern-llm", line("generate", arguments), "", test::mpirun(2));
+    // Only rank 0 gets the standard input.
+    arguments.erase(arguments.begin(), arguments.begin() + 2);
+    const test::Outcome job = test::run_program("quern-llm", line("generate", arguments), "abc", test::mpirun(2));
     INFO(job.err);
     REQUIRE(job.status == 0);
     CHECK(job.out.size() > 1);
@@ -194,6 +354,8 @@ TEST_CASE_METHOD(TextModel, "quern-llm quantize", "[programs]") {
 
     CHECK_THAT(quantize({"quantize", out, out + "2", "q8_0"}).err, ContainsSubstring("is quantized already"));
     CHECK(quantize({"quantize", out, out, "q8_0"}).status == 2);
+    CHECK_THAT(quantize({"quantize", path(), *this / "tokenizer.json", "q8_0"}).err, ContainsSubstring("replace"));
+    CHECK_THAT(quantize({"quantize", path(), out, "q8_0", "--imatrix", out}).err, ContainsSubstring("replace"));
     CHECK(quantize({"quantize", path(), out, "q7"}).status == 2);
     CHECK_THAT(quantize({"quantize", path(), *this / "no/folder.gguf", "f16"}).err, ContainsSubstring("cannot write"));
 }

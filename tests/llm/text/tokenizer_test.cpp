@@ -2,6 +2,7 @@
 
 #include "common/utf8.hpp"
 #include "llm/text/chat_template.hpp"
+#include "llm/text/pre_tokenizers.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/quick_refusal.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -61,6 +62,10 @@ TEST_CASE("patterns cut text into words", "[tokenizer]") {
     CHECK(words(patterns::llama3, "I'LL  pay 12345 (é)\n\nx") == "I/'LL/ / pay/ /123/45/ (/é/)\n\n/x");
     CHECK(words(patterns::digit, "a12b") == "a/1/2/b");
     CHECK(words(patterns::gpt2, "!\u180E!") == "!\u180E!");
+    CHECK(words("[^(a|[bc])]+", "xa(cy") == "x/a(c/y");
+    CHECK(words(R"((?=(\d{3})+(?!\d)))", "é1234567") == "é1/234/567");
+    for (const char* differing : {R"(\h)", "[a-z&&[^b]]", "a{1,3}+"})
+        CHECK_THROWS_WITH(compile_pattern(differing), ContainsSubstring("is not supported"));
     CHECK_THROWS_WITH(compile_pattern("(a"), ContainsSubstring("'(a' is malformed"));
 }
 
@@ -79,6 +84,43 @@ TEST_CASE("GGUF names the pre-tokenizer", "[tokenizer]") {
     CHECK(pieces(tokenizer_of(tiny_gguf("gpt-2")), "xyz12") == "x/y/z/12");
     CHECK(pieces(tokenizer_of(tiny_gguf("smollm")), "xyz12") == "x/y/z/1/2");
     CHECK(pieces(tokenizer_of(tiny_gguf("llama-bpe")), "xyz12") == "[<|begin_of_text|>]/xyz/12");
+    CHECK(pieces(tokenizer_of(tiny_gguf("dbrx")), "xyz12\n\n") == "x/y/z/12/\n\n");
+    CHECK(pieces(tokenizer_of(tiny_gguf("deepseek-coder")), "xyz12\n\n") == "x/y/z/1/2/\n/\n");
+    for (const PreTokenizer& known : pre_tokenizers()) {
+        const Tokenizer tokenizer = tokenizer_of(tiny_gguf(known.names.back()));
+        CHECK(show(tokenizer, tokenizer.encode(Prompt().plain("It's 12 é!\n\n")), "") == "It's 12 é!\n\n");
+    }
+}
+
+TEST_CASE("a GGUF's pre-tokenizer is never guessed", "[tokenizer]") {
+    Metadata::Items items = tiny_gguf(GENERATE("", "default"));
+    if (items["tokenizer.ggml.pre"] == Metadata::Item(std::string())) items.erase("tokenizer.ggml.pre");
+    CHECK_THROWS_WITH(tokenizer_of(items),
+                      ContainsSubstring("tokenizer.ggml.pre is") && ContainsSubstring("--pre-tokenizer"));
+    CHECK(pieces(tokenizer_of(with_pre_tokenizer({"", items}, "smollm").items()), "12") == "1/2");
+}
+
+TEST_CASE("a GGUF's settings for text and answers are used", "[tokenizer]") {
+    Metadata::Items items = tiny_gguf();
+    items.insert({{"tokenizer.ggml.eos_token_id", std::int64_t{1}},
+                  {"tokenizer.ggml.eot_token_id", std::int64_t{5}},
+                  {"tokenizer.ggml.eom_token_id", std::int64_t{4}},
+                  {"tokenizer.ggml.eos_token_ids", std::vector<std::int64_t>{1, 3}},
+                  {"tokenizer.ggml.padding_token_id", std::int64_t{0xFFFFFFFF}},
+                  {"tokenizer.ggml.add_eos_token", true},
+                  {"tokenizer.ggml.normalizer.nfc", true},
+                  {"tokenizer.ggml.suppress_tokens", std::vector<std::int64_t>{7}},
+                  {"tokenizer.ggml.fim_pre_token_id", std::int64_t{0}},
+                  {"tokenizer.ggml.add_padding_token", false},
+                  {"tokenizer.ggml.remove_extra_whitespaces", false},
+                  {"tokenizer.chat_template.tool_use", std::string("tools")}});
+    std::get<std::vector<std::int64_t>>(items["tokenizer.ggml.token_type"])[1] = 1;
+    const Tokenizer tokenizer = tokenizer_of(items);
+    CHECK(tokenizer.vocabulary().stops == std::vector{1, 5, 4, 3});
+    CHECK(tokenizer.vocabulary().answer_rules.barred == std::vector{7});
+    CHECK(tokenizer.vocabulary().named_tokens.size() == 2);
+    CHECK(pieces(tokenizer, "e\u0301") == "\xC3/\xA9/[<|im_end|>]");
+    CHECK(pieces(tokenizer, "a<|im_end|>") == "a/[<|im_end|>]");
 }
 
 TEST_CASE("a GGUF tokenizer that cannot be used says why", "[tokenizer]") {
@@ -94,6 +136,10 @@ TEST_CASE("a GGUF tokenizer that cannot be used says why", "[tokenizer]") {
     expect("merges", Strings{"q r"}, "needs the token 'qr'");
     expect("merges", Strings{"ab"}, "is not two tokens");
     expect("eos_token_id", std::int64_t{500}, "eos_token_id is 500");
+    expect("add_eos_token", true, "add_eos_token is true, but tokenizer.ggml.eos_token_id is missing");
+    for (const char* key : {"remove_extra_whitespaces", "normalizer.lowercase", "add_padding_token", "novelty"})
+        expect(key, true, fmt::format("setting tokenizer.ggml.{} is not supported", key).c_str());
+    expect("precompiled_charsmap", std::vector<std::int64_t>{1}, "precompiled_charsmap is not supported");
 }
 
 TEST_CASE("a tokenizer past a limit is refused at little cost", "[tokenizer][limits]") {
@@ -121,6 +167,15 @@ TEST_CASE("a chat template is searched in one pass", "[tokenizer][limits]") {
     while (source.size() < 1000000) source += "<|im_start|>system\n";
     const Tokenizer tokenizer = with_template(source + "{}<|im_start|>system\nab<|im_end|>");
     CHECK(show(tokenizer, ChatTemplate(tokenizer).encode({}), "").starts_with("[<|im_start|>]system\nab["));
+}
+
+TEST_CASE("where SentencePiece's scores are all one, merges give the order", "[tokenizer]") {
+    const Tokenizer tokenizer = tokenizer_of({{"tokenizer.ggml.model", std::string("llama")},
+                                              {"tokenizer.ggml.tokens", Strings{"▁", "a", "b", "ab", "ba", "?"}},
+                                              {"tokenizer.ggml.scores", std::vector<double>(6, -1000)},
+                                              {"tokenizer.ggml.unknown_token_id", std::int64_t{5}},
+                                              {"tokenizer.ggml.merges", Strings{"b a", "a b"}}});
+    CHECK(pieces(tokenizer, "abaxy") == " /a/ba/?");
 }
 
 TEST_CASE("SentencePiece's scores may be left out", "[tokenizer]") {
@@ -196,14 +251,69 @@ TEST_CASE("tokenizer.json is read, or refused with a reason", "[tokenizer]") {
     expect(",", "tokenizer.json: it is malformed");
     expect(R"(, "model": {"type": "Unigram"})", "Unigram");
     expect(R"(, "normalizer": {"type": "Lowercase"})", "Lowercase normalizer is not supported");
-    expect(R"(, "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"})",
-           "nor SentencePiece's BPE with byte fallback");
+    expect(R"(, "pre_tokenizer": null)", "nor SentencePiece's BPE");
+    expect(R"(, "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a"}, "behavior": "Removed"})", "Removed");
+    expect(R"(, "pre_tokenizer": {"type": "ByteLevel", "novelty": 1})", "'novelty' is not supported");
+    expect(R"(, "decoder": {"type": "WordPiece"})", "WordPiece decoder is not supported");
     expect(R"(, "added_tokens": [{"id": 4000000000, "content": "x"}])", "a token's id");
     expect(R"(, "added_tokens": [{"id": 1048576, "content": "x"}])", "below 1048576");
     expect(R"(, "added_tokens": [{"id": 1000000, "content": "x"}])", "id is 1000000, but it lists only 5 tokens");
     expect(R"(, "post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}],
               "special_tokens": {"s": {"ids": [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]}}})",
            "more than 16 tokens before each text");
+}
+
+struct TinyFolder : test::ScratchFolder {
+    TinyFolder() {
+        write("tokenizer.json", R"({"added_tokens": [{"id": 6, "content": "<s>", "special": true}],
+            "model": {"vocab": {"a": 0, "b": 1, "c": 2, "d": 3, "Ġ": 4, "END": 5}, "merges": []},
+            "pre_tokenizer": {"type": "ByteLevel"},
+            "post_processor": {"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [6]}},
+                               "single": [{"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "<s>"}}]}})");
+    }
+    Tokenizer open() const { return Tokenizer::open(path()); }
+};
+
+TEST_CASE_METHOD(TinyFolder, "the files around tokenizer.json add tokens and name them", "[tokenizer]") {
+    write("tokenizer_config.json", R"({"bos_token": "<s>", "pad_token": null, "boi_token": "END"})");
+    write("added_tokens.json", R"({"<y>": 8, "<x>": 7})");
+    write("special_tokens_map.json", R"({"eos_token": {"content": "<z>", "rstrip": true}})");
+    CHECK(open().encode_raw("END<x><y><z> a") == std::vector{5, 7, 8, 9, 0, 6});
+    CHECK(open().vocabulary().named_tokens ==
+          std::map<std::string, std::string>{{"boi_token", "END"}, {"bos_token", "<s>"}, {"eos_token", "<z>"}});
+
+    write("tokenizer_config.json", R"({"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": true,
+        "added_tokens_decoder": {"6": {"content": "<s>", "special": true, "lstrip": true}},
+        "chat_template": [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "listed"}]})");
+    write("chat_template.json", R"({"chat_template": "a processor's"})");
+    write("config.json", R"({"bos_token_id": 6})");
+    CHECK(open().encode_raw("a <s>") == std::vector{4, 0, 6});
+    CHECK(open().vocabulary().named_tokens == std::map<std::string, std::string>{{"bos_token", "<s>"}});
+    CHECK(open().vocabulary().chat_template == "listed");
+    write("chat_template.jinja", "apart");
+    CHECK(open().vocabulary().chat_template == "apart");
+
+    write("tokenizer_config.json", R"({"split_special_tokens": true})");
+    CHECK_THROWS_WITH(open(), ContainsSubstring("tokenizer_config.json: its setting 'split_special_tokens'"));
+}
+
+TEST_CASE_METHOD(TinyFolder, "all that a folder says of answers is kept, also in GGUF", "[tokenizer]") {
+    write("tokenizer_config.json", R"({"eos_token": "<s>"})");
+    write("generation_config.json", R"({"eos_token_id": [6, 5, 3], "suppress_tokens": [0], "bad_words_ids": [[4], [6]],
+        "begin_suppress_tokens": [1], "stop_strings": "ab", "temperature": 0.6})");
+    write("config.json", R"({"eos_token_id": 2, "text_config": {"eos_token_id": [1, 99]}})");
+    const Vocabulary original = open().vocabulary();
+    for (const Vocabulary& vocabulary : {original, read_gguf_vocabulary({"", gguf_settings_of(original, 8)})}) {
+        CHECK(vocabulary.stops == std::vector{6, 5, 3, 2, 1});
+        CHECK(vocabulary.suffix == std::vector{6});
+        CHECK(vocabulary.answer_rules.barred == std::vector{0, 4});
+        CHECK(vocabulary.answer_rules.barred_first == std::vector{1});
+        CHECK(vocabulary.answer_rules.stop_texts == Strings{"ab"});
+    }
+    write("generation_config.json", R"({"bad_words_ids": [[0, 1]]})");
+    CHECK_THROWS_WITH(gguf_settings_of(open().vocabulary(), 8), ContainsSubstring("'bad_words_ids' is not supported"));
+    write("generation_config.json", R"({"eos_token_id": "<s>"})");
+    CHECK_THROWS_WITH(open(), ContainsSubstring("'eos_token_id' must hold token ids"));
 }
 
 }  // namespace

@@ -9,6 +9,8 @@ namespace quern::llm {
 namespace {
 
 const std::filesystem::path tiny_tokenizers = QUERN_FIXTURES "/tokenizers";
+const std::vector<std::string> tiny_names{"qwen",  "llama3",      "older-mistral",   "mistral",
+                                          "gemma", "fussy-bytes", "fussy-characters"};
 
 void compare_with_transformers(const Tokenizer& tokenizer, const std::string& name) {
     const Metadata expected = read_config_json(tiny_tokenizers / name / "expected.json");
@@ -29,9 +31,10 @@ void compare_with_transformers(const Tokenizer& tokenizer, const std::string& na
 }
 
 TEST_CASE("tokens and chat prompts equal transformers'", "[tokenizer]") {
-    for (const char* name : {"qwen", "llama3", "older-mistral", "mistral", "gemma"}) {
+    for (const std::string& name : tiny_names) {
         const Tokenizer tokenizer = Tokenizer::open(tiny_tokenizers / name);
         compare_with_transformers(tokenizer, name);
+        if (name.starts_with("fussy")) continue;
 
         const std::string text = "the  miller 🙂\n石臼";
         std::string decoded;
@@ -41,21 +44,34 @@ TEST_CASE("tokens and chat prompts equal transformers'", "[tokenizer]") {
 }
 
 TEST_CASE("a vocabulary gives the same tokens from GGUF's settings", "[tokenizer]") {
-    for (const std::string name : {"qwen", "llama3", "gemma", "mistral"}) {
+    for (const std::string& name : tiny_names) {
         const Vocabulary original = read_folder_vocabulary(tiny_tokenizers / name);
-        Vocabulary again = read_gguf_vocabulary({name, gguf_settings_of(original, 400)});
+        const Vocabulary again = read_gguf_vocabulary({name, gguf_settings_of(original, 400)});
         CHECK(again.entries.size() == 400);
         CHECK(again.stops == original.stops);
-        // GGUF says only whether there is a space in front, and not when.
-        CHECK((again.space_at_start == LeadingSpace::always) == (name == "mistral"));
-        again.space_at_start = original.space_at_start;
-        again.space_after_added = original.space_after_added;
+        CHECK(again.named_tokens == original.named_tokens);
         compare_with_transformers(Tokenizer(again), name);
     }
 }
 
+TEST_CASE("GGUF's own keys give SentencePiece's tokens around a control token", "[tokenizer]") {
+    Metadata::Items settings = gguf_settings_of(read_folder_vocabulary(tiny_tokenizers / "older-mistral"), 400);
+    std::erase_if(settings, [](const auto& item) { return item.first.starts_with("tokenizer.quern."); });
+    const Tokenizer tokenizer(read_gguf_vocabulary({"published.gguf", settings}));
+    compare_with_transformers(tokenizer, "older-mistral");
+    CHECK(tokenizer.encode_raw("a</s> b") != tokenizer.encode_raw("a</s>b"));
+}
+
+TEST_CASE("a raw text that starts with the BOS token gets no second one", "[tokenizer]") {
+    const Tokenizer tokenizer = Tokenizer::open(tiny_tokenizers / GENERATE("llama3", "older-mistral", "gemma"));
+    const std::string begin = tokenizer.vocabulary().named_tokens.at("bos_token");
+    CHECK(tokenizer.encode_raw(begin + "the stone") == tokenizer.encode_raw("the stone"));
+    CHECK(tokenizer.encode_raw(begin + begin).size() == 2);
+    CHECK(tokenizer.encode_plain(begin).size() > 2);
+}
+
 TEST_CASE("time grows about linearly with the text, whatever it holds", "[tokenizer]") {
-    const Tokenizer tokenizer = Tokenizer::open(tiny_tokenizers / GENERATE("qwen", "gemma"));
+    const Tokenizer tokenizer = Tokenizer::open(tiny_tokenizers / GENERATE("qwen", "gemma", "fussy-bytes"));
     for (const std::string piece : {"stone", " ", " \n", "7", "<", "<think", "🙂", "\u0307\u0323"}) {
         std::string text;
         while (text.size() < 1 << 17) text += piece;
