@@ -25,25 +25,37 @@ std::optional<Type> parse_cache_type(const std::string& name) {
     return type;
 }
 
+/// A terminal drops, without a word, what a line has beyond its buffer.
+void check_typed_lines(std::string_view text) {
+    constexpr std::size_t most_line_bytes = 4095;
+    for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+        end = std::min(text.find('\n', start), text.size());
+        if (end - start >= most_line_bytes)
+            throw FileError(
+                fmt::format("the terminal cut a line at {} bytes; give the text in a file or a pipe", most_line_bytes));
+    }
+}
+
 }  // namespace
 
 void TextOptions::declare(programs::Command& command, const std::string& help) {
     text_flag_ = command.option("-p,--prompt", text_, help);
-    file_flag_ = command.input("-f,--file", file_,
-                               "A file that holds it, in UTF-8 or UTF-16; default: standard input, which is also -");
+    file_flag_ = command.input("-f,--file", file_, "A file that holds it, in UTF-8 or UTF-16; - is standard input");
     command.flag("--verbatim", verbatim_, "Keep the file's byte order mark and carriage returns").excludes(*text_flag_);
     file_flag_->excludes(*text_flag_);
 }
 
 std::string TextOptions::text() const {
     if (text_flag_->given()) return text_;
-    const auto read = [this](const std::string& name) {
-        return verbatim_ ? programs::read_file(name) : programs::read_text(name);
+    const auto missing = [] {
+        return programs::UsageError("give the text with -p TEXT, with -f FILE or on standard input");
     };
-    if (file_flag_->given()) return read(file_);
-    std::string piped = programs::is_terminal(stdin) ? "" : read("-");
-    if (piped.empty()) throw programs::UsageError("give the text with -p TEXT, with -f FILE or on standard input");
-    return piped;
+    const bool is_typed = file_ == programs::standard_stream && programs::is_terminal(stdin);
+    if (is_typed && !file_flag_->given()) throw missing();
+    std::string text = verbatim_ ? programs::read_file(file_) : programs::read_text(file_);
+    if (text.empty() && !file_flag_->given()) throw missing();
+    if (is_typed) check_typed_lines(text);
+    return text;
 }
 
 void ModelOptions::declare(programs::Command& command, const std::string& context_help) {

@@ -27,7 +27,7 @@ public:
     std::string text() const;
 
 private:
-    std::string text_, file_;
+    std::string text_, file_{programs::standard_stream};
     bool verbatim_ = false;
     std::optional<programs::Argument> text_flag_, file_flag_;
 };

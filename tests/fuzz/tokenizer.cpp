@@ -21,7 +21,7 @@ void use(const Vocabulary& vocabulary, const std::string& text) {
     // A template or a marker that is not UTF-8 is the prompt's to refuse.
     attempt<Error>([&] { ChatTemplate(tokenizer).encode({text, {{text, text}}, text}); });
     attempt<Error>([&] { ChatTemplate(tokenizer).encode({.question = text}); });
-    attempt([&] { read_gguf_vocabulary({"written", gguf_settings_of(vocabulary, 400)}); });
+    attempt([&] { Tokenizer(read_gguf_vocabulary({"written", gguf_settings_of(vocabulary, 400)})).encode_raw(text); });
 }
 
 }  // namespace
@@ -36,7 +36,8 @@ void try_input(std::string_view input) {
         folder.write("tokenizer.json", std::string(input));
         return use(read_folder_vocabulary(folder.path()), usual_text);
     }
-    for (const char* name : {"settings", "tokenizer.json", "tokenizer_config.json", "config.json"})
+    for (const char* name : {"settings", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+                             "added_tokens.json", "generation_config.json", "config.json"})
         if (parts.contains(name)) folder.write(name, parts[name].dump());
     use(parts.contains("settings") ? read_gguf_vocabulary(read_config_json(folder / "settings"))
                                    : read_folder_vocabulary(folder.path()),

@@ -39,8 +39,10 @@ std::string translated(std::string_view expression) {
                                         expression.size() - rest.size()));
         const std::string_view item = rest.substr(0, rest.front() == '\\' ? 2 : 1);
         rest.remove_prefix(item.size());
-        if (item == "[" && ++open_classes > 1) continue;
-        if (item == "]" && open_classes > 0 && --open_classes > 0) continue;
+        const int were_open = open_classes;
+        open_classes = std::max(0, open_classes + (item == "[" ? 1 : item == "]" ? -1 : 0));
+        const bool is_inner_bracket = open_classes != were_open && std::max(open_classes, were_open) > 1;
+        if (is_inner_bracket) continue;
         result += item == R"(\s)" ? R"(\p{White_Space})" : item == R"(\S)" ? R"(\P{White_Space})" : item;
     }
     return result;

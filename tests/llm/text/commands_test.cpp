@@ -196,6 +196,12 @@ private:
     int terminal_ = -1, process_ = -1;
 };
 
+TEST_CASE_METHOD(TextModel, "a text that a terminal has cut is refused", "[programs]") {
+    const AtTerminal tokenize(line("tokenize", {"-f", "-"}));
+    tokenize.type(std::string(5000, 'c') + "\n\x04");
+    CHECK_THAT(tokenize.read_past("a pipe"), ContainsSubstring("the terminal cut a line"));
+}
+
 TEST_CASE_METHOD(TextModel, "a paste into a chat is one message", "[programs]") {
     add_chat_template();
     // No message fits, so the chat tells each one's length.
