@@ -19,13 +19,15 @@ namespace {
 
 using nlohmann::json;
 
+std::int64_t id_of(const json& id, std::string_view key) {
+    if (!id.is_number_integer()) throw UnsupportedSetting(fmt::format("its setting '{}' must hold token ids", key));
+    return id.get<std::int64_t>();
+}
+
 /// One id, a list of them, or null.
 std::vector<std::int64_t> ids_in(const json& object, const char* key) {
     std::vector<std::int64_t> ids;
-    for (const json& id : json_field(object, key)) {
-        if (!id.is_number_integer()) throw UnsupportedSetting(fmt::format("its setting '{}' must hold token ids", key));
-        ids.push_back(id.get<std::int64_t>());
-    }
+    for (const json& id : json_field(object, key)) ids.push_back(id_of(id, key));
     return ids;
 }
 
@@ -145,7 +147,7 @@ private:
         std::multimap<std::int64_t, json> descriptions;
         for (const auto& [spelling, id] : ids.get_ref<const json::object_t&>()) {
             if (ids_.contains(spelling) && vocabulary_.matching.contains(ids_.at(spelling))) continue;
-            descriptions.emplace(id.get<std::int64_t>(), json{{"content", spelling}});
+            descriptions.emplace(id_of(id, spelling), json{{"content", spelling}});
         }
         add_tokens(descriptions);
     }
@@ -175,7 +177,7 @@ private:
         lists_added_tokens_ = config.contains("added_tokens_decoder");
         std::multimap<std::int64_t, json> descriptions;
         for (const auto& item : json_field(config, "added_tokens_decoder").items())
-            descriptions.emplace(json::parse(item.key()).get<std::int64_t>(), item.value());
+            descriptions.emplace(id_of(json::parse(item.key()), "added_tokens_decoder"), item.value());
         add_tokens(descriptions);
         read_special_tokens(config);
         read_chat_template(config);
@@ -209,11 +211,11 @@ private:
         bar(ids_in(config, "suppress_tokens"), rules.barred);
         bar(ids_in(config, "begin_suppress_tokens"), rules.barred_first);
         for (const json& word : json_field(config, "bad_words_ids")) {
-            const auto ids = word.get<std::vector<std::int64_t>>();
-            if (ids.size() != 1)
+            if (word.size() != 1)
                 refuse("bad_words_ids");
-            else if (std::ranges::count(vocabulary_.stops, ids.front()) == 0)
-                bar(ids, rules.barred);
+            else if (const std::int64_t id = id_of(word.front(), "bad_words_ids");
+                     std::ranges::count(vocabulary_.stops, id) == 0)
+                bar({id}, rules.barred);
         }
         for (const json& text : json_field(config, "stop_strings")) rules.stop_texts.push_back(text.get<std::string>());
         for (const char* key :
