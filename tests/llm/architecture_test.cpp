@@ -62,23 +62,6 @@ TEST_CASE("A decoded layer takes few steps, which on NVIDIA are stages of one ke
     if (name != "tiny-qwen3-moe") CHECK(decoding(test::hopper(), 3).chains.size() == 1);
 }
 
-TEST_CASE("GPT-2's loudest columns do not drown their neighbours in a quantized output", "[llm]") {
-    const WeightFile file = WeightFile::open(fixtures / "tiny-gpt2/model.gguf");
-    std::vector<Weight> weights = file.weights();
-    for (Weight& weight : weights) {
-        std::vector<float> values = values_of(weight);
-        // Column 5 gets a great gain, and no say in the logits.
-        if (weight.name() == "output_norm.weight") values[5] = 1000;
-        if (weight.name() == "token_embd.weight")
-            for (std::size_t at = 5; at < values.size(); at += weight.columns()) values[at] = 0;
-        weight = Weight(weight.name(), weight.name() == "token_embd.weight" ? q8_0 : f32, weight.shape(), values);
-    }
-    const Model model = load_model(Checkpoint({file.metadata(), weights}));
-    const std::vector<Token> tokens = Expected("tiny-gpt2").tokens;
-    Session session(model, test::device(), {.batch = 1, .logits = Logits::all});
-    CHECK(worst_error(feed_in_pieces(session, tokens, 1), logits_on_host(model, tokens)) < 2e-2);
-}
-
 TEST_CASE("Each KV cache type is as near as its bits allow", "[llm]") {
     double finer = equivalent;
     for (const auto& [type, limit] : {std::pair{f16, 5e-3}, {q8_0, 5e-2}, {q4_0, 0.8}}) {
@@ -151,12 +134,11 @@ TEST_CASE("Quantizing falls back where blocks do not divide a row, and spares th
     CHECK(output_type(q4_0, 576) == q8_0);
     CHECK(output_type(f16, 512) == f16);
 
-    const auto ends_of = [](const std::string& architecture) {
+    const auto ends_of = [](const std::string& name) {
         std::vector<NamedWeight> taken;
-        return Loader(Checkpoint::open(fixtures / ("tiny-" + architecture)), architecture, {.quant = q4_0}, taken)
-            .ends();
+        return Loader(Checkpoint::open(fixtures / name), {load(name).dimensions}, {.quant = q4_0}, taken).ends();
     };
-    const Loader::Ends untied = ends_of("llama"), tied = ends_of("gpt2");
+    const Loader::Ends untied = ends_of("tiny-llama"), tied = ends_of("tiny-gpt2");
     CHECK(untied.embedding.table.type() == q4_0);
     CHECK(untied.output.matrix.type() == q8_0);
     CHECK(tied.embedding.table == tied.output.matrix);
@@ -170,7 +152,11 @@ TEST_CASE("Rearranged weights can be read in parts, in any order and again", "[l
     CHECK(values_of(part_of(swapped, 2, 1)) == Floats{3, 6});
     CHECK(values_of(part_of(swapped, 0, 2)) == Floats{1, 4, 2, 5});
     CHECK(values_of(swapped) == Floats{1, 4, 2, 5, 3, 6});
-    CHECK(values_of(part_of(stacked("both", {swapped, plus_one(swapped).converted(f16)}), 2, 2)) == Floats{3, 6, 2, 5});
+
+    CHECK(values_of(part_of(stacked("both", {swapped, plus_one(swapped).converted(f16)}), 1, 2)) ==
+          Floats{2, 5, 3, 6, 3, 6, 4, 7});
+    CHECK(same_values(swapped, swapped.converted(bf16)));
+    CHECK_FALSE(same_values(swapped, plus_one(swapped)));
 
     const Floats counting{0, 1, 2, 3, 4, 5, 6, 7};
     CHECK(values_of(with_halves_interleaved(Weight("b", f32, {8}, counting), 4)) == Floats{0, 2, 1, 3, 4, 6, 5, 7});

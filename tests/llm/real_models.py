@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check quern-llm against transformers on real models, which it downloads. Needs torch and transformers."""
+"""Check quern-llm against transformers on tiny models with changed files, and on real ones, which it downloads."""
 
 import argparse
 import subprocess
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from real_settings import check_settings
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
@@ -67,7 +68,7 @@ def main() -> None:
     program = parser.parse_args().bin.resolve() / "quern-llm"
     if not program.is_file():
         parser.error(f"{program} does not exist")
-    results = [check(program, name) for name in MODELS]
+    results = [check_settings(program), *(check(program, name) for name in MODELS)]
     sys.exit(0 if all(results) else 1)
 
 

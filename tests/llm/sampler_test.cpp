@@ -17,7 +17,7 @@ std::vector<int> draw(const SamplerOptions& options, const std::vector<float>& l
 }
 
 TEST_CASE("at and near temperature 0 the likeliest token is taken", "[sampler]") {
-    CHECK(draw({.temperature = 0}, {1, 7, 7, -INFINITY}, 3) == std::vector{1, 1, 1});
+    CHECK(draw({.temperature = 0}, {1, 7, 7, -1e30}, 3) == std::vector{1, 1, 1});
     CHECK(draw({.temperature = 1e-300}, {1, 7, 8, 2}, 3) == std::vector{2, 2, 2});
     for (int best = 0; best < 37; ++best) {
         std::vector<float> logits(37, -2);
@@ -28,7 +28,7 @@ TEST_CASE("at and near temperature 0 the likeliest token is taken", "[sampler]")
 
 TEST_CASE("tokens are drawn in proportion to softmax(logits / temperature)", "[sampler]") {
     constexpr int count = 20000;
-    const auto tokens = draw({.temperature = 2}, {-INFINITY, 1000, 1000 + 2 * std::log(3.0F), -INFINITY}, count);
+    const auto tokens = draw({.temperature = 2}, {-1e30, 1000, 1000 + 2 * std::log(3.0F), -1e30}, count);
     CHECK(std::ranges::count(tokens, 1) + std::ranges::count(tokens, 2) == count);
     // A quarter, to within four standard deviations.
     CHECK(std::abs(std::ranges::count(tokens, 1) - count / 4) < 245);
@@ -71,9 +71,10 @@ TEST_CASE("the seed decides the draws", "[sampler]") {
 }
 
 TEST_CASE("logits that give no distribution are an error", "[sampler]") {
-    for (const std::vector<float>& logits : {std::vector<float>{1, NAN}, {1, INFINITY}, {-INFINITY, -INFINITY}, {}}) {
-        CHECK_THROWS_WITH(draw({.temperature = 0}, logits, 1), ContainsSubstring("not finite"));
+    for (const std::vector<float>& logits : {std::vector<float>{1, NAN}, {1, INFINITY}, {1, -INFINITY}}) {
+        CHECK_THROWS_WITH(draw({.temperature = 0}, logits, 1), ContainsSubstring("not finite: that of token 1"));
     }
+    CHECK_THROWS_WITH(draw({}, {}, 1), ContainsSubstring("no logits"));
 }
 
 }  // namespace

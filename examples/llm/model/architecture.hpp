@@ -1,8 +1,8 @@
 // The table of architectures. Each is one file of architectures/.
 #pragma once
 
-#include "llm/model/hugging_face.hpp"
 #include "llm/model/loader.hpp"
+#include "llm/model/translation.hpp"
 
 namespace quern::llm {
 
@@ -11,24 +11,34 @@ struct Architecture {
     std::string name;
     /// config.json's names.
     std::vector<std::string> model_types;
+    /// Any of its settings that this does not read, and any weight that `load` does not take, is refused.
+    Design (*read)(const Settings&);
     Decoder (*load)(const Loader&);
-    Translation (*translate)(const Metadata& config);
+    Translation (*translate)(const Config&);
 };
 
 /// Both throw a FileError that lists the known ones.
 const Architecture& architecture_of_gguf(const Metadata& metadata);
 const Architecture& architecture_of_config(const Metadata& config);
 
+Design read_llama(const Settings& settings);
 Decoder load_llama(const Loader& loader);
-Translation translate_llama(const Metadata& config);
+Translation translate_llama(const Config& config);
 
-Decoder load_qwen(const Loader& loader);
-Translation translate_qwen(const Metadata& config);
+Design read_qwen(const Settings& settings);
+Design read_qwen3_moe(const Settings& settings);
+Decoder load_qwen2(const Loader& loader);
+Decoder load_qwen3(const Loader& loader);
+Translation translate_qwen2(const Config& config);
+Translation translate_qwen3(const Config& config);
+Translation translate_qwen3_moe(const Config& config);
 
+Design read_gemma3(const Settings& settings);
 Decoder load_gemma3(const Loader& loader);
-Translation translate_gemma3(const Metadata& config);
+Translation translate_gemma3(const Config& config);
 
+Design read_gpt2(const Settings& settings);
 Decoder load_gpt2(const Loader& loader);
-Translation translate_gpt2(const Metadata& config);
+Translation translate_gpt2(const Config& config);
 
 }  // namespace quern::llm

@@ -1,32 +1,38 @@
 #pragma once
 
+#include <set>
+
 #include "quern/weight_file.hpp"
 
 namespace quern::llm {
 
-/// A trained model's settings and weights, always with GGUF's names and conventions. So an architecture is written
-/// once, and a Hugging Face folder is translated as it is read.
+/// A trained model's settings and weights. It notes which weights are taken, so that none is ignored.
 class Checkpoint {
 public:
-    /// A GGUF file, any part of a split one, or a Hugging Face folder.
+    /// A GGUF file, any part of a split one, or a Hugging Face folder, always with GGUF's names and conventions. So an
+    /// architecture is written once, and a folder is translated as it is read.
     static Checkpoint open(const std::filesystem::path& path);
-    explicit Checkpoint(const WeightFile& gguf);
-
-    using Test = std::function<bool(const std::string&)>;
-    using Reader = std::function<Weight(const std::string&)>;
-    Checkpoint(Metadata metadata, Test contains, Reader weight);
+    /// With the file's own names. Its weights throw, when they are read, if they are not finite.
+    explicit Checkpoint(const WeightFile& file);
+    Checkpoint(Metadata metadata, std::map<std::string, Weight> weights);
 
     const Metadata& metadata() const { return *metadata_; }
-    bool contains(const std::string& name) const { return contains_(name); }
-    /// Throws a FileError if the weight is missing.
-    Weight weight(const std::string& name) const { return weight_(name); }
+    /// Of all its tensors.
+    const std::set<std::string>& names() const { return names_; }
+    bool contains(const std::string& name) const { return names_.contains(name); }
+    /// Throws a FileError if the weight is missing, or holds integers.
+    Weight weight(const std::string& name) const;
     /// Also if it has another shape.
     Weight weight(const std::string& name, const Extents& shape) const;
 
+    /// Throws a FileError that names a tensor which `weight` never gave, unless it is known to change nothing.
+    void refuse_untaken(const std::function<bool(const std::string& name)>& changes_nothing) const;
+
 private:
     std::shared_ptr<const Metadata> metadata_;
-    Test contains_;
-    Reader weight_;
+    std::set<std::string> names_;
+    std::function<Weight(const std::string& name)> find_;
+    mutable std::map<std::string, Weight> taken_;
 };
 
 }  // namespace quern::llm

@@ -12,151 +12,160 @@
 namespace quern::llm {
 namespace {
 
-/// Far above any real model's, and low enough that a wrong count cannot exhaust memory.
-constexpr std::int64_t most_layers = 4096;
-
-/// GGUF has a period, whose last layer sees everything, or 0 if none does. Any other pattern stays a list.
-Metadata::Item window_pattern_of(const std::vector<std::int64_t>& sliding) {
-    const auto first_full = std::ranges::find(sliding, 0);
-    if (first_full == sliding.end()) return std::int64_t{0};
-    const std::int64_t period = first_full - sliding.begin() + 1;
-    for (std::int64_t layer = 0; layer < std::ssize(sliding); ++layer)
-        if ((sliding[layer] == 0) != ((layer + 1) % period == 0)) return sliding;
-    return period;
+std::string in_layer(std::string pattern, std::int64_t layer) {
+    const std::size_t at = pattern.find('#');
+    return at == std::string::npos ? pattern : pattern.replace(at, 1, std::to_string(layer));
 }
 
-void translate_windows(const Settings& config, const std::function<bool(std::int64_t)>& is_sliding,
-                       Metadata::Items& settings) {
-    const std::int64_t layers = config.count("num_hidden_layers");
-    if (layers > most_layers) config.refuse("num_hidden_layers", fmt::format("must be at most {}", most_layers));
-    const auto types = config.get_or<std::vector<std::string>>("layer_types", {});
-    if (!types.empty() && std::ssize(types) != layers) config.refuse("layer_types", "must have one for each layer");
-    std::vector<std::int64_t> sliding(layers);
-    for (std::int64_t layer = 0; layer < layers; ++layer)
-        sliding[layer] = (types.empty() ? is_sliding(layer) : types[layer] == "sliding_attention") ? 1 : 0;
-    if (std::ranges::count(sliding, 1) == 0) return;
-    settings["attention.sliding_window"] = config.count("sliding_window");
-    settings["attention.sliding_window_pattern"] = window_pattern_of(sliding);
-}
-
-/// A folder's weights, by GGUF's names.
-class TranslatedWeights {
+/// Takes from a folder's files the weights that its config calls for, and gives them GGUF's names.
+class WeightTranslator {
 public:
-    TranslatedWeights(WeightFile file, Translation translation)
-        : file_(std::move(file)), translation_(std::move(translation)) {
+    WeightTranslator(const WeightFile& files, const Translation& translation)
+        : files_(files), translation_(translation) {
         // It depends on the class that saved the model, and on the version of transformers.
-        for (const char* prefix : {"", "transformer.", "language_model.model.", "model.language_model."})
-            if (file_.contains(prefix + translation_.names.at("token_embd") + ".weight")) prefix_ = prefix;
+        for (const char* prefix : {"", "transformer.", "language_model.model.", "model.language_model.",
+                                   "model.language_model.model.", "model."})
+            if (files_.contains(prefix + translation.outer.front().stored + ".weight")) prefix_ = prefix;
     }
 
-    bool contains(const std::string& name) const {
-        if (name == "output.weight") return !translation_.tied;
-        return extra(name) != nullptr || file_.contains(stored_name(name));
-    }
-
-    Weight operator[](const std::string& name) const {
-        if (const Weight* weight = extra(name)) return *weight;
-        const std::string stored = stored_name(name);
-        const Weight weight = stored.find('*') == std::string::npos ? file_[stored] : experts(stored);
-        return translation_.adapt ? translation_.adapt(name, weight) : weight;
+    std::map<std::string, Weight> translate() && {
+        take_ends();
+        for (const Module& module : translation_.outer) take(module);
+        for (std::int64_t layer = 0; layer < translation_.count("block_count"); ++layer) {
+            for (const Module& module : translation_.layer) take(module, layer);
+            if (translation_.has_experts(layer))
+                take_experts(layer);
+            else
+                for (const Module& module : translation_.network) take(module, layer);
+        }
+        for (const Weight& extra : translation_.extras) weights_.emplace(extra.name(), extra);
+        files_.refuse_untaken([&](const std::string& name) {
+            const auto is_in_name = [dotted = "." + name + "."](const std::string& part) {
+                return dotted.find(part) != std::string::npos;
+            };
+            return std::ranges::any_of(translation_.leftovers, is_in_name);
+        });
+        for (const auto& [key, warning] : disagreements_) fmt::print(stderr, "{}\n", warning);
+        return std::move(weights_);
     }
 
 private:
-    const Weight* extra(const std::string& name) const {
-        const auto found = std::ranges::find(translation_.extras, name, &Weight::name);
-        return found == translation_.extras.end() ? nullptr : &*found;
+    void add(const std::string& name, const Weight& stored) {
+        weights_.emplace(name, translation_.adapt ? translation_.adapt(name, stored) : stored);
     }
 
-    /// "blk.3.attn_q.bias" becomes "model.layers.3.self_attn.q_proj.bias".
-    std::string stored_name(const std::string& name) const {
-        if (name == "output.weight")
-            return prefix_.starts_with("language_model.") ? "language_model.lm_head.weight" : "lm_head.weight";
-        const std::size_t last_dot = name.rfind('.');
-        std::string block = name.substr(0, last_dot), layer;
-        if (constexpr std::size_t number = 4; block.starts_with("blk.")) {
-            layer = block.substr(number, block.find('.', number) - number);
-            block.replace(number, layer.size(), "#");
+    /// As in transformers, a tied matrix may be stored under either name, and two that differ are not tied.
+    void take_ends() {
+        const std::string table = prefix_ + translation_.embedding + ".weight";
+        const std::string head =
+            prefix_.starts_with("language_model.") ? "language_model.lm_head.weight" : "lm_head.weight";
+        const bool only_head = translation_.tied && !files_.contains(table) && files_.contains(head);
+        const Weight embedding = files_.weight(only_head ? head : table);
+        if (const auto stated = translation_.vocabulary; stated && stated != embedding.rows()) {
+            throw FileError(fmt::format("{}: 'vocab_size' is {} in the config, but '{}' has {} rows",
+                                        files_.metadata().source(), *stated, embedding.name(), embedding.rows()));
         }
-        const auto found = translation_.names.find(block);
-        if (found == translation_.names.end()) return name;
-        std::string stored = prefix_ + found->second + name.substr(last_dot);
-        return layer.empty() ? stored : stored.replace(stored.find('#'), 1, layer);
+        add("token_embd.weight", embedding);
+        if (only_head || (translation_.tied && !files_.contains(head))) return;
+        const Weight output = files_.weight(head);
+        if (!translation_.tied || !same_values(embedding, output)) add("output.weight", output);
     }
 
-    Weight experts(const std::string& pattern) const {
+    void take(const Module& module, std::int64_t layer = 0) {
+        const std::string name = in_layer(module.name, layer), stored = prefix_ + in_layer(module.stored, layer);
+        add(name + ".weight", files_.weight(stored + ".weight"));
+        const std::string bias = stored + ".bias";
+        if (!module.bias_key.empty() && module.biased != files_.contains(bias))
+            follow_config(module, bias);
+        else if (module.biased)
+            add(name + ".bias", files_.weight(bias));
+    }
+
+    /// transformers leaves out a bias that the config denies, and makes zeros of one that the files lack.
+    void follow_config(const Module& module, const std::string& bias) {
+        if (!module.biased) files_.weight(bias);
+        disagreements_.try_emplace(
+            module.bias_key,
+            fmt::format(
+                "{}: '{}' is {} in the config, but the files {} '{}'; as in transformers, such biases count as zero",
+                files_.metadata().source(), module.bias_key, module.biased, module.biased ? "lack" : "hold", bias));
+    }
+
+    void take_experts(std::int64_t layer) {
+        take({"blk.#.ffn_gate_inp", "layers.#.mlp.gate"}, layer);
+        const std::string name = fmt::format("blk.{}.ffn_", layer);
+        const std::string stored = fmt::format("{}layers.{}.mlp.experts.", prefix_, layer);
+        const std::int64_t count = translation_.count("expert_count"), width = translation_.count("embedding_length");
+        const std::int64_t inner = translation_.count("expert_feed_forward_length");
+        files_.weight(fmt::format("{}layers.{}.mlp.gate.weight", prefix_, layer), {count, width});
+        // transformers 5 holds them so, and may save them so.
+        if (files_.contains(stored + "gate_up_proj")) {
+            const Weight both = files_.weight(stored + "gate_up_proj", {count, 2 * inner, width});
+            add(name + "gate_exps.weight", part_of(both, 0, inner));
+            add(name + "up_exps.weight", part_of(both, inner, inner));
+            add(name + "down_exps.weight", files_.weight(stored + "down_proj"));
+            return;
+        }
+        add(name + "gate_exps.weight", stack(stored, ".gate_proj.weight", {inner, width}));
+        add(name + "up_exps.weight", stack(stored, ".up_proj.weight", {inner, width}));
+        add(name + "down_exps.weight", stack(stored, ".down_proj.weight", {width, inner}));
+    }
+
+    /// Each expert's matrix has its number between `start` and `end`.
+    Weight stack(const std::string& start, const std::string& end, const Extents& shape) const {
         std::vector<Weight> matrices;
-        while (std::ssize(matrices) < std::get<std::int64_t>(translation_.settings.at("expert_count"))) {
-            matrices.push_back(
-                file_[std::string(pattern).replace(pattern.find('*'), 1, std::to_string(matrices.size()))]);
+        for (std::int64_t expert = 0; expert < translation_.count("expert_count"); ++expert) {
+            matrices.push_back(files_.weight(start + std::to_string(expert) + end, shape));
             const Weight &first = matrices.front(), &last = matrices.back();
-            if (last.shape() != first.shape() || last.type() != first.type())
-                throw FileError(
-                    fmt::format("{}: '{}' and '{}' differ in shape or type", file_.name(), first.name(), last.name()));
+            if (last.type() != first.type()) {
+                throw FileError(fmt::format("{}: '{}' and '{}' differ in type", files_.metadata().source(),
+                                            first.name(), last.name()));
+            }
         }
-        return stacked(pattern, std::move(matrices));
+        return stacked(start + "*" + end, std::move(matrices));
     }
 
-    WeightFile file_;
-    Translation translation_;
+    Checkpoint files_;
+    const Translation& translation_;
     std::string prefix_ = "model.";
+    std::map<std::string, Weight> weights_;
+    /// A warning for each key of the config that the files contradict.
+    std::map<std::string, std::string> disagreements_;
 };
 
-Translation translate(const Architecture& architecture, const Metadata& config) {
-    if (config.contains("quantization_config.quant_method"))
-        Settings(config).refuse("quantization_config.quant_method", "only float weights are read; use a GGUF file");
-    return architecture.translate(config);
+struct TranslatedConfig {
+    Metadata settings;
+    Translation translation;
+};
+
+TranslatedConfig translate_config(const std::filesystem::path& path) {
+    const Config config = Config::read(path);
+    const Architecture& architecture = architecture_of_config(config.values);
+    Translation translation = architecture.translate(config);
+    Metadata::Items settings{{"general.architecture", architecture.name}};
+    for (const auto& [key, value] : translation.settings) settings[architecture.name + "." + key] = value;
+    return {{config.values.source(), std::move(settings)}, std::move(translation)};
 }
 
 }  // namespace
 
-void check_config(const std::filesystem::path& config_json) {
-    const Metadata config = read_config_json(config_json);
-    translate(architecture_of_config(config), config);
-}
-
-Translation translate_decoder(const Settings& config, const std::function<bool(std::int64_t)>& is_sliding) {
-    const std::int64_t width = config.count("hidden_size"), heads = config.count("num_attention_heads");
-    const std::int64_t head_width = config.count("head_dim", width / heads);
-    Translation translation{.settings = {{"context_length", config.count("max_position_embeddings")},
-                                         {"block_count", config.count("num_hidden_layers")},
-                                         {"embedding_length", width},
-                                         {"feed_forward_length", config.count("intermediate_size")},
-                                         {"attention.head_count", heads},
-                                         {"attention.head_count_kv", config.count("num_key_value_heads", heads)},
-                                         {"attention.key_length", head_width},
-                                         {"attention.value_length", head_width},
-                                         {"attention.layer_norm_rms_epsilon", config.positive("rms_norm_eps")}},
-                            .names = {{"token_embd", "embed_tokens"},
-                                      {"output_norm", "norm"},
-                                      {"blk.#.attn_norm", "layers.#.input_layernorm"},
-                                      {"blk.#.attn_q", "layers.#.self_attn.q_proj"},
-                                      {"blk.#.attn_k", "layers.#.self_attn.k_proj"},
-                                      {"blk.#.attn_v", "layers.#.self_attn.v_proj"},
-                                      {"blk.#.attn_q_norm", "layers.#.self_attn.q_norm"},
-                                      {"blk.#.attn_k_norm", "layers.#.self_attn.k_norm"},
-                                      {"blk.#.attn_output", "layers.#.self_attn.o_proj"},
-                                      {"blk.#.ffn_norm", "layers.#.post_attention_layernorm"},
-                                      {"blk.#.ffn_gate", "layers.#.mlp.gate_proj"},
-                                      {"blk.#.ffn_up", "layers.#.mlp.up_proj"},
-                                      {"blk.#.ffn_down", "layers.#.mlp.down_proj"}},
-                            .tied = config.get_or("tie_word_embeddings", false)};
-    translate_windows(config, is_sliding, translation.settings);
-    return translation;
+Metadata translated_settings(const std::filesystem::path& config_json) {
+    return translate_config(config_json).settings;
 }
 
 Checkpoint open_hugging_face(const std::filesystem::path& folder) {
+    // transformers applies an adapter if, and only if, the package peft is installed.
+    for (const char* adapter : {"adapter_model.safetensors", "adapter_model.bin"}) {
+        if (!std::filesystem::exists(folder / adapter)) continue;
+        throw FileError(
+            fmt::format("{} is an adapter, which is not supported; merge it into the model, or move it away",
+                        (folder / adapter).string()));
+    }
     if (!std::filesystem::exists(folder / "config.json"))
         throw FileError(fmt::format("{} is not a Hugging Face model's folder: it has no config.json", folder.string()));
-    const Metadata config = read_config_json(folder / "config.json");
-    const Architecture& architecture = architecture_of_config(config);
-    Translation translation = translate(architecture, config);
-
-    Metadata::Items settings{{"general.architecture", architecture.name}};
-    for (const auto& [key, value] : translation.settings) settings[architecture.name + "." + key] = value;
-    const auto weights = std::make_shared<const TranslatedWeights>(open_safetensors(folder), std::move(translation));
-    return {Metadata(config.source(), std::move(settings)),
-            [weights](const std::string& name) { return weights->contains(name); },
-            [weights](const std::string& name) { return (*weights)[name]; }};
+    const auto [settings, translation] = translate_config(folder / "config.json");
+    check_settings(settings);
+    return {settings, WeightTranslator(open_safetensors(folder), translation).translate()};
 }
 
 }  // namespace quern::llm

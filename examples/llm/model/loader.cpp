@@ -2,24 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "llm/model/finite.hpp"
+#include "llm/model/rope_settings.hpp"
+#include "llm/model/weight_views.hpp"
+#include "quern/error.hpp"
+
 namespace quern::llm {
 namespace {
 
 /// Of 256 values, which fill whole blocks of any type.
 std::int64_t size_of(Type type) { return bytes_of(type, 256); }
 
-Dimensions read_dimensions(const Checkpoint& checkpoint, const Settings& settings) {
-    Dimensions d{.context = settings.count("context_length"),
-                 .layers = settings.count("block_count"),
-                 .width = settings.count("embedding_length"),
-                 .heads = settings.count("attention.head_count")};
-    d.kv_heads = settings.count("attention.head_count_kv", d.heads);
-    if (d.heads % d.kv_heads != 0)
-        settings.refuse("attention.head_count_kv", fmt::format("must divide the {} query heads", d.heads));
-    d.head_width = settings.count("attention.key_length", d.width / d.heads);
-    // GGUF need not state it.
-    d.vocabulary = checkpoint.weight("token_embd.weight").rows();
-    return d;
+Linear outputs_of(const Linear& whole, std::int64_t first, std::int64_t count) {
+    return {part_of(whole.matrix, first, count),
+            whole.bias ? std::optional(part_of(*whole.bias, first, count)) : std::nullopt};
 }
 
 }  // namespace
@@ -37,17 +35,9 @@ Type output_type(Type wanted, std::int64_t columns) {
     return matrix_type(size_of(wanted) < size_of(q6_k) ? q6_k : wanted, columns);
 }
 
-Loader::Loader(const Checkpoint& checkpoint, const std::string& architecture, const LoadOptions& options,
-               std::vector<NamedWeight>& taken)
-    : checkpoint_(checkpoint),
-      settings_(checkpoint.metadata(), architecture + "."),
-      dimensions_(read_dimensions(checkpoint, settings_)),
-      quant_(options.quant),
-      taken_(taken) {}
-
 std::vector<Layer> Loader::layers(const std::function<Layer(const Loader&)>& load) const {
     std::vector<Layer> layers;
-    for (Loader layer = *this; layer.layer_ < dimensions_.layers; ++layer.layer_) {
+    for (Loader layer = *this; layer.layer_ < design_.dimensions.layers; ++layer.layer_) {
         layer.prefix_ = fmt::format("blk.{}.", layer.layer_);
         layers.push_back(load(layer));
     }
@@ -65,77 +55,99 @@ Weight Loader::floats(const std::string& name, const Extents& shape) const {
 
 Weight Loader::matrix(const std::string& name, const Extents& shape) const {
     const Weight stored = take(name + ".weight", shape);
-    return quant_ ? stored.converted(matrix_type(*quant_, stored.columns())) : stored;
+    return quant_ ? convert(stored, matrix_type(*quant_, stored.columns())) : stored;
+}
+
+std::optional<Weight> Loader::bias(const std::string& name, std::int64_t outputs) const {
+    if (!checkpoint_.contains(prefix_ + name + ".bias")) return std::nullopt;
+    return take(name + ".bias", {outputs}).converted(f32);
 }
 
 Linear Loader::linear(const std::string& name, std::int64_t outputs, std::int64_t inputs) const {
-    Linear linear{matrix(name, {outputs, inputs})};
-    if (checkpoint_.contains(prefix_ + name + ".bias")) linear.bias = take(name + ".bias", {outputs}).converted(f32);
-    return linear;
+    return {matrix(name, {outputs, inputs}), bias(name, outputs)};
+}
+
+void Loader::require_biases(const std::vector<std::string>& names) const {
+    for (const std::string& name : names) checkpoint_.weight(prefix_ + name + ".bias");
 }
 
 RmsNorm Loader::rms_norm(const std::string& name, std::optional<std::int64_t> width) const {
-    return {floats(name, {width.value_or(dimensions_.width)}), settings_.positive("attention.layer_norm_rms_epsilon")};
+    return {floats(name, {width.value_or(design_.dimensions.width)}), design_.norm_eps};
 }
 
 LayerNorm Loader::layer_norm(const std::string& name) const {
-    return {floats(name, {dimensions_.width}), take(name + ".bias", {dimensions_.width}).converted(f32),
-            settings_.positive("attention.layer_norm_epsilon", 1e-5)};
+    const Extents shape{design_.dimensions.width};
+    return {floats(name, shape), take(name + ".bias", shape).converted(f32), design_.norm_eps};
 }
 
-SelfAttention Loader::self_attention(const RopeOptions& rotation) const {
-    const Dimensions& d = dimensions_;
-    SelfAttention attention{.query = linear("attn_q", d.heads * d.head_width, d.width),
-                            .key = linear("attn_k", d.kv_heads * d.head_width, d.width),
-                            .value = linear("attn_v", d.kv_heads * d.head_width, d.width),
+RopeOptions Loader::rotation() const {
+    if (!has("rope_freqs")) return design_.rotation;
+    const std::vector<float> divisors = decode(f32, floats("rope_freqs", {*design_.rotation.width / 2}).bytes());
+    if (std::ranges::min(divisors) <= 0)
+        throw FileError(fmt::format("{}: 'rope_freqs.weight' must be positive", checkpoint_.metadata().source()));
+    return slowed(design_.rotation, divisors);
+}
+
+std::array<Linear, 3> Loader::projections() const {
+    const Dimensions& d = design_.dimensions;
+    const std::int64_t queries = d.heads * d.head_width, keys = d.kv_heads * d.head_width;
+    if (!has("attn_qkv"))
+        return {linear("attn_q", queries, d.width), linear("attn_k", keys, d.width), linear("attn_v", keys, d.width)};
+    const Linear all = linear("attn_qkv", queries + 2 * keys, d.width);
+    const auto part = [&](const std::string& name, std::int64_t first, std::int64_t count) {
+        Linear projection = outputs_of(all, first, count);
+        if (!all.bias) projection.bias = bias(name, count);
+        return projection;
+    };
+    return {part("attn_q", 0, queries), part("attn_k", queries, keys), part("attn_v", queries + keys, keys)};
+}
+
+SelfAttention Loader::self_attention(const std::optional<RopeOptions>& rotation, bool normed) const {
+    const Dimensions& d = design_.dimensions;
+    const auto [query, key, value] = projections();
+    SelfAttention attention{.query = query,
+                            .key = key,
+                            .value = value,
                             .output = linear("attn_output", d.width, d.heads * d.head_width),
-                            .rotation = rotation};
-    if (has("attn_q_norm") || has("attn_k_norm")) {
+                            .rotation = rotation,
+                            .options = {.causal = d.causal, .scale = design_.attention_scale, .window = window()}};
+    if (normed || has("attn_q_norm")) {
         attention.query_norm = rms_norm("attn_q_norm", d.head_width);
         attention.key_norm = rms_norm("attn_k_norm", d.head_width);
     }
-    attention.options.window = window();
     return attention;
 }
 
-std::optional<int> Loader::window(std::int64_t period) const {
-    const std::string size = "attention.sliding_window", pattern = "attention.sliding_window_pattern";
-    if (settings_.get_or<std::int64_t>(size, 0) == 0) return std::nullopt;
-    bool sliding = false;
-    if (settings_.holds<std::vector<std::int64_t>>(pattern)) {
-        const auto layers = settings_.get_or<std::vector<std::int64_t>>(pattern, {});
-        if (std::ssize(layers) != dimensions_.layers) settings_.refuse(pattern, "must have one for each layer");
-        sliding = layers[layer_] != 0;
-    } else {
-        period = settings_.get_or(pattern, period);
-        sliding = period <= 0 || (layer_ + 1) % period != 0;
-    }
-    return sliding ? std::optional(static_cast<int>(settings_.count(size))) : std::nullopt;
-}
-
 GatedNetwork Loader::gated_network(Gating gating) const {
-    const std::int64_t width = dimensions_.width, inner = settings_.count("feed_forward_length");
-    return {linear("ffn_gate", inner, width), linear("ffn_up", inner, width), linear("ffn_down", width, inner), gating};
+    const std::int64_t width = design_.dimensions.width, inner = design_.feed_forward_width;
+    const bool fused = !has("ffn_gate") && checkpoint_.weight(prefix_ + "ffn_up.weight").rows() == 2 * inner;
+    if (!fused)
+        return {linear("ffn_gate", inner, width), linear("ffn_up", inner, width), linear("ffn_down", width, inner),
+                gating};
+    const Linear both = linear("ffn_up", 2 * inner, width);
+    return {outputs_of(both, 0, inner), outputs_of(both, inner, inner), linear("ffn_down", width, inner), gating};
 }
 
 Experts Loader::experts() const {
-    const std::int64_t count = settings_.count("expert_count"), used = settings_.count("expert_used_count");
-    if (used > count) settings_.refuse("expert_used_count", fmt::format("there are only {} experts", count));
-    const std::int64_t width = dimensions_.width, inner = settings_.count("expert_feed_forward_length");
-    return {.router = {floats("ffn_gate_inp", {count, width})},
-            .gate = matrix("ffn_gate_exps", {count, inner, width}),
-            .up = matrix("ffn_up_exps", {count, inner, width}),
+    const std::int64_t count = design_.experts.count, inner = design_.experts.width, width = design_.dimensions.width;
+    const Linear router{floats("ffn_gate_inp", {count, width})};
+    std::optional<Weight> both;
+    if (has("ffn_gate_up_exps")) both = matrix("ffn_gate_up_exps", {count, 2 * inner, width});
+    return {.router = router,
+            .gate = both ? part_of(*both, 0, inner) : matrix("ffn_gate_exps", {count, inner, width}),
+            .up = both ? part_of(*both, inner, inner) : matrix("ffn_up_exps", {count, inner, width}),
             .down = matrix("ffn_down_exps", {count, width, inner}),
-            .used = used,
-            .normalized = settings_.get_or("expert_weights_norm", true)};
+            .used = design_.experts.used,
+            .normalized = design_.experts.normalized};
 }
 
 Loader::Ends Loader::ends() const {
-    const Extents shape{dimensions_.vocabulary, dimensions_.width};
+    const Dimensions& d = design_.dimensions;
+    const Extents shape{d.vocabulary, d.width};
     const bool tied = !has("output");
     const Weight stored = take(tied ? "token_embd.weight" : "output.weight", shape);
-    const Weight output = quant_ ? stored.converted(output_type(*quant_, dimensions_.width)) : stored;
-    return {{tied ? output : matrix("token_embd", shape)}, {output}};
+    const Weight output = quant_ ? convert(stored, output_type(*quant_, d.width)) : stored;
+    return {{tied ? output : matrix("token_embd", shape)}, {output, bias("output", d.vocabulary)}};
 }
 
 }  // namespace quern::llm

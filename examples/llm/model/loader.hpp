@@ -1,8 +1,9 @@
 #pragma once
 
+#include <array>
+
 #include "llm/model/blocks.hpp"
-#include "llm/model/model.hpp"
-#include "llm/model/settings.hpp"
+#include "llm/model/design.hpp"
 
 namespace quern::llm {
 
@@ -17,12 +18,11 @@ Type output_type(Type wanted, std::int64_t columns);
 class Loader {
 public:
     /// Each weight that it takes is noted in `taken`.
-    Loader(const Checkpoint& checkpoint, const std::string& architecture, const LoadOptions& options,
-           std::vector<NamedWeight>& taken);
+    Loader(const Checkpoint& checkpoint, const Design& design, const LoadOptions& options,
+           std::vector<NamedWeight>& taken)
+        : checkpoint_(checkpoint), design_(design), quant_(options.quant), taken_(taken) {}
 
-    /// Those of the architecture, such as "rope.freq_base".
-    const Settings& settings() const { return settings_; }
-    const Dimensions& dimensions() const { return dimensions_; }
+    const Design& design() const { return design_; }
     /// Calls `load` with a loader for each layer in turn.
     std::vector<Layer> layers(const std::function<Layer(const Loader&)>& load) const;
 
@@ -33,15 +33,18 @@ public:
     Weight matrix(const std::string& name, const Extents& shape) const;
     /// With a bias if the checkpoint has one.
     Linear linear(const std::string& name, std::int64_t outputs, std::int64_t inputs) const;
+    /// Throws a FileError unless these blocks have biases.
+    void require_biases(const std::vector<std::string>& names) const;
 
     /// Over the model's width, unless another is given.
     RmsNorm rms_norm(const std::string& name, std::optional<std::int64_t> width = {}) const;
     LayerNorm layer_norm(const std::string& name) const;
-    /// With the biases and norms that the checkpoint has.
-    SelfAttention self_attention(const RopeOptions& rotation) const;
-    /// How many keys this layer's queries see, if not all. Unless the settings say otherwise, every `period`th sees
-    /// all.
-    std::optional<int> window(std::int64_t period = 1) const;
+    /// The design's, with the frequency factors that the checkpoint has.
+    RopeOptions rotation() const;
+    /// With this layer's window. Its heads have norms if `normed`, and also if the checkpoint has them.
+    SelfAttention self_attention(const std::optional<RopeOptions>& rotation, bool normed = false) const;
+    /// How many keys this layer's queries see, if not all.
+    std::optional<int> window() const { return design_.windows.of_layer(layer_); }
     GatedNetwork gated_network(Gating gating) const;
     Experts experts() const;
 
@@ -54,10 +57,12 @@ public:
 
 private:
     Weight take(const std::string& full_name, const Extents& shape) const;
+    std::optional<Weight> bias(const std::string& name, std::int64_t outputs) const;
+    /// Q, K and V, whether they are stored apart or as one.
+    std::array<Linear, 3> projections() const;
 
     const Checkpoint& checkpoint_;
-    Settings settings_;
-    Dimensions dimensions_;
+    const Design& design_;
     std::optional<Type> quant_;
     std::vector<NamedWeight>& taken_;
     std::int64_t layer_ = 0;

@@ -16,6 +16,8 @@ struct Dimensions {
     std::int64_t heads = 0;
     std::int64_t kv_heads = 0;
     std::int64_t head_width = 0;
+    /// Whether a token sees only those before it. If not, a sequence must be read in one run.
+    bool causal = true;
 };
 
 struct NamedWeight {
@@ -33,6 +35,8 @@ struct Model {
     std::function<Value(Pass&)> forward;
     /// All that it took from its checkpoint, unconverted.
     std::vector<NamedWeight> stored;
+    /// The checkpoint's other weights, which change no logits, such as a classifier's.
+    std::vector<NamedWeight> spare{};
 };
 
 struct LoadOptions {
@@ -40,10 +44,13 @@ struct LoadOptions {
     std::optional<Type> quant{};
 };
 
-/// Checks the settings and every weight's shape, and throws a FileError that names what is wrong.
+/// Every weight, and every setting of the architecture, is used or known to change nothing. Otherwise, and for any
+/// other fault, it throws a FileError that names the cause.
 Model load_model(const Checkpoint& checkpoint, const LoadOptions& options = {});
 
 /// Throws the FileError that loading would, if a config.json alone shows that Quern cannot run its model.
 void check_config(const std::filesystem::path& config_json);
+/// The same for the settings of a GGUF file.
+void check_settings(const Metadata& gguf);
 
 }  // namespace quern::llm

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "quern/error.hpp"
+
 namespace quern::llm {
 
 Pass::Pass(const Dimensions& dimensions, Device device, const Options& options)
@@ -9,9 +11,15 @@ Pass::Pass(const Dimensions& dimensions, Device device, const Options& options)
       device_(std::move(device)),
       options_(options),
       tokens_(graph_.symbol("tokens", {.max = options.batch})),
-      past_(graph_.symbol("past", {.min = 0, .max = options.context - 1})),
+      past_(graph_.symbol("past", {.min = 0, .max = dimensions.causal ? options.context - 1 : 0})),
       ids_(graph_.input("ids", i32, {tokens_})),
-      positions_(graph_.input("positions", i32, {tokens_})) {}
+      positions_(graph_.input("positions", i32, {tokens_})) {
+    if (!dimensions.causal && options.logits == Logits::last) {
+        throw ArgumentError(
+            "the model cannot continue a text, since 'attention.causal' or 'is_causal' is false; it only gives the "
+            "logits of all tokens at once");
+    }
+}
 
 Value Pass::split_heads(const Value& x) const {
     return reshape(x, {tokens_, x.size(-1) / dimensions_.head_width, dimensions_.head_width});

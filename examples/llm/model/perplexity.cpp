@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "llm/model/finite.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {
@@ -16,7 +17,6 @@ double surprise_at(Token token, std::span<const float> logits) {
     const float best = *std::ranges::max_element(logits);
     double total = 0;
     for (const float logit : logits) total += std::exp(logit - best);
-    if (!std::isfinite(total)) throw Error("the model's logits are not finite; its weights may be damaged");
     return std::log(total) - (logits[token] - best);
 }
 
@@ -30,7 +30,9 @@ void Perplexity::add(Session& session, std::span<const Token> chunk) {
         const std::int64_t size = std::min(session.batch(), last - first);
         const std::span<const float> logits = session.feed(chunk.subspan(first, size));
         for (std::int64_t i = 0; i < size; ++i) {
-            const double surprise = surprise_at(chunk[first + i + 1], logits.subspan(i * vocabulary, vocabulary));
+            const std::span<const float> row = logits.subspan(i * vocabulary, vocabulary);
+            check_logits(row, first + i);
+            const double surprise = surprise_at(chunk[first + i + 1], row);
             sum_ += surprise;
             sum_of_squares_ += surprise * surprise;
             ++count_;
@@ -38,7 +40,12 @@ void Perplexity::add(Session& session, std::span<const Token> chunk) {
     }
 }
 
-double Perplexity::value() const { return std::exp(sum_ / static_cast<double>(count_)); }
+double Perplexity::value() const {
+    const double mean = sum_ / static_cast<double>(count_), perplexity = std::exp(mean);
+    if (std::isinf(perplexity))
+        throw NumericError(fmt::format("the perplexity overflows: the logits give a mean loss of {:g}", mean));
+    return perplexity;
+}
 
 double Perplexity::uncertainty() const {
     const auto count = static_cast<double>(count_);

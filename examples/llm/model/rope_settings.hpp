@@ -1,14 +1,23 @@
+// GGUF's settings for rotary positions.
 #pragma once
 
-#include "llm/model/hugging_face.hpp"
-#include "llm/model/loader.hpp"
+#include "llm/model/model.hpp"
+#include "llm/model/settings.hpp"
+#include "quern/ops.hpp"
 
 namespace quern::llm {
 
-/// How a checkpoint turns its heads, with linear, YaRN or Llama 3 scaling. Other scalings are refused.
-RopeOptions load_rope(const Loader& loader, RopeStyle style);
+constexpr double usual_rope_base = 10000;
 
-/// Adds a config's rope settings to `translation`. A model with several kinds of layer names the one that is meant.
-void translate_rope(const Settings& config, Translation& translation, const std::string& layer_type = "");
+/// What YaRN multiplies the turned values by, for a context that is `stretch` times as long.
+double yarn_magnitude(double stretch, double strength = 1);
+
+/// How heads turn, from the group "rope", with linear or YaRN scaling. Other scalings are refused.
+RopeOptions read_rope(const Settings& rope, const Dimensions& dimensions, RopeStyle style);
+/// The same for layers that have a base of their own, and are not stretched.
+RopeOptions read_window_rope(const Settings& rope, const Dimensions& dimensions, RopeStyle style);
+
+/// `rope` with the frequency of each pair also divided by its divisor.
+RopeOptions slowed(RopeOptions rope, const std::vector<float>& divisors);
 
 }  // namespace quern::llm

@@ -4,37 +4,37 @@
 #include <array>
 #include <cmath>
 
+#include "llm/model/finite.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {
 namespace {
 
-/// A GPU decodes a token in the time of a few passes over the logits, so this one is written to be vectorised.
+/// A GPU decodes a token in the time of a few passes over the logits, so this one is written to be vectorised. It
+/// gives NaN if any is not finite.
 float greatest_logit(std::span<const float> logits) {
     constexpr std::size_t lanes = 16;
     std::array<float, lanes> greatest{};
-    std::array<int, lanes> nans{};
+    std::array<int, lanes> faults{};
     greatest.fill(-INFINITY);
     const auto note = [&](std::size_t lane, float logit) {
         greatest[lane] = logit > greatest[lane] ? logit : greatest[lane];
-        nans[lane] |= std::isnan(logit) ? 1 : 0;
+        faults[lane] |= std::isfinite(logit) ? 0 : 1;
     };
     std::size_t first = 0;
     for (; first + lanes <= logits.size(); first += lanes)
         for (std::size_t lane = 0; lane < lanes; ++lane) note(lane, logits[first + lane]);
     for (; first < logits.size(); ++first) note(0, logits[first]);
-
-    const float result = std::ranges::max(greatest);
-    if (std::ranges::max(nans) != 0 || !std::isfinite(result))
-        throw Error("the model's logits are not finite; its weights may be damaged");
-    return result;
+    return std::ranges::max(faults) == 0 ? std::ranges::max(greatest) : NAN;
 }
 
 }  // namespace
 
 std::int32_t Sampler::sample(std::span<const float> logits, std::span<const std::int32_t> sequence) {
+    if (logits.empty()) throw ArgumentError("there are no logits to sample from");
     logits = penalized(logits, sequence);
     const float best = greatest_logit(logits);
+    if (std::isnan(best)) check_logits(logits, std::ssize(sequence) - 1);
     if (options_.temperature == 0) return static_cast<std::int32_t>(std::ranges::find(logits, best) - logits.begin());
 
     // A draw has 53 bits, so it could not find lighter tokens. Top-p must weigh even those that min-p drops.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "llm/model/finite.hpp"
 #include "llm/model/pass.hpp"
 #include "quern/error.hpp"
 
@@ -65,6 +66,7 @@ Session::Session(const Model& model, const std::vector<Device>& devices, const S
       context_(pass_options(model.dimensions, options).context),
       batch_(pass_options(model.dimensions, options).batch),
       stride_(batch_ * batches_to_overlap(devices, options)),
+      causal_(model.dimensions.causal),
       wanted_(options.logits),
       step_(compile_step(model, devices, options)) {}
 
@@ -84,6 +86,12 @@ void Session::check(std::span<const Token> tokens) const {
     if (std::ssize(tokens) > context_ - length_)
         throw ArgumentError(fmt::format("the KV cache is full: it holds {} of {} tokens, and {} more do not fit",
                                         length_, context_, tokens.size()));
+    if (!causal_ && (length_ > 0 || std::ssize(tokens) > batch_)) {
+        throw ArgumentError(fmt::format(
+            "the model must read all its tokens in one batch, since 'attention.causal' or 'is_causal' is false, but "
+            "was given {} after {}, in batches of {}",
+            tokens.size(), length_, batch_));
+    }
     for (const Token token : tokens)
         if (token < 0 || token >= vocabulary_)
             throw ArgumentError(fmt::format("token id {} is outside the vocabulary of {}", token, vocabulary_));
@@ -125,9 +133,12 @@ void Session::append(std::span<const Token> tokens) {
 
 void Session::stream(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& use) {
     check(tokens);
-    run_batches(tokens, [this, &use](std::int64_t /*batch*/) {
-        logits_.resize(step_.plan.shape(step_.logits).front() * vocabulary_);
+    run_batches(tokens, [this, &use](std::int64_t batch) {
+        const std::int64_t rows = step_.plan.shape(step_.logits).front(), first = length_ + batch * batch_;
+        logits_.resize(rows * vocabulary_);
         step_.plan.read_into(step_.logits, logits_);
+        for (std::int64_t row = 0; row < rows; ++row)
+            check_logits(std::span(logits_).subspan(row * vocabulary_, vocabulary_), first + row);
         use(logits_);
     });
 }

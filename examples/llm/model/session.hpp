@@ -44,6 +44,7 @@ public:
     /// The same for tokens whose logits are not wanted.
     void append(std::span<const Token> tokens);
     /// The same, but `use` gets the logits of each batch in turn, so that a long text's need not all be held.
+    /// Unlike `feed`, which leaves that to whoever reads them, it throws a NumericError if they are not finite.
     void stream(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& use);
     /// Forgets all but the first `length` tokens.
     void rewind(std::int64_t length = 0);
@@ -74,6 +75,7 @@ private:
     void run_batches(std::span<const Token> tokens, const std::function<void(std::int64_t batch)>& collect);
 
     std::int64_t vocabulary_, context_, batch_, stride_;
+    bool causal_;
     Logits wanted_;
     Step step_;
     std::int64_t length_ = 0;

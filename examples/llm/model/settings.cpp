@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -46,6 +47,8 @@ struct Flattener {
                                   "bytes in the full names of its settings");
             if (value.is_object())
                 add(value, prefix + key + ".");
+            else if (value.is_null())
+                nulls.insert(prefix + key);
             else if (auto item = item_of(value))
                 items.emplace(prefix + key, *std::move(item));
         }
@@ -53,16 +56,32 @@ struct Flattener {
 
     const std::filesystem::path& path;
     Metadata::Items items{};
+    std::set<std::string> nulls{};
     std::size_t name_bytes = 0;
 };
 
 std::string shown(const Metadata::Item& item) {
-    return std::visit([](const auto& value) { return fmt::format("{}", value); }, item);
+    constexpr std::size_t longest = 200;
+    const std::string text = std::visit([](const auto& value) { return fmt::format("{}", value); }, item);
+    return text.size() > longest ? text.substr(0, longest) + "..." : text;
+}
+
+std::optional<double> number_in(const Metadata::Item& item) {
+    if (const auto* whole = std::get_if<std::int64_t>(&item)) return static_cast<double>(*whole);
+    if (const auto* real = std::get_if<double>(&item)) return *real;
+    return std::nullopt;
+}
+
+bool means_the_same(const Metadata::Item& given, const Metadata::Item& supported) {
+    const std::optional<double> a = number_in(given), b = number_in(supported);
+    return a && b ? std::abs(*a - *b) <= 2e-7 * std::abs(*b) : given == supported;
 }
 
 }  // namespace
 
-Metadata read_config_json(const std::filesystem::path& path) {
+Metadata read_config_json(const std::filesystem::path& path) { return Config::read(path).values; }
+
+Config Config::read(const std::filesystem::path& path) {
     json root;
     try {
         root = json::parse(programs::read_json_text(path));
@@ -72,26 +91,67 @@ Metadata read_config_json(const std::filesystem::path& path) {
     if (!root.is_object()) throw FileError(fmt::format("{} is not a JSON object", path.string()));
     Flattener flattener{path};
     flattener.add(root, "");
-    return {path.string(), std::move(flattener.items)};
+    return {{path.string(), std::move(flattener.items)}, std::move(flattener.nulls)};
+}
+
+Metadata Config::with_defaults(const Metadata::Items& defaults, const std::string& prefix) const {
+    Metadata::Items items = values.items();
+    for (const auto& [key, value] : defaults)
+        if (!nulls.contains(prefix + key)) items.emplace(prefix + key, value);
+    return {values.source(), std::move(items)};
+}
+
+Settings Settings::within(const std::string& group) const {
+    Settings inner = *this;
+    inner.prefix_ += group + ".";
+    return inner;
+}
+
+std::vector<std::string> Settings::unread() const {
+    std::vector<std::string> keys;
+    const Metadata::Items& items = metadata_->items();
+    for (auto item = items.lower_bound(prefix_); item != items.end() && item->first.starts_with(prefix_); ++item)
+        if (!read_->contains(item->first)) keys.push_back(item->first.substr(prefix_.size()));
+    return keys;
 }
 
 std::int64_t Settings::count(const std::string& key, std::optional<std::int64_t> fallback) const {
     // Token ids and positions are i32. The limit also keeps a product of two counts from overflowing.
     constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
-    const auto value = fallback && !contains(key) ? *fallback : metadata_->get<std::int64_t>(prefix_ + key);
+    std::int64_t value = 0;
+    if (holds<std::vector<std::int64_t>>(key)) {
+        const auto counts = get_or<std::vector<std::int64_t>>(key, {});
+        if (counts.empty() || std::ranges::count(counts, counts.front()) != std::ssize(counts))
+            refuse(key, "must be the same for all layers");
+        value = counts.front();
+    } else {
+        value = fallback && !contains(key) ? *fallback : metadata_->get<std::int64_t>(read(key));
+    }
     if (value < 1 || value > most) refuse(key, fmt::format("must be from 1 to {}", most));
     return value;
 }
 
 float Settings::positive(const std::string& key, std::optional<double> fallback) const {
-    const double value = fallback && !contains(key) ? *fallback : metadata_->get<double>(prefix_ + key);
-    if (value > 0 && value <= std::numeric_limits<float>::max()) return static_cast<float>(value);
+    const double value = fallback && !contains(key) ? *fallback : metadata_->get<double>(read(key));
+    if (value >= std::numeric_limits<float>::min() && value <= std::numeric_limits<float>::max())
+        return static_cast<float>(value);
     refuse(key, "must be positive and finite");
 }
 
-void Settings::require(const std::string& key, const Metadata::Item& supported) const {
-    if (contains(key) && metadata_->items().at(prefix_ + key) != supported)
-        refuse(key, fmt::format("only {} is supported", shown(supported)));
+void Settings::require_any(const std::string& key, const std::vector<Metadata::Item>& supported) const {
+    if (!contains(key)) return;
+    const Metadata::Item& given = metadata_->items().at(read(key));
+    if (std::ranges::none_of(supported, [&](const Metadata::Item& item) { return means_the_same(given, item); }))
+        refuse(key, fmt::format("only {} is supported", shown(supported.front())));
+}
+
+void Settings::ignore(const std::vector<std::string>& keys) const {
+    for (const std::string& key : keys) read(key);
+}
+
+void Settings::refuse_unread() const {
+    if (const std::vector<std::string> keys = unread(); !keys.empty())
+        refuse(keys.front(), "that setting is not supported for this model");
 }
 
 void Settings::refuse(const std::string& key, std::string_view expectation) const {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "common/file_name.hpp"
@@ -14,22 +15,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The parts' weights, with the settings of the first.
-WeightFile joined(const std::vector<fs::path>& paths,
-                  const std::function<void(const WeightFile&, std::size_t)>& check) {
+std::vector<WeightFile> open_parts(const std::vector<fs::path>& paths) {
     for (std::size_t i = 0; i < paths.size(); ++i) {
         if (!fs::exists(paths[i]))
             throw FileError(fmt::format("{} is missing; it is part {} of {}", paths[i].string(), i + 1, paths.size()));
     }
-    Metadata metadata;
-    std::vector<Weight> weights;
-    for (std::size_t i = 0; i < paths.size(); ++i) {
-        const WeightFile part = WeightFile::open(paths[i]);
-        check(part, i);
-        if (i == 0) metadata = part.metadata();
-        weights.insert(weights.end(), part.weights().begin(), part.weights().end());
-    }
-    return {std::move(metadata), weights};
+    std::vector<WeightFile> parts;
+    std::ranges::transform(paths, std::back_inserter(parts), WeightFile::open);
+    return parts;
 }
 
 }  // namespace
@@ -55,12 +48,13 @@ WeightFile open_gguf(const fs::path& path) {
     // From the native name, which on Windows is wide. The ending is ASCII, so it is as long there.
     const fs::path start = path.native().substr(0, path.native().size() - own_ending.size());
     for (std::int64_t part = 0; part < parts; ++part) (paths[part] = start) += ending(part);
-    WeightFile whole = joined(paths, [&](const WeightFile& part, std::size_t index) {
-        const Settings own(part.metadata(), "split.");
-        if (own.get_or<std::int64_t>("no", -1) != static_cast<std::int64_t>(index))
-            own.refuse("no", fmt::format("its name calls for {}", index));
-    });
-    const auto tensors = std::ssize(whole.weights());
+    const std::vector<WeightFile> files = open_parts(paths);
+    for (std::int64_t part = 0; part < parts; ++part) {
+        const Settings own(files[part].metadata(), "split.");
+        if (own.get_or<std::int64_t>("no", -1) != part) own.refuse("no", fmt::format("its name calls for {}", part));
+    }
+    WeightFile whole = WeightFile::joined(files.front().metadata(), files);
+    const auto tensors = std::ssize(whole.names());
     if (split.get_or<std::int64_t>("tensors.count", tensors) != tensors)
         split.refuse("tensors.count", fmt::format("its parts hold {}; they may come from different files", tensors));
     return whole;
@@ -85,7 +79,7 @@ WeightFile open_safetensors(const fs::path& folder) {
         shards.insert(folder / programs::path_of(shard));
     }
     if (shards.empty()) throw FileError(fmt::format("{} has no weight_map", index.source()));
-    return {Metadata(folder.string(), {}), joined({shards.begin(), shards.end()}, [](const auto&, auto) {}).weights()};
+    return WeightFile::joined(Metadata(folder.string(), {}), open_parts({shards.begin(), shards.end()}));
 }
 
 }  // namespace quern::llm

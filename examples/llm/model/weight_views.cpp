@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 namespace quern::llm {
 namespace {
@@ -44,6 +45,17 @@ private:
     std::int64_t columns_left_ = 0;
 };
 
+/// Cuts a read of a stack's rows, from `row` on, into one for each matrix that it touches.
+void for_each_matrix(std::int64_t row, std::span<std::byte> bytes, std::int64_t matrix_rows, std::int64_t row_bytes,
+                     const auto& read) {
+    while (!bytes.empty()) {
+        const std::int64_t count = std::min(matrix_rows - row % matrix_rows, std::ssize(bytes) / row_bytes);
+        read(row / matrix_rows, row % matrix_rows, bytes.first(count * row_bytes));
+        bytes = bytes.subspan(count * row_bytes);
+        row += count;
+    }
+}
+
 }  // namespace
 
 Weight part_of(const Weight& whole, std::int64_t first, std::int64_t count) {
@@ -53,9 +65,14 @@ Weight part_of(const Weight& whole, std::int64_t first, std::int64_t count) {
             const std::vector<std::byte> all = whole.bytes();
             std::copy_n(all.begin() + bytes_of(whole.type(), first), bytes.size(), bytes.begin());
         });
-    return Weight::from_rows(
-        std::move(name), whole.type(), {count, whole.columns()},
-        [=](std::int64_t row, std::span<std::byte> bytes) { whole.read_rows(first + row, bytes); });
+    Extents shape = whole.shape();
+    const std::int64_t whole_rows = std::exchange(shape[shape.size() - 2], count);
+    const std::int64_t row_bytes = bytes_of(whole.type(), whole.columns());
+    return Weight::from_rows(std::move(name), whole.type(), shape, [=](std::int64_t row, std::span<std::byte> bytes) {
+        for_each_matrix(row, bytes, count, row_bytes, [&](std::int64_t matrix, std::int64_t within, auto piece) {
+            whole.read_rows(matrix * whole_rows + first + within, piece);
+        });
+    });
 }
 
 Weight stacked(std::string name, std::vector<Weight> matrices) {
@@ -63,12 +80,9 @@ Weight stacked(std::string name, std::vector<Weight> matrices) {
     const Extents shape{std::ssize(matrices), first.rows(), first.columns()};
     const std::int64_t rows = first.rows(), row_bytes = bytes_of(first.type(), first.columns());
     const auto read = [=, matrices = std::move(matrices)](std::int64_t row, std::span<std::byte> bytes) {
-        while (!bytes.empty()) {
-            const std::int64_t count = std::min(rows - row % rows, std::ssize(bytes) / row_bytes);
-            matrices[row / rows].read_rows(row % rows, bytes.first(count * row_bytes));
-            bytes = bytes.subspan(count * row_bytes);
-            row += count;
-        }
+        for_each_matrix(row, bytes, rows, row_bytes, [&](std::int64_t matrix, std::int64_t within, auto piece) {
+            matrices[matrix].read_rows(within, piece);
+        });
     };
     return Weight::from_rows(std::move(name), first.type(), shape, read);
 }
@@ -96,35 +110,27 @@ Weight plus_one(const Weight& weight) {
     return {weight.name(), f32, weight.shape(), values};
 }
 
-Weight with_zeros_at(const Weight& vector, std::span<const std::int64_t> places) {
-    std::vector<float> values = decode(vector.type(), vector.bytes());
-    for (const std::int64_t place : places) values[place] = 0;
-    return {vector.name(), f32, vector.shape(), values};
-}
-
-Weight columns_of(const Weight& matrix, const std::vector<std::int64_t>& columns) {
-    const auto read = [=](std::int64_t first_row, std::span<std::byte> bytes) {
-        constexpr std::int64_t rows_at_a_time = 1024;
-        const std::int64_t row_bytes = bytes_of(matrix.type(), matrix.columns());
-        for (std::int64_t row = first_row; !bytes.empty(); row += rows_at_a_time) {
-            const std::int64_t rows = std::min(rows_at_a_time, std::ssize(bytes) / bytes_of(f32, std::ssize(columns)));
-            std::vector<std::byte> stored(rows * row_bytes);
-            matrix.read_rows(row, stored);
-            const std::vector<float> values = decode(matrix.type(), stored);
-            for (std::int64_t i = 0; i < rows; ++i)
-                for (const std::int64_t column : columns) {
-                    std::memcpy(bytes.data(), &values[i * matrix.columns() + column], sizeof(float));
-                    bytes = bytes.subspan(sizeof(float));
-                }
-        }
-    };
-    return Weight::from_rows(matrix.name() + "[:, some]", f32, {matrix.rows(), std::ssize(columns)}, read);
-}
-
 Weight transposed(const Weight& matrix) {
     const auto transposer = std::make_shared<Transposer>(matrix);
     return Weight::from_rows(matrix.name(), matrix.type(), {matrix.columns(), matrix.rows()},
                              [=](std::int64_t row, std::span<std::byte> bytes) { transposer->read(row, bytes); });
+}
+
+bool same_values(const Weight& a, const Weight& b) {
+    if (a.shape() != b.shape()) return false;
+    if (a.type() != b.type()) return same_values(a.converted(f32), b.converted(f32));
+    const std::int64_t row_bytes = bytes_of(a.type(), a.columns());
+    if (row_bytes == 0) return true;
+    const std::int64_t rows_at_a_time = 1 + (1 << 18) / row_bytes;
+    std::vector<std::byte> of_a, of_b;
+    for (std::int64_t row = 0; row < a.rows(); row += rows_at_a_time) {
+        of_a.resize(std::min(rows_at_a_time, a.rows() - row) * row_bytes);
+        of_b.resize(of_a.size());
+        a.read_rows(row, of_a);
+        b.read_rows(row, of_b);
+        if (std::memcmp(of_a.data(), of_b.data(), of_a.size()) != 0) return false;
+    }
+    return true;
 }
 
 }  // namespace quern::llm

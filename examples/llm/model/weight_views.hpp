@@ -5,7 +5,8 @@
 
 namespace quern::llm {
 
-/// Positions [first, first + count) of a matrix's or a vector's first axis. A vector must have a plain type.
+/// Positions [first, first + count) of a vector, which must have a plain type, or those rows of a matrix or of each
+/// matrix of a stack.
 Weight part_of(const Weight& whole, std::int64_t first, std::int64_t count);
 
 /// Matrices of one shape and type, as one weight with a new first axis.
@@ -18,13 +19,10 @@ Weight with_halves_interleaved(const Weight& weight, std::int64_t head_width);
 /// An f32 weight of the values plus one.
 Weight plus_one(const Weight& weight);
 
-/// An f32 vector with zeros at `places`.
-Weight with_zeros_at(const Weight& vector, std::span<const std::int64_t> places);
-
-/// Those columns of a matrix of any type, as f32.
-Weight columns_of(const Weight& matrix, const std::vector<std::int64_t>& columns);
-
 /// A matrix of a plain type with its axes swapped.
 Weight transposed(const Weight& matrix);
+
+/// Whether two weights have the same shape and values, whatever their types. It reads no further than it must.
+bool same_values(const Weight& a, const Weight& b);
 
 }  // namespace quern::llm

@@ -20,8 +20,8 @@ struct Recipe {
 /// A float or block type, or a mix such as q4_k_m, in any letter case. Throws an ArgumentError that lists the names.
 Recipe parse_recipe(std::string_view name);
 
-/// The model's stored weights, each converted when it is read. Throws an Error if the importance belongs to another
-/// model, or is missing for a matrix whose type needs it.
+/// The model's stored weights, each converted when it is read, and its spare ones as they are. Throws an Error if the
+/// importance belongs to another model, or is missing for a matrix whose type needs it.
 std::vector<NamedWeight> apply_recipe(const Recipe& recipe, const Model& model, const Importance& importance = {});
 
 }  // namespace quern::llm

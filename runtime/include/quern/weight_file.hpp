@@ -65,6 +65,8 @@ public:
     static WeightFile borrow(std::span<const std::byte> bytes, std::string name = "the file in memory");
     /// Gathers weights that no file holds. It takes its name from the metadata's source.
     WeightFile(Metadata metadata, const std::vector<Weight>& weights);
+    /// Gathers all the tensors of several files, such as a model's shards, in the same way.
+    static WeightFile joined(Metadata metadata, const std::vector<WeightFile>& parts);
 
     /// Its path, if it has one.
     const std::string& name() const;
@@ -80,6 +82,8 @@ public:
     Weight operator[](std::string_view name) const;
     /// In the order of the file, without those whose type Quern lacks.
     const std::vector<Weight>& weights() const;
+    /// The names of all its tensors, whatever their types, sorted.
+    std::vector<std::string> names() const;
 
 private:
     explicit WeightFile(std::shared_ptr<const detail::WeightIndex> index) : index_(std::move(index)) {}

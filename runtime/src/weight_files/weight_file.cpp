@@ -106,11 +106,28 @@ WeightFile::WeightFile(Metadata metadata, const std::vector<Weight>& weights) {
     index_ = std::make_shared<const WeightIndex>(std::move(index));
 }
 
+WeightFile WeightFile::joined(Metadata metadata, const std::vector<WeightFile>& parts) {
+    WeightIndex index{"", std::move(metadata)};
+    for (const WeightFile& part : parts) {
+        for (const Weight& weight : part.weights()) index.add(weight.name(), weight);
+        for (const auto& [name, entry] : part.index_->by_name)
+            if (!std::holds_alternative<Weight>(entry)) index.add(name, entry);
+    }
+    return WeightFile(std::make_shared<const WeightIndex>(std::move(index)));
+}
+
 const std::string& WeightFile::name() const { return index_->metadata.source(); }
 const std::string& WeightFile::format() const { return index_->format; }
 const Metadata& WeightFile::metadata() const { return index_->metadata; }
 const std::vector<Weight>& WeightFile::weights() const { return index_->weights; }
 bool WeightFile::contains(std::string_view name) const { return index_->by_name.contains(name); }
+
+std::vector<std::string> WeightFile::names() const {
+    std::vector<std::string> names;
+    names.reserve(index_->by_name.size());
+    for (const auto& entry : index_->by_name) names.push_back(entry.first);
+    return names;
+}
 
 Weight WeightFile::operator[](std::string_view name) const {
     const auto entry = index_->by_name.find(name);

@@ -1,0 +1,112 @@
+#include "llm/model/finite.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "quern/error.hpp"
+
+namespace quern::llm {
+namespace {
+
+/// Tests eight bytes at a time: adding one to an exponent that is all ones carries into the sign's place.
+bool has_full_exponent(Type type, std::span<const std::byte> bytes) {
+    const std::uint64_t lanes = type == f32 ? 0x0001'0000'0001'0000 : 0x0001'0001'0001'0001;
+    const std::uint64_t one = lanes * (type == f16 ? 0x0400 : 0x0080), signs = lanes * 0x8000, exponents = signs - one;
+    std::uint64_t carries = 0;
+    const auto add = [&](std::size_t at, std::size_t size) {
+        std::uint64_t word = 0;
+        std::memcpy(&word, &bytes[at], size);
+        carries |= (word & exponents) + one;
+    };
+    const std::size_t rest = bytes.size() % 8, whole = bytes.size() - rest;
+    for (std::size_t at = 0; at < whole; at += 8) add(at, 8);
+    if (rest != 0) add(whole, rest);
+    return (carries & signs) != 0;
+}
+
+/// A block's values are small integers times its scales, so only the bytes that hold those scales' exponents matter.
+struct ScaleExponents {
+    /// The same byte twice, if there is one scale.
+    std::size_t first, second;
+    /// While one of these bits is clear, the block is finite.
+    std::byte bits{0x7c};
+};
+
+ScaleExponents scale_exponents_of(Type type) {
+    if (type == q4_1 || type == q5_1 || type == q4_k || type == q5_k) return {1, 3};
+    if (type == q2_k) return {81, 83};
+    if (type == q3_k) return {109, 109};
+    if (type == q6_k) return {209, 209};
+    if (type == iq1_m) return {55, 55, std::byte{0x70}};
+    if (type == mxfp4) return {0, 0, std::byte{0xfc}};
+    return {1, 1};
+}
+
+bool may_be_infinite(Type type, std::span<const std::byte> bytes) {
+    if (is_integer(type)) return false;
+    if (is_float(type)) return has_full_exponent(type, bytes);
+    const auto [first, second, bits] = scale_exponents_of(type);
+    const std::size_t block_bytes = bytes_of(type, block_size(type));
+    for (std::size_t at = 0; at < bytes.size(); at += block_bytes)
+        if ((bytes[at + first] & bits) == bits || (bytes[at + second] & bits) == bits) return true;
+    return false;
+}
+
+struct BadValue {
+    std::int64_t index;
+    float value;
+};
+
+std::optional<BadValue> first_bad_value(Type type, std::span<const std::byte> bytes) {
+    if (!may_be_infinite(type, bytes)) return std::nullopt;
+    const std::vector<float> values = decode(type, bytes);
+    const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+    return bad == values.end() ? std::nullopt : std::optional(BadValue{bad - values.begin(), *bad});
+}
+
+const char* kind_of(float bad) { return std::isnan(bad) ? "NaN" : "infinity"; }
+
+/// Reading a value that is not finite calls `refuse` with its row.
+Weight watched(const Weight& weight, std::function<void(std::int64_t row, float value)> refuse) {
+    const auto read = [weight, refuse = std::move(refuse)](std::int64_t first_row, std::span<std::byte> bytes) {
+        weight.read_rows(first_row, bytes);
+        if (const auto bad = first_bad_value(weight.type(), bytes))
+            refuse(first_row + bad->index / weight.columns(), bad->value);
+    };
+    return Weight::from_rows(weight.name(), weight.type(), weight.shape(), read);
+}
+
+}  // namespace
+
+Weight finite(const Weight& stored, std::string file) {
+    return watched(stored, [name = stored.name(), file = std::move(file)](std::int64_t row, float value) {
+        throw FileError(
+            fmt::format("{}: tensor '{}' holds {} in row {}; the file is damaged", file, name, kind_of(value), row));
+    });
+}
+
+Weight convert(const Weight& weight, Type type, std::vector<float> importance) {
+    if (type == weight.type()) return weight;
+    return watched(weight.converted(type, std::move(importance)), [weight, type](std::int64_t row, float /*value*/) {
+        std::vector<std::byte> bytes(bytes_of(weight.type(), weight.columns()));
+        weight.read_rows(row, bytes);
+        const float largest = std::ranges::max(decode(weight.type(), bytes), {}, [](float x) { return std::abs(x); });
+        throw NumericError(fmt::format("tensor '{}' holds {:g} in row {}, which is too large for {}; choose {}",
+                                       weight.name(), largest, row, name_of(type), type == bf16 ? "f32" : "bf16"));
+    });
+}
+
+void check_logits(std::span<const float> logits, std::int64_t position) {
+    if (const auto bad = first_bad_value(f32, std::as_bytes(logits))) {
+        throw NumericError(fmt::format(
+            "the logits at position {} are not finite: that of token {} is {}, since a value overflowed in the model; "
+            "--exact has the widest range",
+            position, bad->index, kind_of(bad->value)));
+    }
+}
+
+}  // namespace quern::llm
