@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/standard_output.hpp"
+#include "llm/model/finite.hpp"
 
 namespace quern::llm {
 namespace {
@@ -96,6 +97,8 @@ std::span<const float> Generator::catch_up(std::span<const Token> sequence) {
 std::span<const float> Generator::allowed(std::span<const float> logits, bool is_first) {
     const AnswerRules& rules = tokenizer_.vocabulary().answer_rules;
     if (rules.barred.empty() && (!is_first || rules.barred_first.empty())) return logits;
+    // The sampler would not see a NaN that is barred.
+    check_logits(logits, session_.length() - 1);
     allowed_.assign(logits.begin(), logits.end());
     const auto bar = [this](std::span<const Token> tokens) {
         // Finite even after the greatest repeat penalty.
