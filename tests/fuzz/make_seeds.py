@@ -126,14 +126,19 @@ def tokenizer_seeds():
         yield as_json({"text": TEXT, "config.json": {"eos_token_id": [1, 2]}, **files})
         yield json.dumps(files["tokenizer.json"]).encode("utf-16" if folder.name == "qwen" else "utf-8")
     tokens = ["<s>", "<|im_end|>", "<0x0A>", "\u2581", "s", "t", "st", "\u2581st"]
-    templates = ["<|im_start|>system\\nHi<|im_end|>", "<|start_header_id|>", "[INST] bos_token", "<start_of_turn>"]
-    for model, template in zip(["gpt2", "llama"] * 2, templates, strict=True):
+    template = "{{ bos_token }}{% for message in messages %}{{ message.content | trim + eos_token }}{% endfor %}"
+    for model in ["gpt2", "llama"]:
         own = {"model": model, "pre": "qwen2", "tokens": tokens, "token_type": [3, 4, 6, 1, 1, 1, 1, 1]}
         own |= {"merges": ["s t"], "scores": [-0.5] * 8, "bos_token_id": 0, "eos_token_id": 1, "add_bos_token": True}
         settings = {f"tokenizer.ggml.{key}": value for key, value in own.items()}
         settings["tokenizer.chat_template"] = template
         yield gguf_of(settings)
         yield as_json({"text": TEXT, "settings": settings})
+
+
+def template_seeds():
+    for cases in json.loads((FIXTURES / "jinja.json").read_bytes())["cases"].values():
+        yield from (case["template"].encode() for case in cases)
 
 
 def idx_seeds():
@@ -147,7 +152,7 @@ def tuning_seeds():
 
 
 def main():
-    for seeds in [gguf_seeds, safetensors_seeds, graph_seeds, tokenizer_seeds, idx_seeds, tuning_seeds]:
+    for seeds in [gguf_seeds, safetensors_seeds, graph_seeds, tokenizer_seeds, template_seeds, idx_seeds, tuning_seeds]:
         folder = Path(sys.argv[1]) / seeds.__name__.removesuffix("_seeds")
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):

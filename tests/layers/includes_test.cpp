@@ -53,7 +53,7 @@ const std::vector<Rule> rules{
     {"examples/common/os/", for_programs({"<"})},
     {"examples/common/", for_programs({"<CLI/"})},
     {"examples/info/", for_programs({"examples/info/", "graph/", "ops/", "runtime/"}), opencl_headers},
-    {"examples/llm/", for_programs({"examples/llm/", "<curl/", "<pcre2.h>"})},
+    {"examples/llm/", for_programs({"examples/llm/", "<curl/", "<pcre2.h>", "<utf8proc.h>"})},
     {"examples/train/", for_programs({"examples/train/", "<zlib.h>"})},
     {"examples/whisper/", for_programs({"examples/whisper/", "examples/llm/", "<samplerate.h>", "<sndfile.h>"})},
     {"examples/", with_public_headers({"<fmt/"})},

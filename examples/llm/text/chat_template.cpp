@@ -3,220 +3,139 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <ctime>
 #include <quern/error.hpp>
 
 #include "common/utf8.hpp"
+#include "llm/text/chat_families.hpp"
 
 namespace quern::llm {
-
-/// What a template can be asked, without running it. In an unnamed namespace it would crash g++ 13.
-struct Dialect {
-    std::string_view source;
-    /// The spelling of eos_token.
-    std::string_view end;
-
-    bool has(std::string_view part) const { return source.find(part) != std::string_view::npos; }
-    /// Whether a string literal is exactly `text`.
-    bool spells(std::string_view text) const {
-        return has(fmt::format("'{}'", text)) || has(fmt::format("\"{}\"", text));
-    }
-    /// The first text between `opening` and `closing` that is written out in full, and not made from variables.
-    std::optional<std::string> literal_between(std::string_view opening, std::string_view closing) const {
-        for (std::size_t at = 0; (at = source.find(opening, at)) != std::string_view::npos;) {
-            at += opening.size();
-            const std::size_t end = source.find(closing, at);
-            if (end == std::string_view::npos) break;
-            const std::string_view text = source.substr(at, end - at);
-            const std::size_t last_mark = text.find_last_of("{}+~");
-            if (last_mark == std::string_view::npos) return std::string(text);
-            at += last_mark;
-        }
-        return std::nullopt;
-    }
-};
-
 namespace {
 
-std::string unescaped(std::string_view source) {
-    std::string text;
-    for (std::size_t i = 0; i < source.size(); ++i) {
-        const bool escaped = source[i] == '\\' && i + 1 < source.size();
-        if (escaped) ++i;
-        text += escaped && source[i] == 'n' ? '\n' : source[i];
-    }
-    return text;
-}
+using jinja::Origin;
 
-/// As Jinja's `trim`, which knows all of Unicode's spaces.
-std::string_view trimmed(std::string_view text) {
-    constexpr std::u32string_view spaces = U"\t\n\v\f\r\x1C\x1D\x1E\x1F \x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000";
-    if (programs::find_invalid_utf8(text)) return text;
-    std::size_t first = text.size(), end = text.size();
-    for (std::string_view rest = text; !rest.empty();) {
-        const std::size_t at = text.size() - rest.size();
-        const char32_t character = programs::take_character(rest);
-        if (spaces.find(character) != std::u32string_view::npos || (character >= 0x2000 && character <= 0x200A))
-            continue;
-        first = std::min(first, at);
-        end = text.size() - rest.size();
-    }
-    return text.substr(first, end - first);
-}
-
-std::string_view without_thoughts(std::string_view answer) {
-    constexpr std::string_view closing = "</think>";
-    const std::size_t at = answer.rfind(closing);
-    if (at == std::string_view::npos) return answer;
-    return answer.substr(std::min(answer.find_first_not_of('\n', at + closing.size()), answer.size()));
-}
-
-void write_chatml(const Dialect& dialect, const Conversation& chat, Prompt& prompt) {
-    const bool trims = dialect.has("'] | trim") || dialect.has("']|trim");
-    const auto turn = [&](std::string_view role, std::string_view text) {
-        prompt.markup("<|im_start|>").markup(role).markup("\n").plain(trims ? trimmed(text) : text);
-        prompt.markup("<|im_end|>\n");
-    };
-    if (const auto system = chat.system ? chat.system : dialect.literal_between("<|im_start|>system\n", "<|im_end|>"))
-        turn("system", *system);
-    for (const auto& [question, answer] : chat.history) {
-        turn("user", question);
-        turn("assistant", dialect.has("split('</think>')") ? without_thoughts(answer) : answer);
-    }
-    turn("user", chat.question);
-    constexpr std::string_view thinking = "<|im_start|>assistant\n<think>\n";
-    prompt.markup(dialect.spells(thinking) ? thinking : "<|im_start|>assistant\n");
-}
-
-std::string today() {
-    const std::time_t now = std::time(nullptr);
-    std::tm date{};
-    std::array<char, 32> text{};
-    std::strftime(text.data(), text.size(), "%d %b %Y", localtime_r(&now, &date));
-    return text.data();
-}
-
-void write_llama3(const Dialect& dialect, const Conversation& chat, Prompt& prompt) {
-    const auto header = [&](std::string_view role) -> Prompt& {
-        return prompt.markup("<|start_header_id|>").markup(role).markup("<|end_header_id|>\n\n");
-    };
-    // Llama 3.1 always has a system turn with a fixed date, and 3.2 puts today's there.
-    constexpr std::string_view cutoff = "Cutting Knowledge Date: December 2023\n";
-    if (chat.system || dialect.has(cutoff)) {
-        header("system");
-        if (dialect.has(cutoff))
-            prompt.plain(
-                fmt::format("{}Today Date: {}\n\n", cutoff, dialect.has("strftime_now") ? today() : "26 Jul 2024"));
-        prompt.plain(trimmed(chat.system.value_or(""))).markup("<|eot_id|>");
-    }
-    for (const auto& [question, answer] : chat.history) {
-        header("user").plain(trimmed(question)).markup("<|eot_id|>");
-        header("assistant").plain(trimmed(answer)).markup("<|eot_id|>");
-    }
-    header("user").plain(trimmed(chat.question)).markup("<|eot_id|>");
-    header("assistant");
-}
-
-/// Mistral's versions differ in their spaces, and in where the system prompt goes.
-void write_mistral(const Dialect& dialect, const Conversation& chat, Prompt& prompt) {
-    const std::string_view opening = dialect.spells(" [INST] ") ? " [INST] "
-                                     : dialect.has("[INST] ")   ? "[INST] "
-                                                                : "[INST]";
-    const std::string_view closing = dialect.spells(" [/INST]") ? " [/INST]" : "[/INST]";
-    const bool spaced_answers = dialect.has("' ' + message") || dialect.has("\" \" + message");
-    const bool trims_answers = dialect.has("|trim + eos_token");
-    const bool system_apart = dialect.has("[SYSTEM_PROMPT]");
-    const std::size_t system_turn = dialect.has("loop.last and system_message") ? chat.history.size() : 0;
-
-    if (chat.system && system_apart) {
-        prompt.markup(dialect.has("[SYSTEM_PROMPT] ") ? "[SYSTEM_PROMPT] " : "[SYSTEM_PROMPT]");
-        prompt.plain(*chat.system).markup("[/SYSTEM_PROMPT]");
-    }
-    for (std::size_t turn = 0; turn <= chat.history.size(); ++turn) {
-        const bool is_last = turn == chat.history.size();
-        prompt.markup(opening);
-        if (chat.system && !system_apart && turn == system_turn) prompt.plain(*chat.system).plain("\n\n");
-        prompt.plain(is_last ? chat.question : chat.history[turn].question).markup(closing);
-        if (is_last) break;
-        const std::string_view answer = chat.history[turn].answer;
-        prompt.plain(spaced_answers ? " " : "").plain(trims_answers ? trimmed(answer) : answer).markup(dialect.end);
-        if (dialect.has("eos_token + ' '")) prompt.plain(" ");
-    }
-}
-
-/// Gemma has no system turn, so the first question begins with it.
-void write_gemma(const Dialect& /*dialect*/, const Conversation& chat, Prompt& prompt) {
-    std::string preface = chat.system ? *chat.system + "\n\n" : "";
-    const auto ask = [&](std::string_view question) {
-        prompt.markup("<start_of_turn>user\n").plain(preface).plain(trimmed(question));
-        prompt.markup("<end_of_turn>\n<start_of_turn>model\n");
-        preface.clear();
-    };
-    for (const auto& [question, answer] : chat.history) {
-        ask(question);
-        prompt.plain(trimmed(answer)).markup("<end_of_turn>\n");
-    }
-    ask(chat.question);
-}
-
-}  // namespace
-
-struct ChatTemplate::Family {
-    std::string_view name;
-    /// What its templates hold, and what only those of a look-alike do.
-    std::string_view marker, foreign_marker;
-    std::string_view end_of_turn;
-    void (*write)(const Dialect&, const Conversation&, Prompt&);
-};
-
-namespace {
-
-constexpr std::array<ChatTemplate::Family, 4> chat_families{
-    {{"chatml", "<|im_start|>", "<|im_sep|>", "<|im_end|>", write_chatml},
-     {"llama3", "<|start_header_id|>", ">>>", "<|eot_id|>", write_llama3},
-     {"mistral", "[INST]", "<<SYS>>", "</s>", write_mistral},
-     {"gemma", "<start_of_turn>", "<start_function_call>", "<end_of_turn>", write_gemma}}};
-
-const ChatTemplate::Family& family_of(const Vocabulary& vocabulary, std::string_view name) {
-    const Dialect dialect{vocabulary.chat_template, ""};
-    for (const ChatTemplate::Family& family : chat_families) {
-        if (name.empty() ? dialect.has(family.marker) && !dialect.has(family.foreign_marker) : family.name == name)
-            return family;
-    }
-    if (!name.empty())
-        throw ArgumentError(fmt::format("there is no chat template '{}'; choose {}", name, ChatTemplate::family_names));
+[[noreturn]] void reject_template(const Vocabulary& vocabulary, std::string_view fault) {
     throw FileError(fmt::format("{}: {}; choose {} with --template, or write the prompt out for `generate --raw`",
-                                vocabulary.source,
-                                dialect.source.empty() ? "it has no chat template" : "its chat template is unknown",
-                                ChatTemplate::family_names));
+                                vocabulary.source, fault, ChatTemplate::family_names));
+}
+
+const ChatFamily& family_named(std::string_view name) {
+    const auto* family = std::ranges::find(chat_families, name, &ChatFamily::name);
+    if (family == chat_families.end())
+        throw ArgumentError(fmt::format("there is no chat template '{}'; choose {}", name, ChatTemplate::family_names));
+    return *family;
+}
+
+jinja::Template own_template(const Vocabulary& vocabulary) {
+    if (vocabulary.chat_template.empty()) reject_template(vocabulary, "it has no chat template");
+    try {
+        return jinja::Template(vocabulary.chat_template);
+    } catch (const jinja::Failure& failure) {
+        reject_template(vocabulary, fmt::format("its chat template cannot be read: {}", failure.what()));
+    }
+}
+
+jinja::Value token_spelling(const Vocabulary& vocabulary, std::string_view spelling) {
+    if (programs::find_invalid_utf8(spelling))
+        throw FileError(fmt::format("{}: one of its special tokens is not UTF-8", vocabulary.source));
+    return jinja::text_of(spelling);
+}
+
+/// The role is markup, since some templates spell a control token with it.
+jinja::Value chat_message(std::string_view role, std::string_view content) {
+    if (const auto offset = programs::find_invalid_utf8(content))
+        throw ArgumentError(fmt::format("a message is not UTF-8 at byte {}", *offset));
+    jinja::Dict message;
+    message.set(jinja::text_of("role"), jinja::text_of(role));
+    message.set(jinja::text_of("content"), jinja::text_of(content, Origin::message));
+    return message;
+}
+
+/// They grow with the chat. Some published templates look at every other message for each one.
+jinja::Limits limits_for(const jinja::List& messages) {
+    std::size_t length = 0;
+    for (const jinja::Value& message : messages) length += 64 + message.dict().values().back().size();
+    jinja::Limits limits;
+    limits.steps += 100 * length + 50 * messages.size() * messages.size();
+    limits.bytes += 256 * length;
+    limits.output_characters += 16 * length;
+    return limits;
+}
+
+Prompt prompt_of(jinja::TextView text) {
+    Prompt prompt;
+    while (!text.empty()) {
+        const bool is_markup = text.front().origin() == Origin::markup;
+        const auto end =
+            std::ranges::find(text, is_markup ? Origin::message : Origin::markup, &jinja::Character::origin);
+        const std::string run = jinja::utf8_of({text.begin(), end});
+        is_markup ? prompt.markup(run) : prompt.plain(run);
+        text = {end, text.end()};
+    }
+    return prompt;
 }
 
 }  // namespace
 
 ChatTemplate::ChatTemplate(const Tokenizer& tokenizer, std::string_view family)
     : tokenizer_(tokenizer),
-      family_(&family_of(tokenizer.vocabulary(), family)),
-      source_(family.empty() ? unescaped(tokenizer.vocabulary().chat_template) : ""),
+      template_(family.empty() ? own_template(tokenizer.vocabulary()) : jinja::Template(family_named(family).source)),
+      inputs_{{"tools", {}}, {"documents", {}}},
       stops_(tokenizer.vocabulary().stops) {
-    if (const auto stop = tokenizer.find_added(family_->end_of_turn)) stops_.push_back(*stop);
+    const Vocabulary& vocabulary = tokenizer.vocabulary();
+    for (const auto& [name, spelling] : vocabulary.named_tokens) inputs_[name] = token_spelling(vocabulary, spelling);
+    if (!family.empty()) {
+        // A model may call one of its chat markers bos_token, as SmolLM2 does, so a family begins as plain text does.
+        std::string prefix;
+        for (const Token token : vocabulary.prefix) prefix += vocabulary.entries[token].spelling;
+        inputs_["bos_token"] = token_spelling(vocabulary, prefix);
+    }
+    const auto end_of_turn =
+        family.empty() ? token_after_answer() : tokenizer.find_added(family_named(family).end_of_turn);
+    if (end_of_turn && std::ranges::count(stops_, *end_of_turn) == 0) stops_.push_back(*end_of_turn);
 }
 
 std::vector<Token> ChatTemplate::encode(const Conversation& conversation) const {
-    const Vocabulary& vocabulary = tokenizer_.vocabulary();
-    const auto spelling_of = [&](std::optional<Token> token) {
-        return token ? std::string_view(vocabulary.entries[*token].spelling) : std::string_view();
-    };
-    const Dialect dialect{source_, spelling_of(vocabulary.end)};
-    const std::string_view begin = spelling_of(vocabulary.begin);
-    // A model may call one of its chat markers bos_token, as SmolLM2 does.
-    const bool begins = source_.empty()
-                            ? !vocabulary.prefix.empty()
-                            : dialect.has("bos_token") || (dialect.has(begin) && !vocabulary.prefix.empty());
-    Prompt prompt;
-    if (begins) prompt.markup(begin);
-    family_->write(dialect, conversation, prompt);
-    return tokenizer_.encode(prompt);
+    jinja::List messages;
+    if (conversation.system) messages.push_back(chat_message("system", *conversation.system));
+    for (const auto& [question, answer] : conversation.history) {
+        messages.push_back(chat_message("user", question));
+        messages.push_back(chat_message("assistant", answer));
+    }
+    messages.push_back(chat_message("user", conversation.question));
+    try {
+        return tokenizer_.encode(prompt_of(render(messages, true)));
+    } catch (const jinja::Refusal& refusal) {
+        throw ArgumentError(fmt::format("the model's chat template refuses this chat: {}", refusal.what()));
+    } catch (const jinja::Failure& failure) {
+        reject_template(tokenizer_.vocabulary(), fmt::format("its chat template cannot be run: {}", failure.what()));
+    }
+}
+
+jinja::Text ChatTemplate::render(const jinja::List& messages, bool asks_for_answer) const {
+    jinja::Inputs inputs = inputs_;
+    inputs["messages"] = messages;
+    inputs["add_generation_prompt"] = asks_for_answer;
+    return template_.render(inputs, limits_for(messages));
+}
+
+/// The control token with which the template ends a chat's last answer, as the model saw it in training. Many GGUF
+/// files name only the end of a whole text.
+std::optional<Token> ChatTemplate::token_after_answer() const {
+    constexpr std::string_view answer = "Yes.";
+    jinja::Text text;
+    try {
+        text = render({chat_message("user", "Well?"), chat_message("assistant", answer)}, false);
+    } catch (const Error&) {
+        // It may still take the chats that `encode` gives it, which reports the fault if not.
+        return std::nullopt;
+    }
+    const auto end = std::ranges::find(text.rbegin(), text.rend(), Origin::message, &jinja::Character::origin).base();
+    if (!jinja::ends_with({text.begin(), end}, jinja::text_of(answer))) return std::nullopt;
+    const std::vector<Token> tokens =
+        tokenizer_.encode(prompt_of(jinja::stripped({end, text.end()}, jinja::Side::left)));
+    const bool is_control =
+        !tokens.empty() && tokenizer_.vocabulary().entries[tokens.front()].kind == TokenKind::control;
+    return is_control ? std::optional(tokens.front()) : std::nullopt;
 }
 
 }  // namespace quern::llm

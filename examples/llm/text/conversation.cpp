@@ -6,13 +6,28 @@
 #include "llm/text/chat_template.hpp"
 
 namespace quern::llm {
+namespace {
+
+/// A template would write tool calls or reasoning, so leaving them out would give another prompt.
+void refuse_other_fields(const nlohmann::json& message) {
+    for (const auto& [field, value] : message.items()) {
+        if (field != "role" && field != "content" && !value.is_null())
+            throw ArgumentError(
+                fmt::format("a message's '{}' is not supported; give only 'role' and 'content'", field));
+    }
+}
+
+}  // namespace
 
 Conversation parse_conversation(std::string_view json) {
     Conversation conversation;
     std::optional<std::string> question;
     try {
-        for (const nlohmann::json& message : nlohmann::json::parse(json)) {
+        const auto messages = nlohmann::json::parse(json);
+        if (!messages.is_array()) throw ArgumentError("the chat is not a JSON list of messages");
+        for (const nlohmann::json& message : messages) {
             const auto role = message.at("role").get<std::string>();
+            refuse_other_fields(message);
             auto content = message.at("content").get<std::string>();
             if (role == "system" && !conversation.system && conversation.history.empty() && !question) {
                 conversation.system = std::move(content);

@@ -36,10 +36,6 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
       byte_pairs_(vocabulary_),
       raw_added_(added_tokens(false)),
       normalized_added_(added_tokens(true)) {
-    if (vocabulary_.named_tokens.contains("bos_token"))
-        vocabulary_.begin = find_added(vocabulary_.named_tokens["bos_token"]);
-    if (vocabulary_.named_tokens.contains("eos_token"))
-        vocabulary_.end = find_added(vocabulary_.named_tokens["eos_token"]);
     for (const std::string& pattern : vocabulary_.word_patterns) splitters_.push_back(compile_pattern(pattern));
 }
 

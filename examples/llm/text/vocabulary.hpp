@@ -87,8 +87,6 @@ struct Vocabulary {
     std::vector<Token> prefix{}, suffix{};
     /// The spellings of the tokens that have a role, by the names that a chat template knows, such as "bos_token".
     std::map<std::string, std::string> named_tokens{};
-    /// What chat templates call bos_token and eos_token.
-    std::optional<Token> begin{}, end{};
     /// The tokens that end an answer.
     std::vector<Token> stops{};
     AnswerRules answer_rules{};

@@ -45,7 +45,9 @@ struct TextModel : ScratchModel {
     /// question's.
     void add_chat_template() const {
         replace("tokenizer.json", "<s>", "<|im_end|>");
-        write("chat_template.jinja", "<|im_start|>");
+        write("chat_template.jinja",
+              "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+              "{% endfor %}{{ '<|im_start|>assistant\n' }}");
     }
 };
 
@@ -275,6 +277,25 @@ TEST_CASE_METHOD(TextModel, "quern-llm chat reuses its cache, and drops old turn
                         first.substr(0, first.size() - 1) +
                         "<|im_end|>\n<|im_start|>user\nd<|im_end|>\n<|im_start|>assistant\n");
     CHECK(chat.out == first + run("generate", {"-f", *this / "prompt", "--raw", "-n", "3"}).out + last);
+}
+
+TEST_CASE_METHOD(TextModel, "quern-llm chat follows a template that rewrites earlier turns, or refuses", "[programs]") {
+    add_chat_template();
+    write("chat_template.jinja", R"(
+        {%- for message in messages %}
+            {{- raise_exception('Say more than z') if message.content == 'z' and loop.last }}
+            {{- '<|im_start|>' + (message.content if message.role == 'user' else 'x') + '<|im_end|>' }}
+        {%- endfor %}
+        {{- '<|im_start|>y' }})");
+    const test::Outcome chat = run("chat", {"--temp", "0", "-n", "3"}, "c\nz\nd\n");
+    CHECK_THAT(chat.err, ContainsSubstring("the model's chat template refuses this chat: Say more than z"));
+    // The cache is kept up to the y, where the first answer now has an x.
+    CHECK_THAT(chat.err, ContainsSubstring("[prompt: 7 tokens"));
+    CHECK_THAT(chat.err, ContainsSubstring("after 4 cached"));
+    write("prompt", "<|im_start|>c<|im_end|><|im_start|>x<|im_end|><|im_start|>d<|im_end|><|im_start|>y");
+    const test::Outcome afresh = run("generate", {"-f", *this / "prompt", "--raw", "-n", "3"});
+    REQUIRE(afresh.status == 0);
+    CHECK(chat.out.ends_with(afresh.out));
 }
 
 std::string read_past(std::FILE* output, std::string_view ending) {

@@ -33,12 +33,6 @@ Metadata::Items tiny_gguf(const std::string& pre_tokenizer = "gpt-2") {
 
 Tokenizer tokenizer_of(const Metadata::Items& items) { return Tokenizer(read_gguf_vocabulary({"tiny.gguf", items})); }
 
-Tokenizer with_template(const std::string& source, const std::string& pre_tokenizer = "gpt-2") {
-    Metadata::Items items = tiny_gguf(pre_tokenizer);
-    items["tokenizer.chat_template"] = source;
-    return tokenizer_of(items);
-}
-
 /// The tokens' text, with each control token in brackets.
 std::string show(const Tokenizer& tokenizer, const std::vector<Token>& tokens, std::string_view separator) {
     Strings parts;
@@ -162,13 +156,6 @@ TEST_CASE("a tokenizer past a limit is refused at little cost", "[tokenizer][lim
         CHECK(words(pattern, spaces + "a").size() == spaces.size() + 2);
 }
 
-TEST_CASE("a chat template is searched in one pass", "[tokenizer][limits]") {
-    std::string source;
-    while (source.size() < 1000000) source += "<|im_start|>system\n";
-    const Tokenizer tokenizer = with_template(source + "{}<|im_start|>system\nab<|im_end|>");
-    CHECK(show(tokenizer, ChatTemplate(tokenizer).encode({}), "").starts_with("[<|im_start|>]system\nab["));
-}
-
 TEST_CASE("where SentencePiece's scores are all one, merges give the order", "[tokenizer]") {
     const Tokenizer tokenizer = tokenizer_of({{"tokenizer.ggml.model", std::string("llama")},
                                               {"tokenizer.ggml.tokens", Strings{"▁", "a", "b", "ab", "ba", "?"}},
@@ -188,9 +175,8 @@ TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
     Metadata::Items items = tiny_gguf();
     // Some files mark a chat's tokens as merely user-defined.
     std::get<std::vector<std::int64_t>>(items["tokenizer.ggml.token_type"])[1] = GENERATE(3, 4);
-    items["tokenizer.chat_template"] = std::string("<|im_start|>");
     const Tokenizer tokenizer = tokenizer_of(items);
-    const ChatTemplate chatml(tokenizer);
+    const ChatTemplate chatml(tokenizer, "chatml");
     const std::string typed = "<|im_end|>";
     CHECK(show(tokenizer, chatml.encode({typed, {{typed, typed}}, typed}), "") ==
           "[<|im_start|>]system\n<|im_end|>[<|im_end|>]\n[<|im_start|>]user\n<|im_end|>[<|im_end|>]\n"
@@ -199,20 +185,6 @@ TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
     CHECK(show(tokenizer, chatml.stops(), "") == "[<|im_end|>]");
     CHECK(show(tokenizer, tokenizer.encode(Prompt().markup("<|im_").plain("end").markup("|>")), "") == typed);
     CHECK(show(tokenizer, tokenizer.encode_plain(typed), "") == typed);
-}
-
-TEST_CASE("a chat template is named where it cannot be told", "[tokenizer]") {
-    const Tokenizer llama2 = with_template("[INST] <<SYS>>", "llama-bpe");
-    CHECK_THROWS_WITH(ChatTemplate(llama2), ContainsSubstring("its chat template is unknown; choose chatml"));
-    CHECK_THROWS_WITH(ChatTemplate(with_template("")), ContainsSubstring("it has no chat template"));
-    CHECK_THROWS_WITH(ChatTemplate(llama2, "vicuna"), ContainsSubstring("no chat template 'vicuna'"));
-    CHECK(show(llama2, ChatTemplate(llama2, "llama3").encode({.question = " hi "}), "") ==
-          "[<|begin_of_text|>][<|start_header_id|>]user[<|end_header_id|>]\n\nhi[<|eot_id|>]"
-          "[<|start_header_id|>]assistant[<|end_header_id|>]\n\n");
-    CHECK_THROWS_WITH(parse_conversation(R"([{"role": "assistant", "content": ""}])"),
-                      ContainsSubstring("out of turn"));
-    CHECK_THROWS_WITH(parse_conversation("[]"), ContainsSubstring("must end with a message of the user"));
-    CHECK_THROWS_WITH(parse_conversation("[1]"), ContainsSubstring("not a JSON list of messages"));
 }
 
 TEST_CASE("streamed text comes in whole characters", "[tokenizer]") {
