@@ -25,6 +25,7 @@ TEST_CASE("A GGUF setting that is not implemented is refused by name, from the h
                                                     {"expert_weights_scale", 2.5},
                                                     {"logit_scale", 0.25},
                                                     {"nextn_predict_layers", Integer{1}},
+                                                    {"rope.freq_base", 1.0},
                                                     {"rope.scaling.type", "longrope"s},
                                                     {"rope.scaling.yarn_attn_factor", 0.5},
                                                     {"rope.scaling.yarn_ext_factor", 0.5},

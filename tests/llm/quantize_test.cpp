@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <csignal>
 
@@ -152,6 +153,14 @@ TEST_CASE("Importance files are read in both of llama.cpp's formats", "[llm]") {
         return read_importance(folder / "old");
     };
     CHECK(read(older).columns.at("w") == Floats{0.5, 2});
+    for (const std::string& contents : {older, folder.read("new")}) {
+        std::array<int, 2> ends{};
+        REQUIRE(pipe(ends.data()) == 0);
+        REQUIRE(write(ends[1], contents.data(), contents.size()) == std::ssize(contents));
+        close(ends[1]);
+        CHECK(read_importance(fmt::format("/dev/fd/{}", ends[0])).columns.at("w").at(1) == 2);
+        close(ends[0]);
+    }
     CHECK_ERROR(FileError, "is cut off", read(older.substr(0, 24)));
     CHECK_ERROR(FileError, "negative or not finite", read(older.substr(0, 24) + "\xC1"));
     CHECK_ERROR(FileError, "HTML page", read("<!DOCTYPE html><html></html>"));

@@ -39,6 +39,7 @@ SIZES = {
 }
 SCALING = {"rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
 LLAMA3_SCALING = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **SCALING}
+MAGNIFIED_YARN = {"rope_type": "yarn", "attention_factor": 1.5, **SCALING}
 GEMMA_ROPES = {
     "full_attention": {"rope_type": "linear", "rope_theta": 1e6, "factor": 8.0},
     "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
@@ -47,7 +48,7 @@ GEMMA_ROPES = {
 ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
     "llama": ("llama3", {"rope_parameters": LLAMA3_SCALING}),
     "mistral": ("older-mistral", {"sliding_window": None}),
-    "qwen2": ("qwen", {"tie_word_embeddings": True}),
+    "qwen2": ("qwen", {"tie_word_embeddings": True, "rope_parameters": MAGNIFIED_YARN}),
     "qwen3": ("qwen", {"rope_parameters": {"rope_type": "yarn", **SCALING}}),
     "qwen3_moe": (
         "qwen",

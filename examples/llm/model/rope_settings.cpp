@@ -18,15 +18,24 @@ int turned_width(const Settings& rope, const Dimensions& d) {
     return static_cast<int>(width);
 }
 
+float base_in(const Settings& rope, const std::string& key) {
+    const float base = rope.positive(key, usual_rope_base);
+    if (base <= 1) rope.refuse(key, "must be above 1");
+    return base;
+}
+
 Yarn read_yarn(const Settings& scaling, const Dimensions& d, float stretch) {
     scaling.require_any("yarn_ext_factor", {1.0, -1.0});
     // llama.cpp's converter writes both a magnitude and a factor of the magnitude here, and its loader reads neither.
     scaling.require_any("yarn_attn_factor", {1.0, yarn_magnitude(stretch)});
     const std::string original = "original_context_length";
-    return {.original_context = static_cast<int>(scaling.is_set(original) ? scaling.count(original) : d.context),
-            .beta_fast = scaling.positive("yarn_beta_fast", Yarn{}.beta_fast),
-            .beta_slow = scaling.positive("yarn_beta_slow", Yarn{}.beta_slow),
-            .truncate = scaling.get_or("yarn_truncate", true)};
+    const Yarn yarn{
+        .original_context = static_cast<int>(scaling.is_set(original) ? scaling.count(original) : d.context),
+        .beta_fast = scaling.positive("yarn_beta_fast", Yarn{}.beta_fast),
+        .beta_slow = scaling.positive("yarn_beta_slow", Yarn{}.beta_slow),
+        .truncate = scaling.get_or("yarn_truncate", true)};
+    if (yarn.beta_slow > yarn.beta_fast) scaling.refuse("yarn_beta_slow", "must be at most 'yarn_beta_fast'");
+    return yarn;
 }
 
 /// Applies "attn_factor", which multiplies the turned values under any scaling.
@@ -50,8 +59,7 @@ RopeOptions read_rope(const Settings& rope, const Dimensions& dimensions, RopeSt
     const Settings scaling = rope.within("scaling");
     // All sections of a text's position are equal.
     rope.ignore({"dimension_sections", "scaling.finetuned", "scale_linear", "scaling.factor"});
-    RopeOptions options{
-        .style = style, .base = rope.positive("freq_base", usual_rope_base), .width = turned_width(rope, dimensions)};
+    RopeOptions options{.style = style, .base = base_in(rope, "freq_base"), .width = turned_width(rope, dimensions)};
 
     const auto kind = scaling.get_or<std::string>("type", "linear");
     if (kind != "none" && kind != "linear" && kind != "yarn")
@@ -69,7 +77,7 @@ RopeOptions read_rope(const Settings& rope, const Dimensions& dimensions, RopeSt
 }
 
 RopeOptions read_window_rope(const Settings& rope, const Dimensions& dimensions, RopeStyle style) {
-    const float base = rope.positive("freq_base_swa", usual_rope_base);
+    const float base = base_in(rope, "freq_base_swa");
     return magnified({.style = style, .base = base, .width = turned_width(rope, dimensions)}, rope, dimensions);
 }
 

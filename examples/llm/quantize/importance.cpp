@@ -55,20 +55,29 @@ void read_older_importance(std::string_view file, Importance& importance) {
 }
 
 /// GGUF, or a failed download, which WeightFile recognises.
-bool is_for_weight_file(const std::filesystem::path& path) {
+bool is_for_weight_file(std::string_view contents) {
+    const std::string_view start = contents.substr(0, 4);
+    return start == "GGUF" || start == "vers" || start == "<!DO" || start == "<!do" || start == "<htm";
+}
+
+/// A model that is given by mistake is too large to read whole, but a pipe can be read only once.
+bool can_be_mapped(const std::filesystem::path& path) {
+    if (!std::filesystem::is_regular_file(path)) return false;
     std::string start(4, '\0');
     std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-    return start == "GGUF" || start == "vers" || start == "<!DO" || start == "<!do" || start == "<htm";
+    return is_for_weight_file(start);
 }
 
 }  // namespace
 
 Importance read_importance(const std::filesystem::path& path) {
     Importance importance{.source = path.string()};
-    if (is_for_weight_file(path))
+    if (can_be_mapped(path))
         read_gguf_importance(WeightFile::open(path), importance);
+    else if (const std::string contents = programs::read_file(path); is_for_weight_file(contents))
+        read_gguf_importance(WeightFile::borrow(std::as_bytes(std::span(contents)), importance.source), importance);
     else
-        read_older_importance(programs::read_file(path), importance);
+        read_older_importance(contents, importance);
     if (importance.columns.empty())
         throw FileError(fmt::format("{} is not an importance file; llama-imatrix writes those", importance.source));
     for (const auto& [name, means] : importance.columns) {
