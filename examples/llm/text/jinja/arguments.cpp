@@ -68,7 +68,7 @@ void Arguments::finish(std::string_view callee) const {
 }
 
 Value call_builtin(const Builtins& table, std::string_view sort, std::string_view name, const Value& subject,
-                   Arguments arguments) {
+                   Arguments&& arguments) {
     spend();
     const auto entry = table.find(name);
     if (entry == table.end()) fail("there is no {} '{:.80}'", sort, name);

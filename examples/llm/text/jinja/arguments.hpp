@@ -42,6 +42,6 @@ using Builtins = std::map<std::string_view, Builtin>;
 
 /// `sort` is "filter", "test" or "method", for errors.
 Value call_builtin(const Builtins& table, std::string_view sort, std::string_view name, const Value& subject,
-                   Arguments arguments);
+                   Arguments&& arguments);
 
 }  // namespace quern::llm::jinja

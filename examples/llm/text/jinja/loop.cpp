@@ -19,8 +19,8 @@ struct Loop::State {
     std::list<Value, Metered<Value>> ahead{};
 
     bool read_ahead() {
-        std::optional<Value> item = items();
-        if (item) ahead.push_back(*std::move(item));
+        const std::optional<Value> item = items();
+        if (item) ahead.push_back(*item);
         return item.has_value();
     }
     bool has_next() { return !ahead.empty() || read_ahead(); }

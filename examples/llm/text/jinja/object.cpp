@@ -21,7 +21,9 @@ private:
 
 class Generator : public Object {
 public:
-    Generator(Stream stream, int depth) : stream_(std::move(stream)), depth_(depth) {}
+    Generator(Stream stream, int depth) : stream_(std::move(stream)), depth_(depth) { hold_bytes(captured_bytes); }
+    Generator(const Generator&) = delete;
+    ~Generator() override { release_bytes(captured_bytes); }
 
     int depth() const override { return depth_; }
     std::optional<Value> next() override {
@@ -30,6 +32,9 @@ public:
     }
 
 private:
+    /// A std::function takes no allocator, so this stands for what the stream's lambdas hold.
+    static constexpr std::size_t captured_bytes = 512;
+
     Stream stream_;
     int depth_;
 };

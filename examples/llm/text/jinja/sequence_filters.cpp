@@ -156,7 +156,7 @@ Value dictsort(const Value& subject, Arguments& arguments) {
 
 Value unique(const Value& subject, Arguments& arguments) {
     const bool minds_case = arguments.take("case_sensitive", false).truth();
-    const Path path(arguments.take("attribute", {}));
+    Path path(arguments.take("attribute", {}));
     return lazily(subject, arguments, [minds_case, path, seen = Dict()](const Value& item) mutable {
         const std::size_t known = seen.size();
         seen.set(path.key_of(item, minds_case), {});
@@ -171,14 +171,14 @@ Value map(const Value& subject, Arguments& arguments) {
             return apply_filter(utf8_of(name.text()), item, rest);
         });
     }
-    const Path path(arguments.take("attribute"));
+    Path path(arguments.take("attribute"));
     const Value otherwise = arguments.take("default", {});
     return lazily(subject, arguments, [path, otherwise](const Value& item) { return path.follow(item, otherwise); });
 }
 
 template <bool keeps_those_that_pass, bool by_attribute>
 Value select(const Value& subject, Arguments& arguments) {
-    const Path path(by_attribute ? arguments.take("attribute") : Value());
+    Path path(by_attribute ? arguments.take("attribute") : Value());
     const std::optional<Value> test = arguments.take_if_given("test");
     return lazily(subject, arguments, [path, test, rest = arguments.take_rest()](const Value& item) {
         const Value part = path.follow(item);

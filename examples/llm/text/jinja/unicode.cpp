@@ -70,7 +70,7 @@ std::u32string folded(char32_t code) {
 }
 
 bool ends_a_word(TextView text, std::size_t at) {
-    const auto meets_cased = [](auto from, auto end) {
+    const auto meets_cased = [](auto from, const auto& end) {
         from = std::ranges::find_if_not(from, end, is_case_ignorable, &Character::code);
         return from != end && is_cased(from->code());
     };

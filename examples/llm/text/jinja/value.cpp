@@ -182,8 +182,7 @@ Stream stream_of(const Value& iterable) {
 
 List list_of(const Value& iterable) {
     List items;
-    for (const Stream next = stream_of(iterable); std::optional<Value> item = next();)
-        items.push_back(*std::move(item));
+    for (const Stream next = stream_of(iterable); const std::optional<Value> item = next();) items.push_back(*item);
     return items;
 }
 
