@@ -138,8 +138,7 @@ int main(int argc, char** argv) try {
     quern::Plan plan = quern::compile(g, {cosines}, quern::Device::best());
 
     plan.set(lengths, batch.lengths);  // also sets "sentences", its only symbol
-    plan.set(tokens, batch.longest);
-    plan.set(ids, batch.ids);
+    plan.set(ids, batch.ids);          // from which "tokens" follows
     plan.run();
     const std::vector<float> table = plan.read<float>(cosines);
 

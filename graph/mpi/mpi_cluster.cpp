@@ -7,6 +7,7 @@
 
 #include "quern/cluster.hpp"
 #include "runtime/src/fail.hpp"
+#include "runtime/src/fork.hpp"
 #include "runtime/src/logging.hpp"
 
 namespace quern {
@@ -59,6 +60,7 @@ public:
     MpiCluster& operator=(const MpiCluster&) = delete;
 
     ~MpiCluster() override {
+        if (detail::is_forked_child()) return;
         int ended = 0;
         MPI_Finalized(&ended);
         if (ended != 0) return;

@@ -13,10 +13,16 @@
 namespace quern::detail {
 namespace {
 
+/// A `concat` has a step for each operand, so naming them all would take the square of their number.
+std::span<const Operand> shown_of(const std::vector<Operand>& operands) {
+    constexpr std::size_t most_shown = 32;
+    return std::span(operands).first(std::min(operands.size(), most_shown));
+}
+
 std::string describe_all(const std::vector<Operand>& operands) {
     std::vector<std::string> types;
-    types.reserve(operands.size());
-    for (const auto& operand : operands) types.push_back(operand.to_string());
+    for (const auto& operand : shown_of(operands)) types.push_back(operand.to_string());
+    if (types.size() < operands.size()) types.push_back(fmt::format("and {} more", operands.size() - types.size()));
     return join(types, ", ");
 }
 
@@ -30,8 +36,9 @@ std::string describe_step(const StepList& list, const Step& step) {
     std::string text = fmt::format("{}  {}", step.variant_name(task), task.node.label);
     if (step.kind == Step::Kind::kernel) text += fmt::format("  kernel {}", step.launch.function);
     text += "  " + describe_operands(task);
-    const auto tiled = std::ranges::find_if(task.inputs, &Layout::is_tiled, &Operand::layout);
-    if (tiled != task.inputs.end()) text += "  weights in " + tiled->layout.to_string();
+    const auto shown = shown_of(task.inputs);
+    if (const auto tiled = std::ranges::find_if(shown, &Layout::is_tiled, &Operand::layout); tiled != shown.end())
+        text += "  weights in " + tiled->layout.to_string();
     text += "  into " + describe_place(list.storages[task.outputs.back().address.storage]);
     for (const int dependency : step.dependencies)
         text += fmt::format("{}{}", dependency == step.dependencies[0] ? "  after " : ",", dependency);

@@ -16,6 +16,8 @@ struct Storage {
     /// Within the arena or the counters.
     std::int64_t offset = 0;
     std::int64_t bytes = 0;
+    /// Whether a variant asked for it, so that it is no operand.
+    bool is_scratch = false;
 };
 
 /// A node with its operands in memory, and the variant that runs it.

@@ -32,7 +32,7 @@ struct Footprint {
             const Storage& storage = list.storages[address->storage];
             may_fault = may_fault || storage.kind == Storage::Kind::fault;
             if (storage.kind == Storage::Kind::weight || storage.kind == Storage::Kind::fault) continue;
-            const bool only_reads = holds(task.inputs, address->storage) && !holds(task.outputs, address->storage);
+            const bool only_reads = !storage.is_scratch && !holds(task.outputs, address->storage);
             (only_reads ? read : written).push_back(storage);
             writes_state = writes_state || (!only_reads && storage.kind == Storage::Kind::state);
         }

@@ -73,9 +73,11 @@ void Debugger::check_for_nan(const Task& task, const std::vector<HostArray>& out
 void Debugger::check_against_reference(const Task& task, const std::vector<HostArray>& outputs) const {
     const auto expected = host_.reference(task, inputs_);
     const double tolerance = options_.tolerance.value_or(tolerance_of(task, precision_));
-    for (std::size_t i = 0; i < outputs.size(); ++i)
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        if (may_have_lost_digits(expected[i])) continue;
         if (const auto fault = discrepancy(outputs[i], expected[i], tolerance); !fault.empty())
             stop_at(task, "the result differs from the reference: " + fault);
+    }
 }
 
 void Debugger::show_values(std::size_t tasks_done) {

@@ -77,7 +77,8 @@ private:
         if (!is_float(part.type()) || broadcast(input.shape(), part.shape()) != part.shape())
             fail<GraphError>("it gave {} as the gradient of {}", part.tensor_type().to_string(),
                              input.tensor_type().to_string());
-        const Value fitted = sum_to(cast(part, f32), input.shape());
+        // An app's op may give one of its operands, and later ops may write to what they are given.
+        const Value fitted = sum_to(graph_.is_state(part) ? cast(part, f32) : as_type(part, f32), input.shape());
         auto& total = totals_[input.index()];
         total = total ? *total + fitted : fitted;
     }
@@ -117,7 +118,8 @@ std::vector<Value> gradients(const Value& loss, const std::vector<Value>& parame
     differentiation.run(loss, where);
     std::vector<Value> results;
     results.reserve(parameters.size());
-    for (const Value& parameter : parameters) results.push_back(differentiation.total(parameter));
+    // Two parameters may have one gradient, but each result can be bound and named by itself.
+    for (const Value& parameter : parameters) results.push_back(cast(differentiation.total(parameter), f32, where));
     return results;
 }
 

@@ -23,6 +23,7 @@ struct Graph::Contents {
     /// For each version of a state and each view of one, that version.
     std::unordered_map<int, int> versions{};
     std::set<int> overwritten{};
+    std::set<std::string> symbol_names{};
 
     int add(ValueData value) {
         data.values.push_back(std::move(value));
@@ -36,7 +37,7 @@ struct Graph::Contents {
 
     void check(const Size& size) const {
         for (const auto& symbol : size.symbols())
-            if (std::ranges::find(data.symbols, symbol.id, &Symbol::id) == data.symbols.end())
+            if (!std::ranges::binary_search(data.symbols, symbol.id, {}, &Symbol::id))
                 fail<GraphError>("the symbol '{}' belongs to another graph", symbol.name);
     }
 
@@ -57,8 +58,9 @@ struct Graph::Contents {
             for (const TensorType& type : types)
                 for (const Size& size : type.shape)
                     if (size.min() < 0) inference.require(0, size, type.to_string() + " has a negative size");
-        for (const int input : std::span(node.inputs).first(node.op->updated_inputs))
-            if (versions.contains(input) && overwritten.contains(versions.at(input)))
+        for (std::set<int> written; const int input : std::span(node.inputs).first(node.op->updated_inputs))
+            if (versions.contains(input) &&
+                (overwritten.contains(versions.at(input)) || !written.insert(versions.at(input)).second))
                 throw GraphError(
                     "this version of the state has been written already; write to the result of that write");
         node.requirements = std::move(inference.requirements);
@@ -105,7 +107,7 @@ Size Graph::symbol(std::string name, Bounds bounds, Location where) {
     if (name.find_first_not_of("0123456789 ") != 0 || name.ends_with(' ') ||
         name.find_first_of("+-*/(),") != std::string::npos)
         reject("symbol", fmt::format("the name '{}' could be read as a number or a formula", name), where);
-    if (std::ranges::count(symbols, name, &Symbol::name) != 0)
+    if (!contents().symbol_names.insert(name).second)
         reject("symbol", fmt::format("the name '{}' is taken", name), where);
     return Size(symbols.emplace_back(Symbol{++next_id, std::move(name), bounds}));
 }
@@ -143,6 +145,8 @@ void Graph::set_name(const Value& value, std::string name) {
     named.name = std::move(name);
     named.watched = true;
 }
+
+bool Graph::is_state(const Value& value) const { return contents().versions.contains(value.index()); }
 
 Value Graph::state(const Tensor& tensor) {
     if (tensor.storage().is_read_only())

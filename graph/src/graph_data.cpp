@@ -10,6 +10,10 @@ void substitute(Attributes& attributes, std::uint64_t symbol, const Size& replac
     }
 }
 
+bool GraphData::is_plain_copy(const Node& node) const {
+    return node.op->name == "cast" && values[node.inputs[0]].type.type == values[node.outputs[0]].type.type;
+}
+
 void GraphData::substitute(std::uint64_t symbol, const Size& replacement) {
     for (auto& value : values)
         for (auto& size : value.type.shape) size = size.substitute(symbol, replacement);

@@ -32,10 +32,13 @@ struct Node {
 
 struct GraphData {
     std::shared_ptr<const OpRegistry> registry;
+    /// In the order of their ids.
     std::vector<Symbol> symbols{};
     std::vector<ValueData> values{};
     std::vector<Node> nodes{};
 
+    /// Whether the node is a `cast` to the type that its input has.
+    bool is_plain_copy(const Node& node) const;
     /// Replaces a symbol in every shape and attribute.
     void substitute(std::uint64_t symbol, const Size& replacement);
 };

@@ -24,6 +24,16 @@ void for_each_run(const Operand& operand, std::span<const Binding> bindings, Mov
     }
 }
 
+void refuse_rounded_integers(const Node& node, const std::vector<HostArray>& inputs) {
+    for (const HostArray& input : inputs)
+        for (const std::int64_t value : input.exact)
+            if (!Literal(value).fits_double())
+                fail<ArgumentError>(
+                    "{}: its reference computes in doubles, which would round {}; use `HostArray::integer` and "
+                    "`set_integer` in it ({})",
+                    node.label, value, describe(node.where));
+}
+
 }  // namespace
 
 Region HostView::region_at(const Address& address) const {
@@ -78,7 +88,8 @@ std::vector<HostArray> HostView::reference(const Task& task, const std::vector<H
 void run_on_host(const Task& task, const HostView& host) {
     // After a fault the inputs mean nothing, and state must not be written.
     if (host.has_fault()) return;
-    const auto results = host.reference(task, host.read(task.inputs));
+    const auto inputs = host.read(task.inputs), results = host.reference(task, inputs);
+    if (std::ranges::any_of(results, may_have_lost_digits)) refuse_rounded_integers(task.node, inputs);
     for (std::size_t i = 0; i < results.size(); ++i) {
         const auto bytes = to_bytes(results[i]);
         const Region region = host.region_at(task.outputs[i].address);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <type_traits>
 
 #include "ops/src/definition.hpp"
 #include "runtime/src/formats/format.hpp"
@@ -19,20 +19,16 @@ void with_integer(Type type, Visit visit) {
     if (type == i64) visit(std::int64_t{});
 }
 
-template <class Integer>
-Integer saturated(double value) {
-    using Limits = std::numeric_limits<Integer>;
-    if (std::isnan(value)) return 0;
-    if (value >= static_cast<double>(Limits::max())) return Limits::max();
-    return value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<Integer>(value);
-}
-
 /// Integers that come from integers keep their low bits, as in NumPy.
 void wrap_integers(HostArray& array) {
     with_integer(array.type, [&]<class Integer>(Integer) {
-        for (double& value : array.values)
-            value = static_cast<double>(static_cast<Integer>(saturated<std::int64_t>(value)));
+        for (std::size_t i = 0; i < array.values.size(); ++i)
+            array.set_integer(i, static_cast<Integer>(array.integer(i)));
     });
+}
+
+bool holds_long_integers(const HostArray& array) {
+    return is_integer(array.type) && std::ranges::any_of(array.values, [](double x) { return std::abs(x) >= 0x1p53; });
 }
 
 }  // namespace
@@ -40,8 +36,9 @@ void wrap_integers(HostArray& array) {
 HostArray to_host_array(Type type, Extents shape, std::span<const std::byte> bytes) {
     HostArray array{type, std::move(shape)};
     with_integer(type, [&]<class Integer>(Integer) {
-        for (std::size_t at = 0; at < bytes.size(); at += sizeof(Integer))
-            array.values.push_back(static_cast<double>(load_unaligned<Integer>(&bytes[at])));
+        array.values.resize(bytes.size() / sizeof(Integer));
+        for (std::size_t i = 0; i < array.values.size(); ++i)
+            array.set_integer(i, load_unaligned<Integer>(&bytes[i * sizeof(Integer)]));
     });
     if (is_integer(type)) return array;
     const auto floats = decode(type, bytes);
@@ -55,7 +52,9 @@ std::vector<std::byte> to_bytes(const HostArray& array) {
         encode_into(array.type, std::vector<float>(array.values.begin(), array.values.end()), bytes.data());
     with_integer(array.type, [&]<class Integer>(Integer) {
         for (std::size_t i = 0; i < array.values.size(); ++i)
-            store_unaligned(&bytes[i * sizeof(Integer)], saturated<Integer>(array.values[i]));
+            store_unaligned(&bytes[i * sizeof(Integer)], std::is_same_v<Integer, std::int64_t>
+                                                             ? static_cast<Integer>(array.integer(i))
+                                                             : saturated<Integer>(array.values[i]));
     });
     return bytes;
 }
@@ -76,11 +75,19 @@ std::vector<HostArray> run_reference(const OpDefinition& op, Attributes attribut
     };
     if (!std::ranges::equal(results, outputs, fills))
         fail<ArgumentError>("{}: its reference changed the number, the type or the size of its outputs", op.name);
-    if (std::ranges::all_of(inputs, is_integer, &HostArray::type)) std::ranges::for_each(results, wrap_integers);
-    for (auto& result : results)
+    for (auto& result : results) {
+        const bool is_in_doubt = is_integer(result.type) && result.exact.empty() &&
+                                 (holds_long_integers(result) || std::ranges::any_of(inputs, holds_long_integers));
+        if (std::ranges::all_of(inputs, is_integer, &HostArray::type)) wrap_integers(result);
         if (result.type != f32 && !is_quantized(result.type))
             result = to_host_array(result.type, result.shape, to_bytes(result));
+        if (is_in_doubt) result.exact.clear();
+    }
     return results;
+}
+
+bool may_have_lost_digits(const HostArray& result) {
+    return is_integer(result.type) && result.exact.size() != result.values.size();
 }
 
 std::vector<HostArray> interpret(const GraphData& graph, const std::map<int, HostArray>& inputs,

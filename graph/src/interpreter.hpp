@@ -13,6 +13,8 @@ std::vector<std::byte> to_bytes(const HostArray& array);
 std::vector<HostArray> run_reference(const OpDefinition& op, Attributes attributes,
                                      const std::vector<HostArray>& inputs, const std::vector<TensorType>& outputs,
                                      std::span<const Binding> bindings);
+/// Whether such an output holds integers that the reference made in doubles, from or into ones too long for those.
+bool may_have_lost_digits(const HostArray& result);
 
 /// Every value of the graph, given its inputs by number. State is read from its tensors, and not written back.
 std::vector<HostArray> interpret(const GraphData& graph, const std::map<int, HostArray>& inputs,

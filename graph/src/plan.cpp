@@ -1,22 +1,33 @@
 #include "quern/plan.hpp"
 
 #include <future>
+#include <tuple>
 #include <utility>
 
 #include "graph/src/plan_state.hpp"
 #include "quern/error.hpp"
+#include "runtime/src/fork.hpp"
 
 namespace quern {
 
 struct detail::RunState {
+    RunState() = default;
+    RunState(const RunState&) = delete;
+    RunState& operator=(const RunState&) = delete;
+    ~RunState() {
+        // The thread that it would wait for is in the parent.
+        if (is_forked_child()) std::ignore = end.release();
+    }
+
     std::atomic<bool> cancelled = false;
     /// Declared last, so that it is waited for before the flag goes.
-    std::shared_future<void> end;
+    std::unique_ptr<std::shared_future<void>> end = std::make_unique<std::shared_future<void>>();
 };
 
 void Run::wait() {
     if (!state_) throw ArgumentError("this run has been moved from");
-    state_->end.get();
+    detail::refuse_forked_child();
+    state_->end->get();
 }
 
 void Run::cancel() {
@@ -25,6 +36,7 @@ void Run::cancel() {
 
 detail::PlanState& Plan::state() const {
     if (!state_) throw ArgumentError("this plan has been moved from");
+    detail::refuse_forked_child();
     if (state_->running) throw ArgumentError("the plan is still running; wait for its run first");
     return *state_;
 }
@@ -52,7 +64,7 @@ Run Plan::start() {
     // Marks the plan idle when the task lets go of it, also if the task throws or never starts.
     std::shared_ptr<detail::PlanState> lease(state_.get(),
                                              [owner = state_](detail::PlanState* plan) { plan->running = false; });
-    run->end = std::async(std::launch::async, [lease = std::move(lease), cancelled = &run->cancelled]() mutable {
+    *run->end = std::async(std::launch::async, [lease = std::move(lease), cancelled = &run->cancelled]() mutable {
         std::exchange(lease, nullptr)->run(cancelled);
     });
     return Run(run);

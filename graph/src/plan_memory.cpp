@@ -1,7 +1,5 @@
 #include "graph/src/plan_memory.hpp"
 
-#include <algorithm>
-
 #include "runtime/src/fail.hpp"
 #include "runtime/src/formats/format.hpp"
 #include "runtime/src/shapes.hpp"
@@ -49,7 +47,7 @@ void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, const 
         for (const int value : values) {
             if (blueprint.weights.contains(value)) continue;
             const std::int64_t bytes = blueprint.bytes_of_value(value);
-            const bool crosses = std::ranges::count(settings.crossing, value) != 0;
+            const bool crosses = settings.crossing.contains(value);
             if (settings.separate_buffers || crosses || exchange_bytes_ + bytes > end) {
                 ports[value].region = {
                     context.allocate(bytes, "the plan's " + blueprint.graph.values[value].type.to_string())};

@@ -1,8 +1,11 @@
 #include "graph/src/plan_state.hpp"
 
 #include <algorithm>
+#include <array>
+#include <tuple>
 
 #include "ops/src/definition.hpp"
+#include "runtime/src/fork.hpp"
 #include "runtime/src/host_data.hpp"
 #include "runtime/src/tensor_storage.hpp"
 #include "runtime/src/text.hpp"
@@ -17,7 +20,13 @@ PlanState::PlanState(const Graph& graph, const std::vector<int>& outputs, std::u
       demands_(executor_->demands()) {
     for (const int value : demands_.inputs) inputs_[value] = {values_[value].type.count()};
     for (const int value : outputs) outputs_[value] = {values_[value].type.count()};
+    bindings_.reserve(symbols_.size());
     last_bindings_.reserve(symbols_.size());
+}
+
+PlanState::~PlanState() {
+    // Its stages would take their leave of other ranks in the parent's name.
+    if (is_forked_child()) std::ignore = executor_.release();
 }
 
 int PlanState::index_of(const Value& value, std::string_view action) const {
@@ -33,8 +42,9 @@ void PlanState::bind_symbol(const Symbol& symbol, std::int64_t value) {
     if (value < symbol.bounds.min || value > symbol.bounds.max)
         fail<ArgumentError>("'{}' cannot be {}: its bounds are {} and {}", symbol.name, value, symbol.bounds.min,
                             symbol.bounds.max);
-    const auto known = std::ranges::find(bindings_, symbol.id, &Binding::symbol);
-    (known == bindings_.end() ? bindings_.emplace_back() : *known) = {symbol.id, value};
+    const auto known = std::ranges::find(set_bindings_, symbol.id, &Binding::symbol);
+    (known == set_bindings_.end() ? set_bindings_.emplace_back() : *known) = {symbol.id, value};
+    are_bindings_stale_ = true;
 }
 
 void PlanState::bind_symbol_of(int input, std::int64_t count) {
@@ -48,24 +58,64 @@ void PlanState::bind_symbol_of(int input, std::int64_t count) {
     if (count > size.max() && symbols.size() == 1)
         misfit(fmt::format("; '{}' is at most {}", symbols[0].name, symbols[0].bounds.max));
     if (count > size.max() || (symbols.empty() && count != size.value())) misfit("");
+    are_bindings_stale_ = true;
     if (symbols.size() != 1) return;
 
-    const auto count_at = [&](std::int64_t value) { return size.evaluate(std::array{Binding{symbols[0].id, value}}); };
-    const auto known = std::ranges::find(bindings_, symbols[0].id, &Binding::symbol);
-    if (known != bindings_.end() && count_at(known->value) == count) return;
-    auto [low, high] = symbols[0].bounds;
-    const bool rises = count_at(low) <= count_at(high);
-    while (low < high) {
-        const std::int64_t middle = low + (high - low) / 2;
-        if (rises ? count_at(middle) < count : count_at(middle) > count)
-            low = middle + 1;
-        else
-            high = middle;
+    const Symbol& symbol = symbols[0];
+    const auto known = std::ranges::find(set_bindings_, symbol.id, &Binding::symbol);
+    if (known != set_bindings_.end() && size.evaluate(set_bindings_) == count) return;
+    SizeSolver solver({});
+    if (solver.solve(std::array{SizeEquation{size, count}}) != nullptr)
+        misfit(fmt::format(", which fits no '{}' from {} to {}", symbol.name, symbol.bounds.min, symbol.bounds.max));
+    if (const auto [least, greatest] = solver.range_of(symbol); least == greatest)
+        bind_symbol(symbol, least);
+    else if (known != set_bindings_.end())
+        set_bindings_.erase(known);
+}
+
+void PlanState::narrow_by_shape(SizeSolver& solver, int input, const Tensor& tensor) const {
+    const TensorType& type = values_[input].type;
+    std::vector<SizeEquation> axes;
+    if (type.shape.size() == tensor.shape().size())
+        for (int axis = 0; axis < type.rank(); ++axis) axes.push_back({type.shape[axis], tensor.shape()[axis]});
+    if (axes.empty() || solver.solve(axes) != nullptr)
+        solver.solve(std::array{SizeEquation{type.count(), tensor.count()}});
+}
+
+void PlanState::infer_symbols() {
+    bindings_ = set_bindings_;
+    if (bindings_.size() == symbols_.size()) return;
+    std::vector<SizeEquation> equations;
+    std::vector<int> sources;
+    for (const auto& [index, slot] : inputs_)
+        if (!slot.bound && slot.given) equations.push_back({slot.count, *slot.given}), sources.push_back(index);
+
+    SizeSolver solver(set_bindings_);
+    if (const SizeEquation* unmet = solver.solve(equations)) {
+        const ValueData& input = values_[sources[unmet - equations.data()]];
+        fail<ArgumentError>("the input '{}' was given {} values, but is {}{}", input.name, unmet->value,
+                            input.type.to_string(), describe_bindings());
     }
-    if (count_at(low) != count)
-        misfit(fmt::format(", which fits no '{}' from {} to {}", symbols[0].name, symbols[0].bounds.min,
-                           symbols[0].bounds.max));
-    bind_symbol(symbols[0], low);
+    // These only fill gaps, since a tensor may be larger than its input, and nothing checks an input that is not used.
+    for (const auto& [index, slot] : inputs_)
+        if (slot.bound) narrow_by_shape(solver, index, *slot.bound);
+    for (const auto& [index, count] : unused_counts_)
+        solver.solve(std::array{SizeEquation{values_[index].type.count(), count}});
+    solver.solve(equations);
+
+    bindings_.clear();
+    for (const Symbol& symbol : symbols_)
+        if (const auto [least, greatest] = solver.range_of(symbol); least == greatest)
+            bindings_.push_back({symbol.id, least});
+    for (std::size_t i = 0; i < equations.size(); ++i)
+        for (const Symbol& symbol : equations[i].size.symbols())
+            if (const auto [least, greatest] = solver.range_of(symbol); least != greatest)
+                fail<ArgumentError>(
+                    "the symbol '{}' has no value, and the {} values of the input '{}', which is {}, do not settle "
+                    "it{}; "
+                    "give it one with `Plan::set`",
+                    symbol.name, equations[i].value, values_[sources[i]].name, values_[sources[i]].type.to_string(),
+                    describe_bindings());
 }
 
 void PlanState::set(const Value& input, HostData values) {
@@ -78,7 +128,10 @@ void PlanState::set(const Value& input, HostData values) {
     if (slot != inputs_.end() && slot->second.bound)
         fail<ArgumentError>("the input '{}' is bound to a tensor; write to that instead", data.name);
     bind_symbol_of(index, count);
-    if (slot == inputs_.end()) return;  // Nothing depends on it.
+    if (slot == inputs_.end()) {
+        unused_counts_[index] = count;
+        return;
+    }
 
     slot->second.given.reset();
     executor_->write_input(index, values);
@@ -115,6 +168,7 @@ void PlanState::bind(const Value& value, const Tensor& tensor) {
     Slot& slot = (is_input ? inputs_ : outputs_).at(index);
     if (is_input && tensor.count() <= slot.count.max()) bind_symbol_of(index, tensor.count());
     slot.bound = tensor;
+    are_bindings_stale_ = true;
     has_results_ = has_results_ && is_input;
     slot.is_half_bound = true;
     executor_->bind(index, tensor);
@@ -133,9 +187,12 @@ void PlanState::check_outside_series(std::string_view action) const {
     if (in_series_) fail<ArgumentError>("cannot {} a plan from within its series of runs", action);
 }
 
-void PlanState::check_ready() const {
+void PlanState::check_ready() {
+    refuse_forked_child();
     for (const auto& [index, slot] : inputs_)
         if (!slot.bound && !slot.given) fail<ArgumentError>("the input '{}' has not been set", values_[index].name);
+    if (are_bindings_stale_) infer_symbols();
+    are_bindings_stale_ = false;
     for (const Symbol& symbol : demands_.symbols)
         if (std::ranges::count(bindings_, symbol.id, &Binding::symbol) == 0)
             fail<ArgumentError>("the symbol '{}' has no value; give it one with `Plan::set`", symbol.name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/src/executor.hpp"
+#include "graph/src/size_solver.hpp"
 
 namespace quern::detail {
 
@@ -8,13 +9,17 @@ namespace quern::detail {
 class PlanState {
 public:
     PlanState(const Graph& graph, const std::vector<int>& outputs, std::unique_ptr<Executor> executor);
+    PlanState(const PlanState&) = delete;
+    PlanState& operator=(const PlanState&) = delete;
+    ~PlanState();
 
     void set(const Value& input, HostData values);
     void set(const Size& symbol, std::int64_t value);
     void bind(const Value& value, const Tensor& tensor);
     void check_outside_series(std::string_view action) const;
-    /// Throws unless every input and symbol is set, and all agree.
-    void check_ready() const;
+    /// Works out the symbols that follow from the inputs. Throws unless every input and symbol then has a value, and
+    /// all agree.
+    void check_ready();
     void run(const std::atomic<bool>* cancelled);
     void run_series(std::int64_t count, const std::function<void(std::int64_t)>& prepare,
                     const std::function<void(std::int64_t)>& collect);
@@ -39,6 +44,8 @@ private:
     int index_of(const Value& value, std::string_view action) const;
     void bind_symbol(const Symbol& symbol, std::int64_t value);
     void bind_symbol_of(int input, std::int64_t count);
+    void infer_symbols();
+    void narrow_by_shape(SizeSolver& solver, int input, const Tensor& tensor) const;
     std::string describe_bindings() const;
 
     std::uint64_t graph_id_;
@@ -47,7 +54,13 @@ private:
     std::unique_ptr<Executor> executor_;
     Demands demands_;
     std::map<int, Slot> inputs_, outputs_;
+    /// How many values were given to each input that the plan does not use.
+    std::map<int, std::int64_t> unused_counts_;
+    /// The symbols that have been set, or that were an input's only one.
+    std::vector<Binding> set_bindings_;
+    /// Those and the ones that follow from them, for the next run and for the last.
     std::vector<Binding> bindings_, last_bindings_;
+    bool are_bindings_stale_ = true;
     bool has_results_ = false, in_series_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include "graph/src/fit.hpp"
 #include "graph/src/lowering.hpp"
 #include "graph/src/passes/fusion.hpp"
+#include "graph/src/passes/repeated_indices.hpp"
 #include "graph/src/passes/split_weights.hpp"
 #include "graph/src/selection.hpp"
 #include "graph/src/steps.hpp"
@@ -80,10 +81,11 @@ void place_and_chain(Blueprint& blueprint, const PlannerSettings& settings) {
 
 std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& outputs) {
     std::vector<int> indices;
+    std::set<int> seen;
     for (const auto& output : outputs) {
         if (output.graph_id() != graph.id())
             fail<GraphError>("compile: the output {} belongs to another graph", output.tensor_type().to_string());
-        if (std::ranges::count(indices, output.index()) == 0) indices.push_back(output.index());
+        if (seen.insert(output.index()).second) indices.push_back(output.index());
     }
     return indices;
 }
@@ -122,6 +124,7 @@ Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
             specialised.substitute(symbol->id,
                                    range.min == range.max ? range.min : Size(Symbol{symbol->id, symbol->name, range}));
         for (Node& node : specialised.nodes) node.fusable = !selection.is_taken_by_app(node, specialised);
+        resolve_repeated_indices(specialised);
         Rewriter rewriter(std::move(specialised), blueprint.outputs);
         if (settings_.fuse)
             fuse(rewriter, {[&](int first, int second) { return selection.share_layout(first, second); },

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "graph/src/blueprint.hpp"
 
 namespace quern::detail {
@@ -26,7 +28,7 @@ struct PlannerSettings {
     bool replay = true;
     DebugOptions debug{};
     /// The inputs and outputs that pass between stages. Each gets a buffer of its own.
-    std::vector<int> crossing{};
+    std::set<int> crossing{};
 };
 
 /// Turns a graph into a blueprint. It works on data alone, so the device need not be present.

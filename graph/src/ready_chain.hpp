@@ -11,7 +11,8 @@ public:
 
     /// Writes the table. If the steps' tensors lie in more buffers than the kernel takes, it cannot be used.
     void bind(const PlanMemory& memory, const Queue& queue);
-    bool starts_at(std::size_t step) const { return usable_ && chain_->first_step == step; }
+    bool is_usable() const { return usable_; }
+    std::size_t first_step() const { return chain_->first_step; }
     std::size_t stages() const { return chain_->shape.stages; }
     void launch(const Queue& queue, std::span<const Binding> bindings);
 

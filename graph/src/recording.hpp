@@ -11,7 +11,7 @@ public:
     /// One for each run of two or more kernel steps. The steps must stay where they are.
     static std::vector<Recording> all_in(std::span<ReadyStep> steps);
 
-    bool starts_at(std::size_t step) const { return first_step_ == step; }
+    std::size_t first_step() const { return first_step_; }
     std::size_t steps() const { return steps_.size(); }
     /// Queues all of the steps, or else none and returns false.
     bool launch(const Queue& queue, std::span<const std::int64_t> values);

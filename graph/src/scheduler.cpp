@@ -20,6 +20,13 @@ namespace {
     throw DeviceError(message);
 }
 
+/// The one of these runs of steps, which are in order, that starts at `step`. Otherwise null.
+template <class Steps>
+Steps* starting_at(std::vector<Steps>& runs, std::size_t step) {
+    const auto found = std::ranges::lower_bound(runs, step, {}, &Steps::first_step);
+    return found != runs.end() && found->first_step() == step ? &*found : nullptr;
+}
+
 }  // namespace
 
 std::size_t Scheduler::ReadyList::number_of(const Size& size) {
@@ -51,6 +58,16 @@ Scheduler::Scheduler(const Blueprint& blueprint, const Device& device, const Pla
             ready.chains.emplace_back(list, chain, context_, programs.at(chain_text(chain.shape)));
     }
     bind_buffers();
+}
+
+Scheduler::~Scheduler() {
+    // PoCL searches a program's kernels, from the newest on, for each one that is released.
+    for (; !lists_.empty(); lists_.pop_back()) {
+        ReadyList& list = lists_.back();
+        list.recordings.clear();
+        while (!list.chains.empty()) list.chains.pop_back();
+        while (!list.steps.empty()) list.steps.pop_back();
+    }
 }
 
 void Scheduler::bind_buffers() {
@@ -110,15 +127,13 @@ bool Scheduler::enqueue(std::size_t list, std::size_t step, const Queue& queue, 
 
 std::size_t Scheduler::enqueue_together(ReadyList& list, std::size_t step, const Queue& queue,
                                         std::span<const Binding> bindings, bool may_be_cancelled) {
-    for (ReadyChain& chain : list.chains) {
-        if (!chain.starts_at(step)) continue;
-        chain.launch(queue, bindings);
-        return chain.stages();
+    if (ReadyChain* chain = starting_at(list.chains, step); chain != nullptr && chain->is_usable()) {
+        chain->launch(queue, bindings);
+        return chain->stages();
     }
     // A recording may hold a whole run, which would leave no moment at which to cancel.
-    for (Recording& recording : list.recordings)
-        if (!may_be_cancelled && recording.starts_at(step) && recording.launch(queue, list.values))
-            return recording.steps();
+    Recording* recording = may_be_cancelled ? nullptr : starting_at(list.recordings, step);
+    if (recording != nullptr && recording->launch(queue, list.values)) return recording->steps();
     return 0;
 }
 

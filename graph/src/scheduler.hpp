@@ -19,6 +19,9 @@ class Scheduler {
 public:
     Scheduler(const Blueprint& blueprint, const Device& device, const PlanMemory& memory, const Programs& programs,
               const PlannerSettings& settings);
+    Scheduler(const Scheduler&) = delete;
+    Scheduler& operator=(const Scheduler&) = delete;
+    ~Scheduler();
 
     /// Binds every buffer again, after a port has moved.
     void bind_buffers();

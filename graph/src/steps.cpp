@@ -22,12 +22,12 @@ public:
     TaskWorkspace(const Task& task, StepList& list, const PlannerSettings& settings, Claims& claims)
         : task_(task), list_(list), settings_(settings), claims_(claims) {}
 
-    Address scratch(std::int64_t bytes) override { return add({.bytes = bytes}); }
+    Address scratch(std::int64_t bytes) override { return add({.bytes = bytes, .is_scratch = true}); }
 
     Address counters(std::int64_t count) override {
         const std::int64_t offset = claims_.counter_bytes;
         claims_.counter_bytes += round_up(4 * count, 256);
-        return add({Storage::Kind::counters, 0, offset, 4 * count});
+        return add({Storage::Kind::counters, 0, offset, 4 * count, true});
     }
 
     void guard(Launch& launch, std::string message) override {
@@ -106,9 +106,10 @@ Claims make_list_steps(StepList& list, const PlannerSettings& settings) {
 
         std::vector<int> dependencies;
         for (const auto& input : task.inputs)
-            if (last_writer.contains(input.address.storage) &&
-                std::ranges::count(dependencies, last_writer[input.address.storage]) == 0)
-                dependencies.push_back(last_writer[input.address.storage]);
+            if (const auto writer = last_writer.find(input.address.storage); writer != last_writer.end())
+                dependencies.push_back(writer->second);
+        std::ranges::sort(dependencies);
+        dependencies.erase(std::ranges::unique(dependencies).begin(), dependencies.end());
         const auto add = [&](Step::Kind kind, Launch launch) {
             list.steps.push_back(
                 {.kind = kind, .dependencies = dependencies, .task = index, .launch = std::move(launch)});

@@ -1,7 +1,6 @@
 // arange, full, diag and diag_mask.
 #include "quern/ops/construction.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "ops/src/cpu_runs.hpp"
@@ -21,7 +20,8 @@ namespace {
 struct ArangeAttributes {
     Type type = i32;
     Size count{}, first{};
-    double begin = 0, step = 1;
+    double begin = 0;
+    Literal step = 1;
     void fields(auto visit) {
         visit("type", type), visit("count", count), visit("first", first), visit("begin", begin), visit("step", step);
     }
@@ -35,7 +35,7 @@ std::vector<TensorType> infer_arange(Inference& call) {
     if (is_integer(type) && type != i64) {
         const std::int64_t limit = std::int64_t{1} << (8 * bytes_of(type, 1) - 1);
         const std::string message = fmt::format("the range does not fit into {}", name_of(type));
-        for (const Size& end : {first, first + (count - 1) * static_cast<std::int64_t>(step)})
+        for (const Size& end : {first, first + (count - 1) * step.whole().value_or(0)})
             call.require(-limit, end, message), call.require(end, limit - 1, message);
     }
     return {{type, {count}}};
@@ -44,22 +44,28 @@ std::vector<TensorType> infer_arange(Inference& call) {
 void reference_arange(const Attributes& attributes, const std::vector<HostArray>& /*inputs*/,
                       std::vector<HostArray>& outputs) {
     const auto [type, count, first, begin, step] = attributes.as<ArangeAttributes>();
-    const double start = is_integer(type) ? static_cast<double>(first.value()) : begin;
-    for (double i = 0; double& value : outputs[0].values) value = start + i++ * step;
+    const auto origin = static_cast<std::uint64_t>(first.value()),
+               stride = static_cast<std::uint64_t>(step.whole().value_or(0));
+    for (std::size_t i = 0; i < outputs[0].values.size(); ++i) {
+        if (is_integer(type))
+            outputs[0].set_integer(i, static_cast<std::int64_t>(origin + i * stride));
+        else
+            outputs[0].values[i] = begin + static_cast<double>(i) * step;
+    }
 }
 
 std::vector<Launch> dispatch_arange(const Call& call, Workspace& /*workspace*/) {
     const auto [type, count, first, begin, step] = call.attributes.as<ArangeAttributes>();
     Launch launch = fill_launch(call.device, "copies/arange.cl", "arange", call.outputs[0], 1, f32);
     if (is_integer(type))
-        return {launch.define("INTEGERS", 1).pass("begin", first).pass("step", static_cast<std::int64_t>(step))};
+        return {launch.define("INTEGERS", 1).pass("begin", first).pass("step", step.whole().value_or(0))};
     return {launch.pass_float("begin", static_cast<float>(begin)).pass_float("step", static_cast<float>(step))};
 }
 
 struct FullAttributes {
     Type type = f32;
     Shape shape{};
-    double value = 0;
+    Literal value{};
     void fields(auto visit) { visit("type", type), visit("shape", shape), visit("value", value); }
 };
 
@@ -77,7 +83,10 @@ Expression expression_of_full(const Attributes& attributes) {
 
 void reference_full(const Attributes& attributes, const std::vector<HostArray>& /*inputs*/,
                     std::vector<HostArray>& outputs) {
-    std::ranges::fill(outputs[0].values, expression_of_full(attributes).evaluate({}));
+    const Expression expression = expression_of_full(attributes);
+    const Literal value =
+        is_integer(outputs[0].type) ? Literal(expression.evaluate_integers({})) : Literal(expression.evaluate({}));
+    for (std::size_t i = 0; i < outputs[0].values.size(); ++i) set_literal_at(outputs[0], i, value);
 }
 
 std::vector<Launch> dispatch_full(const Call& call, Workspace& /*workspace*/) {
@@ -85,7 +94,7 @@ std::vector<Launch> dispatch_full(const Call& call, Workspace& /*workspace*/) {
 }
 
 /// Keeps x where low <= column - row <= high.
-Launch band_launch(const Call& call, const Operand& x, const Size& low, const Size& high, double filler) {
+Launch band_launch(const Call& call, const Operand& x, const Size& low, const Size& high, const Literal& filler) {
     const Operand& y = call.outputs[0];
     const bool by_runs = suits_cpu_runs(call.device, x);
     Launch launch =
@@ -130,7 +139,7 @@ Gradients diag_gradient(const Backward& call) {
 
 struct DiagMaskAttributes {
     Size past{};
-    double value = 0;
+    Literal value{};
     void fields(auto visit) { visit("past", past), visit("value", value); }
 };
 
@@ -146,7 +155,7 @@ void reference_diag_mask(const Attributes& attributes, const std::vector<HostArr
     const auto form = attributes.as<DiagMaskAttributes>();
     for_each_position(inputs[0].shape, [&](std::int64_t index, const Extents& position) {
         const bool is_masked = position.back() > form.past.value() + position[position.size() - 2];
-        outputs[0].values[index] = is_masked ? form.value : inputs[0].values[index];
+        set_literal_at(outputs[0], index, is_masked ? form.value : literal_at(inputs[0], index));
     });
 }
 
@@ -160,12 +169,16 @@ Gradients diag_mask_gradient(const Backward& call) {
     return {diag_mask(call.gradients[0], {.past = call.attributes.as<DiagMaskAttributes>().past, .value = 0})};
 }
 
-/// A limit of a range of integers, which would lose digits if it stayed a float.
+/// A limit or the step of a range of integers, which would lose digits if it stayed a float.
+std::int64_t whole_number(const Literal& number, Type type, const Location& where) {
+    const auto whole = number.whole();
+    if (!whole) reject("arange", fmt::format("{} cannot hold {}", name_of(type), static_cast<double>(number)), where);
+    return *whole;
+}
+
 Size whole_limit(const RangeLimit& limit, Type type, const Location& where) {
     const auto* number = std::get_if<double>(&limit);
-    if (number == nullptr) return std::get<Size>(limit);
-    if (!is_whole(*number)) reject("arange", fmt::format("{} cannot hold {}", name_of(type), *number), where);
-    return static_cast<std::int64_t>(*number);
+    return number == nullptr ? std::get<Size>(limit) : whole_number(*number, type, where);
 }
 
 Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit& end, double step, Type type,
@@ -176,11 +189,11 @@ Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit&
         if (!size->is_constant()) reject("arange", "a symbolic limit needs whole numbers beside it", where);
         return static_cast<double>(size->value());
     };
-    const double count = std::ceil((number(end) - number(begin)) / step);
-    if (!is_whole(count))
+    const auto count = Literal(std::ceil((number(end) - number(begin)) / step)).whole();
+    if (!count)
         reject("arange", fmt::format("steps of {} never lead from {} to {}", step, number(begin), number(end)), where);
-    const ArangeAttributes form{is_float(type) ? type : f32, static_cast<std::int64_t>(count), 0, number(begin), step};
-    return cast(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
+    const ArangeAttributes form{is_float(type) ? type : f32, *count, 0, number(begin), step};
+    return as_type(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
 }
 
 }  // namespace
@@ -216,27 +229,27 @@ using namespace detail;
 
 Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, const ArangeOptions& options,
              Location where) {
-    if (options.step == 0 || !std::isfinite(options.step))
-        reject("arange", fmt::format("the step cannot be {}", options.step), where);
+    if (const double step = options.step; step == 0 || !std::isfinite(step))
+        reject("arange", fmt::format("the step cannot be {}", step), where);
     const bool is_all_whole =
-        std::holds_alternative<Size>(begin) && std::holds_alternative<Size>(end) && is_whole(options.step);
+        std::holds_alternative<Size>(begin) && std::holds_alternative<Size>(end) && options.step.whole();
     const Type type = options.type.value_or(is_all_whole ? i32 : f32);
     if (!is_all_whole && !is_integer(type))
         return construction::range_of_floats(graph, begin, end, options.step, type, where);
 
     const Size first = construction::whole_limit(begin, type, where),
                limit = construction::whole_limit(end, type, where);
-    const std::int64_t step = construction::whole_limit(options.step, type, where).value();
-    const Size count = step > 0 ? ceil_div(limit - first, step) : ceil_div(first - limit, -step);
+    const std::int64_t step = construction::whole_number(options.step, type, where);
+    const Size count = step > 0 ? ceil_div(limit - first, step) : ceil_div(first - limit, (Size(0) - step).value());
     const construction::ArangeAttributes form{is_integer(type) ? type : i64, count, first, 0, options.step};
-    return cast(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
+    return as_type(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
 }
 
 Value arange(Builder& graph, const RangeLimit& end, const ArangeOptions& options, Location where) {
     return arange(graph, Size(0), end, options, where);
 }
 
-Value full(Builder& graph, Type type, Shape shape, double value, Location where) {
+Value full(Builder& graph, Type type, Shape shape, Literal value, Location where) {
     return graph.apply("full", {}, Attributes::from(construction::FullAttributes{type, std::move(shape), value}),
                        where)[0];
 }

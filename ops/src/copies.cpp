@@ -40,6 +40,8 @@ Access strided(const Attributes& /*attributes*/, std::size_t /*input*/) { return
 
 }  // namespace
 
+Value as_type(const Value& x, Type type, const Location& where) { return x.type() == type ? x : cast(x, type, where); }
+
 void add_copies(OpRegistry& registry) {
     registry.add({
         .name = "contiguous",
@@ -59,13 +61,14 @@ void add_copies(OpRegistry& registry) {
             [](Inference& call) {
                 expect_inputs(call, 1);
                 const Type type = call.attributes.as<CastAttributes>().type;
-                if (is_quantized(type) || is_quantized(call.inputs[0].type))
+                if (type != call.inputs[0].type && (is_quantized(type) || is_quantized(call.inputs[0].type)))
                     fail<GraphError>("{} cannot be cast to {} on a device", call.inputs[0].to_string(), name_of(type));
                 return std::vector{TensorType{type, call.inputs[0].shape}};
             },
         .reference = same_values,
         .variants = {{Family::generic, "map",
-                      [](const Call& call, Workspace&) {
+                      [](const Call& call, Workspace& workspace) {
+                          if (call.inputs[0].type == call.outputs[0].type) return dispatch_contiguous(call, workspace);
                           return std::vector{
                               map_launch(call.device, Expression::input(0), call.inputs, call.outputs[0])};
                       }}},
@@ -124,13 +127,14 @@ using namespace detail;
 Value contiguous(const Value& x, Location where) { return apply("contiguous", {x}, {}, where); }
 
 Value cast(const Value& x, Type type, Location where) {
-    if (x.type() == type) return x;
+    // Even to its own type it is another value, with its own name, binding and writes. The planner spares the copy.
+    if (x.type() == type) return apply("cast", {x}, Attributes::from(CastAttributes{type}), where);
     if (is_quantized(type))
         return apply("quantize", {is_float(x.type()) ? x : cast(x, f32, where)}, Attributes::from(CastAttributes{type}),
                      where);
     if (!is_quantized(x.type())) return apply("cast", {x}, Attributes::from(CastAttributes{type}), where);
-    return cast(apply("dequantize", {x}, Attributes::from(CastAttributes{is_float(type) ? type : f32}), where), type,
-                where);
+    return as_type(apply("dequantize", {x}, Attributes::from(CastAttributes{is_float(type) ? type : f32}), where), type,
+                   where);
 }
 
 }  // namespace quern

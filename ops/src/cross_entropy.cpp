@@ -65,19 +65,20 @@ std::vector<Launch> dispatch_cross_entropy(const Call& call, Workspace& workspac
 }
 
 Value cross_entropy_gradient(const Backward& call, std::size_t input) {
-    const Value logits = cast(call.inputs[0], f32), &targets = call.inputs[1];
+    const Value logits = as_type(call.inputs[0], f32), &targets = call.inputs[1];
     const Value g = with_unit_axis(call.gradients[0], -1);
     if (input == 1) {
         const Value shifted = logits - max(logits, {.keep_axis = true});
         return (log(sum(exp(shifted), {.keep_axis = true})) - shifted) * g;
     }
-    if (is_float(targets.type())) return (softmax(logits) * sum(cast(targets, f32), {.keep_axis = true}) - targets) * g;
+    if (is_float(targets.type()))
+        return (softmax(logits) * sum(as_type(targets, f32), {.keep_axis = true}) - targets) * g;
 
     const Value classes = arange(logits.builder(), logits.size(-1)), chosen = with_unit_axis(targets, -1);
     // Floats tell this many classes apart, and compared as floats they need no launch of their own.
     if (logits.size(-1).max() <= 1 << 24)
         return map_of(Expression("$0 $1 $2 equal sub $3 mul"), {softmax(logits), classes, chosen, g});
-    return (softmax(logits) - cast(equal(classes, chosen), f32)) * g;
+    return (softmax(logits) - as_type(equal(classes, chosen), f32)) * g;
 }
 
 }  // namespace

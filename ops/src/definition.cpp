@@ -11,6 +11,18 @@ void Inference::require(const Size& size, const Size& limit, const std::string& 
     if (excess.max() > 0) requirements.push_back({size, limit, message});
 }
 
+std::int64_t HostArray::integer(std::size_t index) const {
+    // A reference may have changed the double alone.
+    if (index < exact.size() && static_cast<double>(exact[index]) == values[index]) return exact[index];
+    return detail::saturated<std::int64_t>(values[index]);
+}
+
+void HostArray::set_integer(std::size_t index, std::int64_t value) {
+    exact.resize(values.size());
+    exact[index] = value;
+    values[index] = static_cast<double>(value);
+}
+
 namespace detail {
 
 std::string describe(const Location& where) {
@@ -74,6 +86,17 @@ std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
         if (b[axis] != 1 && b[axis] != size) return {};
     }
     return shape;
+}
+
+Literal literal_at(const HostArray& array, std::size_t index) {
+    return is_integer(array.type) ? Literal(array.integer(index)) : Literal(array.values[index]);
+}
+
+void set_literal_at(HostArray& array, std::size_t index, const Literal& number) {
+    if (const auto whole = number.whole(); whole && is_integer(array.type))
+        array.set_integer(index, *whole);
+    else
+        array.values[index] = number;
 }
 
 std::int64_t count_of(const Extents& shape) {

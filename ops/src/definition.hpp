@@ -1,6 +1,9 @@
 // What the definitions of ops share: adding nodes, checking inputs, and walking host arrays.
 #pragma once
 
+#include <cmath>
+#include <limits>
+
 #include "quern/op_registry.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/shapes.hpp"
@@ -16,6 +19,9 @@ int axis_of(std::string_view op, const Value& x, int axis, const Location& where
 
 /// Adds a node with one output.
 Value apply(std::string_view op, std::vector<Value> inputs, Attributes attributes, const Location& where);
+/// `cast`, or x itself if it has that type. That is safe for a value that is neither written nor given to the caller,
+/// or that the op has just made.
+Value as_type(const Value& x, Type type, const Location& where = Location::current());
 
 void expect_inputs(const Inference& call, std::size_t count);
 void expect_float(std::string_view role, const TensorType& x, int least_rank = 0);
@@ -36,6 +42,18 @@ inline Access dense_only(const Attributes& /*attributes*/, std::size_t /*input*/
 
 /// NumPy's rule. A symbolic size matches only itself and 1.
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);
+
+/// Rounds toward zero, as a device's `cast` does. NaN gives zero.
+template <class Integer>
+Integer saturated(double value) {
+    using Limits = std::numeric_limits<Integer>;
+    if (std::isnan(value)) return 0;
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+    return value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<Integer>(value);
+}
+/// Value `index` of a host array, with all its digits, and the same the other way.
+Literal literal_at(const HostArray& array, std::size_t index);
+void set_literal_at(HostArray& array, std::size_t index, const Literal& number);
 
 std::int64_t count_of(const Extents& shape);
 /// The position in `x` of element `index` of the larger `shape` that x broadcasts to.
@@ -66,6 +84,7 @@ void add_slices(OpRegistry& registry);
 void add_softmax(OpRegistry& registry);
 void add_sorting(OpRegistry& registry);
 void add_ssm_conv(OpRegistry& registry);
+void add_superseded(OpRegistry& registry);
 void add_transposed_products(OpRegistry& registry);
 void add_upscale(OpRegistry& registry);
 void add_views(OpRegistry& registry);

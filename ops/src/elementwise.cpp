@@ -1,20 +1,23 @@
 #include "ops/src/elementwise.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <limits>
 
 #include "ops/src/definition.hpp"
+#include "quern/ops/construction.hpp"
 #include "quern/ops/elementwise.hpp"
 #include "quern/ops/views.hpp"
 
 namespace quern {
 namespace detail {
 
-void expect_number_of(Type type, double number) {
+void expect_number_of(Type type, const Literal& number) {
     if (is_quantized(type)) fail<GraphError>("{} is not a plain type", name_of(type));
-    const double limit = std::ldexp(0.5, static_cast<int>(8 * bytes_of(type, 1)));
-    if (is_integer(type) && !(is_whole(number) && number >= -limit && number < limit))
-        fail<GraphError>("{} cannot hold {}", name_of(type), number);
+    if (!is_integer(type)) return;
+    const auto whole = number.whole();
+    if (!whole) fail<GraphError>("{} cannot hold {}", name_of(type), static_cast<double>(number));
+    const std::int64_t greatest = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * bytes_of(type, 1));
+    if (*whole > greatest || *whole < -greatest - 1) fail<GraphError>("{} cannot hold {}", name_of(type), *whole);
 }
 
 Type common_type(std::span<const TensorType> inputs, bool takes_integers) {
@@ -43,19 +46,11 @@ Shape broadcast_shape(const std::vector<TensorType>& inputs) {
 /// An operand that is a number is an attribute of this name, and no input.
 std::string number_attribute(std::size_t operand) { return fmt::format("number{}", operand); }
 
-const double* number_at(const Attributes& attributes, std::size_t operand) {
-    const auto entry = attributes.entries.find(number_attribute(operand));
-    if (entry == attributes.entries.end()) return nullptr;
-    const double* number = std::get_if<double>(&entry->second);
-    if (number == nullptr) fail<GraphError>("the attribute '{}' holds the wrong kind of value", entry->first);
-    return number;
-}
-
 std::string expression_of_row(const Elementwise& row, const Attributes& attributes) {
     std::string text;
     for (std::size_t operand = 0, input = 0; operand < row.arity; ++operand) {
-        const double* number = number_at(attributes, operand);
-        text += (number != nullptr ? Expression::number(*number) : Expression::input(input++)).text() + " ";
+        const auto number = attributes.literal(number_attribute(operand));
+        text += (number ? Expression::number(*number) : Expression::input(input++)).text() + " ";
     }
     return text.append(row.name);
 }
@@ -70,13 +65,14 @@ Type type_of_where(std::span<const TensorType> inputs) {
 }
 
 Type type_of_row(const Elementwise& row, const Inference& call) {
-    std::vector<double> numbers;
+    std::vector<Literal> numbers;
     for (std::size_t operand = 0; operand < row.arity; ++operand)
-        if (const double* number = number_at(call.attributes, operand)) numbers.push_back(*number);
+        if (const auto number = call.attributes.literal(number_attribute(operand))) numbers.push_back(*number);
     expect_inputs(call, row.arity - numbers.size());
     if (call.inputs.empty()) throw GraphError("one of its operands must be a value");
-    const Type type = row.name == "where" ? type_of_where(call.inputs) : common_type(call.inputs, row.takes_integers);
-    for (const double number : numbers) expect_number_of(type, number);
+    const Type type =
+        row.name == "where" ? type_of_where(call.inputs) : common_type(call.inputs, row.integer_reference != nullptr);
+    for (const Literal& number : numbers) expect_number_of(type, number);
     return type;
 }
 
@@ -101,6 +97,23 @@ Gradients map_gradient(const Expression& expression, const Backward& call) {
     return parts;
 }
 
+void reference_map(const Expression& expression, const std::vector<HostArray>& inputs, HostArray& output) {
+    const bool in_integers = is_integer(output.type) && std::ranges::all_of(inputs, is_integer, &HostArray::type);
+    std::vector<double> reals(inputs.size());
+    std::vector<std::int64_t> integers(inputs.size());
+    for (std::int64_t i = 0; i < std::ssize(output.values); ++i) {
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            const std::int64_t at = broadcast_index(inputs[k].shape, output.shape, i);
+            reals[k] = inputs[k].values[at];
+            if (in_integers) integers[k] = inputs[k].integer(at);
+        }
+        if (in_integers)
+            output.set_integer(i, expression.evaluate_integers(integers));
+        else
+            output.values[i] = expression.evaluate(reals);
+    }
+}
+
 OpDefinition define_map(std::string_view name, const ExpressionOf& expression, std::function<Type(Inference&)> type) {
     return {
         .name = std::string(name),
@@ -108,13 +121,7 @@ OpDefinition define_map(std::string_view name, const ExpressionOf& expression, s
                      Inference& call) { return std::vector{TensorType{type(call), broadcast_shape(call.inputs)}}; },
         .reference =
             [=](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
-                const Expression parsed(expression(attributes));
-                std::vector<double> operands(inputs.size());
-                for (std::int64_t i = 0; i < std::ssize(outputs[0].values); ++i) {
-                    for (std::size_t k = 0; k < inputs.size(); ++k)
-                        operands[k] = inputs[k].values[broadcast_index(inputs[k].shape, outputs[0].shape, i)];
-                    outputs[0].values[i] = parsed.evaluate(operands);
-                }
+                reference_map(Expression(expression(attributes)), inputs, outputs[0]);
             },
         .variants = {{Family::generic, "map",
                       [=](const Call& call, Workspace&) {
@@ -148,11 +155,13 @@ Value apply_to_terms(std::string_view op, const std::vector<Term>& terms, const 
         if (terms[operand].value)
             inputs.push_back(*terms[operand].value);
         else
-            numbers.entries[number_attribute(operand)] = terms[operand].number;
+            numbers.set_literal(number_attribute(operand), terms[operand].number);
     }
     if (inputs.empty()) reject(op, "one of its operands must be a value", where);
     return apply(op, inputs, numbers, where);
 }
+
+bool is_rounded_by_f32(const Literal& number) { return Literal(static_cast<float>(number)).whole() != number.whole(); }
 
 /// Kernels compute in f32, where the f16 nearest to 0.1 would be less than 0.1. So a number is rounded first.
 Value compare(std::string_view op, Term a, Term b, const Location& where) {
@@ -228,6 +237,9 @@ Value clamp(const Value& x, const Term& low, const Term& high, Location where) {
 }
 
 Value where(const Value& condition, const Term& a, const Term& b, Location where) {
+    if (!a.value && !b.value && a.number.is_integer() && b.number.is_integer() &&
+        (detail::is_rounded_by_f32(a.number) || detail::is_rounded_by_f32(b.number)))
+        return quern::where(condition, full(condition.builder(), i64, {}, a.number, where), b, where);
     // A kernel computes in floats or in integers, and floats would round large integers.
     const auto holds_integers = [](const Term& term) { return term.value && is_integer(term.value->type()); };
     if (is_float(condition.type()) && (holds_integers(a) || holds_integers(b)))

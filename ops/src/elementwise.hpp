@@ -18,12 +18,13 @@ struct Elementwise {
     /// The gradient of each operand, from the operands, the result y and its gradient g. One that is missing is zero.
     std::vector<Expression> (*gradients)(const Expression& a, const Expression& b, const Expression& c,
                                          const Expression& y, const Expression& g);
-    bool takes_integers = false;
+    /// The reference for integers, which wraps around. Null if the op takes only floats.
+    std::int64_t (*integer_reference)(std::int64_t a, std::int64_t b, std::int64_t c) = nullptr;
 };
 std::span<const Elementwise> elementwise_table();
 
-/// A tree of elementwise ops in postfix form: "$0 silu $1 mul". `$k` is input k, and `#x` is the double whose bits
-/// are x in hexadecimal.
+/// A tree of elementwise ops in postfix form: "$0 silu $1 mul". `$k` is input k, `#x` is the double whose bits
+/// are x in hexadecimal, and `%x` the i64, for one that no double holds.
 class Expression {
 public:
     explicit Expression(std::string_view text);
@@ -34,7 +35,7 @@ public:
     Expression substituted(std::span<const Expression> inputs) const;
     static Expression input(std::size_t index);
     /// Whole numbers stay exact, for integers' sake. Others are rounded to f32.
-    static Expression number(double value);
+    static Expression number(const Literal& value);
     /// An op of the table, applied to operands.
     static Expression of(std::string_view op, std::initializer_list<Expression> operands);
     Expression(double value) : Expression(number(value)) {}  // NOLINT(google-explicit-constructor)
@@ -49,6 +50,8 @@ public:
     std::optional<Expression> gradient(std::size_t input, std::size_t inputs) const;
 
     double evaluate(std::span<const double> inputs) const;
+    /// As a kernel computes it whose operands and result are all integers.
+    std::int64_t evaluate_integers(std::span<const std::int64_t> inputs) const;
     /// The body of an OpenCL function that returns it as a `Real`, given the code of each input.
     std::string code(std::span<const std::string> inputs) const;
 
@@ -56,12 +59,10 @@ private:
     std::vector<std::string> words_;
 };
 
-/// Whether an i64 holds it exactly.
-bool is_whole(double number);
 /// An OpenCL expression of type `Real`.
-std::string number_code(double number);
+std::string number_code(const Literal& number);
 /// Throws a GraphError unless `type` is a float type, or an integer type that holds the number.
-void expect_number_of(Type type, double number);
+void expect_number_of(Type type, const Literal& number);
 /// The type that plain tensors give together. Throws a GraphError for a mixture of floats and integers.
 Type common_type(std::span<const TensorType> inputs, bool takes_integers);
 

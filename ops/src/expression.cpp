@@ -4,8 +4,10 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
+#include "ops/src/definition.hpp"
 #include "ops/src/elementwise.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/text.hpp"
@@ -54,33 +56,40 @@ Expression is_on_ramp(Formula x) { return is_below(op_of("abs", x), 3); }
 #define BACK(...)                                                                                                      \
     []([[maybe_unused]] Formula a, [[maybe_unused]] Formula b, [[maybe_unused]] Formula c, [[maybe_unused]] Formula y, \
        [[maybe_unused]] Formula g) { return std::vector<Expression>{__VA_ARGS__}; }
-constexpr bool integers_too = true;
+// The reference for integers, in which sums and products of `bits` wrap around.
+#define ON_INTEGERS(result)                                                                \
+    [](std::int64_t a, [[maybe_unused]] std::int64_t b, [[maybe_unused]] std::int64_t c) { \
+        return static_cast<std::int64_t>(result);                                          \
+    }
+std::uint64_t bits(std::int64_t x) { return static_cast<std::uint64_t>(x); }
 
 constexpr auto elementwise_rows = std::to_array<Elementwise>({
-    {"add", 2, "{0} + {1}", ON_HOST(a + b), BACK(g, g), integers_too},
-    {"sub", 2, "{0} - {1}", ON_HOST(a - b), BACK(g, op_of("neg", g)), integers_too},
-    {"mul", 2, "{0} * {1}", ON_HOST((a * b)), BACK((g * b), (g * a)), integers_too},
+    {"add", 2, "{0} + {1}", ON_HOST(a + b), BACK(g, g), ON_INTEGERS(bits(a) + bits(b))},
+    {"sub", 2, "{0} - {1}", ON_HOST(a - b), BACK(g, op_of("neg", g)), ON_INTEGERS(bits(a) - bits(b))},
+    {"mul", 2, "{0} * {1}", ON_HOST((a * b)), BACK((g * b), (g * a)), ON_INTEGERS(bits(a) * bits(b))},
     {"div", 2, "{0} / {1}", ON_HOST(a / b), BACK(g / b, op_of("neg", g) * y / b)},
     {"pow", 2, "power_of({0}, {1})", ON_HOST(std::pow(a, b)),
      BACK(either(b, g* b* Expression::of("pow", {a, b - 1})), g* y* op_of("log", either(a, a, 1)))},
     {"maximum", 2, "greater_of({0}, {1})", ON_HOST(host_maximum(a, b)), BACK(if_greater(a, b, g), if_greater(b, a, g)),
-     integers_too},
+     ON_INTEGERS(std::max(a, b))},
     {"minimum", 2, "lesser_of({0}, {1})", ON_HOST(host_minimum(a, b)), BACK(if_greater(b, a, g), if_greater(a, b, g)),
-     integers_too},
+     ON_INTEGERS(std::min(a, b))},
     {"clamp", 3, "lesser_of(greater_of({0}, {1}), {2})", ON_HOST(host_minimum(host_maximum(a, b), c)),
      BACK(if_greater(a, b, if_greater(c, greater(a, b), g)), if_greater(b, a, if_greater(c, greater(a, b), g)),
           if_greater(greater(a, b), c, g)),
-     integers_too},
-    {"equal", 2, "ONE_IF({0} == {1})", ON_HOST(a == b), BACK(), integers_too},
-    {"less", 2, "ONE_IF({0} < {1})", ON_HOST(a < b), BACK(), integers_too},
+     ON_INTEGERS(std::min(std::max(a, b), c))},
+    {"equal", 2, "ONE_IF({0} == {1})", ON_HOST(a == b), BACK(), ON_INTEGERS(a == b)},
+    {"less", 2, "ONE_IF({0} < {1})", ON_HOST(a < b), BACK(), ON_INTEGERS(a < b)},
     {"where", 3, "{0} != (Real)0 ? {1} : {2}", ON_HOST(a != 0 ? b : c), BACK(0.0, either(a, g), unless(a, g)),
-     integers_too},
+     ON_INTEGERS(a != 0 ? b : c)},
 
-    {"abs", 1, "absolute({0})", ON_HOST(std::abs(a)), BACK(op_of("sign", a) * g), integers_too},
-    {"neg", 1, "-{0}", ON_HOST(-a), BACK(op_of("neg", g)), integers_too},
-    {"sign", 1, "ONE_IF({0} > (Real)0) - ONE_IF({0} < (Real)0)", ON_HOST((a > 0) - (a < 0)), BACK(), integers_too},
-    {"step", 1, "ONE_IF({0} > (Real)0)", ON_HOST(a > 0), BACK(), integers_too},
-    {"square", 1, "{0} * {0}", ON_HOST((a * a)), BACK(2 * a * g), integers_too},
+    {"abs", 1, "absolute({0})", ON_HOST(std::abs(a)), BACK(op_of("sign", a) * g),
+     ON_INTEGERS(a < 0 ? 0 - bits(a) : bits(a))},
+    {"neg", 1, "-{0}", ON_HOST(-a), BACK(op_of("neg", g)), ON_INTEGERS(0 - bits(a))},
+    {"sign", 1, "ONE_IF({0} > (Real)0) - ONE_IF({0} < (Real)0)", ON_HOST((a > 0) - (a < 0)), BACK(),
+     ON_INTEGERS((a > 0) - (a < 0))},
+    {"step", 1, "ONE_IF({0} > (Real)0)", ON_HOST(a > 0), BACK(), ON_INTEGERS(a > 0)},
+    {"square", 1, "{0} * {0}", ON_HOST((a * a)), BACK(2 * a * g), ON_INTEGERS(bits(a) * bits(a))},
     {"sqrt", 1, "sqrt({0})", ON_HOST(std::sqrt(a)), BACK(g / (2 * y))},
     {"rsqrt", 1, "rsqrt({0})", ON_HOST(1 / std::sqrt(a)), BACK(-.5 * y * y * y * g)},
     {"exp", 1, "exp_of({0})", ON_HOST(std::exp(a)), BACK((g * y))},
@@ -92,7 +101,7 @@ constexpr auto elementwise_rows = std::to_array<Elementwise>({
     {"round", 1, "round({0})", ON_HOST(std::round(a)), BACK()},
     {"trunc", 1, "trunc({0})", ON_HOST(std::trunc(a)), BACK()},
 
-    {"relu", 1, "relu({0})", ON_HOST(host_maximum(a, 0)), BACK(either(y, g)), integers_too},
+    {"relu", 1, "relu({0})", ON_HOST(host_maximum(a, 0)), BACK(either(y, g)), ON_INTEGERS(a > 0 ? a : 0)},
     {"leaky_relu", 2, "{0} > 0.0f ? {0} : {0} * {1}", ON_HOST(a > 0 ? a : a * b),
      BACK(either(is_below(0.0, a), g, g* b), unless(is_below(0.0, a), g* a))},
     {"elu", 2, "{0} > 0.0f ? {0} : expm1_of_gap({0}) * {1}", ON_HOST(a > 0 ? a : std::expm1(a) * b),
@@ -119,11 +128,12 @@ constexpr auto elementwise_rows = std::to_array<Elementwise>({
 });
 #undef ON_HOST
 #undef BACK
+#undef ON_INTEGERS
 
 std::uint64_t number_after_mark(const std::string& word) {
     std::uint64_t number = 0;
     const auto [end, error] =
-        std::from_chars(word.data() + 1, word.data() + word.size(), number, word[0] == '#' ? 16 : 10);
+        std::from_chars(word.data() + 1, word.data() + word.size(), number, word[0] == '$' ? 10 : 16);
     if (error != std::errc{} || *end != '\0') fail<GraphError>("'{}' has no meaning in an expression", word);
     return number;
 }
@@ -135,6 +145,8 @@ Result fold_words(const std::vector<std::string>& words, std::span<const Result>
     for (const auto& word : words) {
         if (word[0] == '#') {
             stack.push_back(number(std::bit_cast<double>(number_after_mark(word))));
+        } else if (word[0] == '%') {
+            stack.push_back(number(static_cast<std::int64_t>(number_after_mark(word))));
         } else if (word[0] == '$' && number_after_mark(word) < inputs.size()) {
             stack.push_back(inputs[number_after_mark(word)]);
         } else {
@@ -173,12 +185,14 @@ std::optional<Expression> change_of(const Elementwise& row, const std::array<Cha
 
 std::span<const Elementwise> elementwise_table() { return elementwise_rows; }
 
-bool is_whole(double number) { return std::abs(number) < 0x1p63 && number == std::trunc(number); }
-
-std::string number_code(double number) {
-    const bool is_minus_zero = number == 0 && std::signbit(number);
-    if (is_whole(number) && !is_minus_zero) return fmt::format("(Real)({}L)", static_cast<std::int64_t>(number));
-    return fmt::format("(Real)(as_float(0x{:x}u))", std::bit_cast<std::uint32_t>(static_cast<float>(number)));
+std::string number_code(const Literal& number) {
+    const auto whole = number.whole();
+    // OpenCL C reads a negative number as a positive one with a sign, and 2⁶³ is no long.
+    if (whole == std::numeric_limits<std::int64_t>::min()) return "(Real)(LONG_MIN)";
+    const auto real = static_cast<double>(number);
+    const bool is_minus_zero = real == 0 && std::signbit(real);
+    if (whole && !is_minus_zero) return fmt::format("(Real)({}L)", *whole);
+    return fmt::format("(Real)(as_float(0x{:x}u))", std::bit_cast<std::uint32_t>(static_cast<float>(real)));
 }
 
 Expression::Expression(std::string_view text) : words_(split_words(text)) {}
@@ -188,8 +202,10 @@ std::string Expression::text() const { return join(words_, " "); }
 Expression Expression::input(std::size_t index) { return Expression(fmt::format("${}", index)); }
 
 // Numbers are written as their bits, which keeps them exact and free of the locale.
-Expression Expression::number(double value) {
-    const double kept = is_whole(value) ? value : static_cast<float>(value);
+Expression Expression::number(const Literal& value) {
+    const auto whole = value.whole();
+    if (whole && !value.fits_double()) return Expression(fmt::format("%{:x}", bits(*whole)));
+    const double kept = whole ? static_cast<double>(value) : static_cast<float>(value);
     return Expression(fmt::format("#{:x}", std::bit_cast<std::uint64_t>(kept)));
 }
 
@@ -224,13 +240,24 @@ std::optional<Expression> Expression::gradient(std::size_t input, std::size_t in
         const bool is_result = value.length() == length();
         return Changing{value, change_of(row, {a, b, c}, is_result ? Expression::input(inputs) : value)};
     };
-    return fold_words<Changing>(words_, leaves, [](double number) { return Changing{number}; }, apply).change;
+    return fold_words<Changing>(
+               words_, leaves, [](const Literal& number) { return Changing{Expression::number(number)}; }, apply)
+        .change;
 }
 
 double Expression::evaluate(std::span<const double> inputs) const {
     return fold_words(
         words_, inputs, [](double number) { return number; },
         [](const Elementwise& row, double a, double b, double c) { return row.reference(a, b, c); });
+}
+
+std::int64_t Expression::evaluate_integers(std::span<const std::int64_t> inputs) const {
+    return fold_words(
+        words_, inputs, [](const Literal& number) { return number.whole().value_or(saturated<std::int64_t>(number)); },
+        [](const Elementwise& row, std::int64_t a, std::int64_t b, std::int64_t c) {
+            if (row.integer_reference == nullptr) fail<GraphError>("'{}' takes no integers", row.name);
+            return row.integer_reference(a, b, c);
+        });
 }
 
 std::string Expression::code(std::span<const std::string> inputs) const {
@@ -243,7 +270,7 @@ std::string Expression::code(std::span<const std::string> inputs) const {
     std::vector<std::string> names;
     std::ranges::transform(inputs, std::back_inserter(names), name);
     const auto result = fold_words<std::string>(
-        words_, names, [&](double number) { return name(number_code(number)); },
+        words_, names, [&](const Literal& number) { return name(number_code(number)); },
         [&](const Elementwise& row, const std::string& a, const std::string& b, const std::string& c) {
             return name(fmt::format(fmt::runtime(row.code), a, b, c));
         });

@@ -50,7 +50,7 @@ void for_each_row(const HostArray& table, const HostArray& indices, int batch_ax
     const std::int64_t rows = table.shape[batch_axes],
                        batch_indices = count_of(Extents(indices.shape.begin() + batch_axes, indices.shape.end()));
     for (std::int64_t i = 0; i < std::ssize(indices.values); ++i) {
-        const auto index = static_cast<std::int64_t>(indices.values[i]);
+        const auto index = indices.integer(i);
         if (index < 0 || index >= rows)
             fail<ArgumentError>("the index {} is outside the rows of {}", index, describe(table.type, table.shape));
         visit((i / batch_indices * rows + index) * values, i * values, values);
@@ -89,8 +89,12 @@ std::vector<Launch> dispatch_get_rows(const Call& call, Workspace& workspace) {
 }
 
 std::vector<Launch> dispatch_set_rows(const Call& call, Workspace& workspace) {
-    if (!is_quantized(call.inputs[0].type)) return {move_rows(call, workspace, call.inputs[2], true)};
-    return {with_table_rows(encode_launch(call.device, call.inputs[2], call.inputs[0]), call, workspace, 0)};
+    const Operand &table = call.inputs[0], &rows = call.inputs[2];
+    Launch launch = is_quantized(table.type)
+                        ? with_table_rows(encode_launch(call.device, rows, table), call, workspace, 0)
+                        : move_rows(call, workspace, rows, true);
+    pass_superseded(launch, call, 3);
+    return {launch};
 }
 
 std::vector<TensorType> infer_set_rows(Inference& call) {
@@ -111,9 +115,21 @@ Gradients get_rows_gradient(const Backward& call) {
                      call.attributes.as<GetRowsAttributes>().batch_axes)};
 }
 
+/// For each index, whether no later one is the same, with axes of size 1 for those of a row.
+Value is_last_of_its_row(const Value& indices, const Shape& table) {
+    Builder& graph = indices.builder();
+    const Value positions = reshape(arange(graph, indices.tensor_type().count(), {.type = i64}), indices.shape());
+    const Value winners = get_rows(set_rows(full(graph, i64, {table[0]}, 0), indices, positions), indices);
+    Shape shape = indices.shape();
+    shape.insert(shape.end(), table.size() - 1, 1);
+    return reshape(equal(winners, positions), shape);
+}
+
 Value set_rows_gradient(const Backward& call, std::size_t input) {
     const Value &indices = call.inputs[1], &g = call.gradients[0];
-    return input == 0 ? set_rows(g, indices, full(g.builder(), f32, call.inputs[2].shape(), 0)) : get_rows(g, indices);
+    if (input == 0) return set_rows(g, indices, full(g.builder(), f32, call.inputs[2].shape(), 0));
+    const Value rows = get_rows(g, indices);
+    return indices.tensor_type().count().max() <= 1 ? rows : where(is_last_of_its_row(indices, g.shape()), rows, 0);
 }
 
 }  // namespace

@@ -17,4 +17,14 @@ std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& valu
 void pass_indices(Launch& launch, Workspace& workspace, const Operand& indices, const Operand& table,
                   int batch_axes = 0);
 
+/// Of `superseded`: the table that its indices are for.
+struct SupersededAttributes {
+    Type type = f32;
+    Shape shape{};
+    void fields(auto visit) { visit("type", type), visit("shape", shape); }
+};
+/// The planner gives a write of several rows the result of `superseded` as one more input. If the call has that input,
+/// `checked_index` is then negative for a row that a later one replaces.
+void pass_superseded(Launch& launch, const Call& call, std::size_t input);
+
 }  // namespace quern::detail

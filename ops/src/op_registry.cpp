@@ -48,6 +48,7 @@ const OpRegistry& OpRegistry::standard() {
         add_softmax(ops);
         add_sorting(ops);
         add_ssm_conv(ops);
+        add_superseded(ops);
         add_transposed_products(ops);
         add_upscale(ops);
         add_views(ops);

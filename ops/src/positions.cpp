@@ -38,7 +38,7 @@ Value alibi(const Value& scores, const AlibiOptions& options, Location where) {
     Builder& graph = scores.builder();
     const Value slopes = reshape(graph.constant(alibi_slopes(heads.value(), options.max_bias)), {heads, 1, 1}, where);
     const Value keys = arange(graph, scores.size(-1), {.type = f32}, where);
-    return cast(add(scores, mul(slopes, keys, where), where), scores.type(), where);
+    return as_type(add(scores, mul(slopes, keys, where), where), scores.type(), where);
 }
 
 Value timestep_embedding(const Value& steps, int width, const TimestepEmbeddingOptions& options, Location where) {
@@ -51,7 +51,7 @@ Value timestep_embedding(const Value& steps, int width, const TimestepEmbeddingO
     Shape shape = steps.shape();
     shape.emplace_back(1);
     const Value angles =
-        mul(reshape(cast(steps, f32, where), shape, where), steps.builder().constant(frequencies), where);
+        mul(reshape(as_type(steps, f32, where), shape, where), steps.builder().constant(frequencies), where);
     std::vector parts{cos(angles, where), sin(angles, where)};
     if (width % 2 != 0) parts.push_back(full(steps.builder(), f32, shape, 0, where));
     return concat(parts, -1, where);
@@ -83,10 +83,10 @@ Value add_rel_pos(const Value& scores, const Value& across, const Value& down, L
                         across.tensor_type().to_string(), down.tensor_type().to_string()),
             where);
     const Size queries = rows_of(expected);
-    const Value bias = add(reshape(cast(across, f32, where), {queries, 1, columns}, where),
-                           reshape(cast(down, f32, where), {queries, rows, 1}, where), where);
+    const Value bias = add(reshape(as_type(across, f32, where), {queries, 1, columns}, where),
+                           reshape(as_type(down, f32, where), {queries, rows, 1}, where), where);
     const Value sum = add(reshape(scores, bias.shape(), where), bias, where);
-    return reshape(cast(sum, scores.type(), where), expected, where);
+    return reshape(as_type(sum, scores.type(), where), expected, where);
 }
 
 }  // namespace quern

@@ -105,7 +105,7 @@ Gradients fold_gradient(Fold fold, const Backward& call) {
     const Value &x = call.inputs[0], &g = call.gradients[0];
     if (fold == Fold::max) {
         // Equal greatest values share the gradient.
-        const Value greatest = cast(equal(x, with_unit_axis(call.outputs[0], axis)), f32);
+        const Value greatest = as_type(equal(x, with_unit_axis(call.outputs[0], axis)), f32);
         return {greatest * with_unit_axis(g / sum(greatest, {.axis = axis}), axis)};
     }
     const Value each = fold == Fold::mean ? g / as_term(x.builder(), x.size(axis)) : g;

@@ -181,6 +181,7 @@ void add_rope(OpRegistry& registry) {
         .variants = {{Family::generic, "rope_store",
                       [](const Call& call, Workspace& workspace) {
                           Launch launch = rotate(call, std::span(call.inputs).subspan(2));
+                          pass_superseded(launch, call, 5);
                           pass_indices(launch, workspace, call.inputs[1], call.inputs[0]);
                           return std::vector{launch};
                       }}},

@@ -7,7 +7,8 @@ namespace quern::detail {
 
 /// The inputs of `rope` are x, the positions, and for each section the frequency of each pair that turns. A pair's
 /// frequency is zero in all sections but its own.
-/// Those of `rope_store`, which is `set_rows` of a `rope`, are the table, the indices, and then the same three.
+/// Those of `rope_store`, which is `set_rows` of a `rope`, are the table, the indices, the same three, and perhaps
+/// the result of `superseded`.
 struct RopeAttributes {
     RopeStyle style = RopeStyle::interleaved;
     /// Zero if the positions have no axis of sections.

@@ -58,7 +58,7 @@ std::vector<Launch> dispatch_sum_rows(const Call& call, Workspace& workspace) {
 
 }  // namespace
 
-Value sorting_order(const Value& indices) { return argsort(cast(indices, i32)); }
+Value sorting_order(const Value& indices) { return argsort(as_type(indices, i32)); }
 
 Value sum_rows(const Value& rows, const Value& indices, const Shape& table, int batch_axes) {
     const auto axes = std::span(table);

@@ -22,7 +22,7 @@ enum class Outside : std::uint8_t { constant, reflect, wrap };
 struct ShiftAttributes {
     Outside outside = Outside::constant;
     Shape before{}, after{};
-    double value = 0;
+    Literal value{};
     void fields(auto visit) {
         visit("outside", outside), visit("before", before), visit("after", after), visit("value", value);
     }
@@ -68,7 +68,7 @@ void reference_shift(const Attributes& attributes, const std::vector<HostArray>&
             if (form.outside == Outside::wrap) at = (at + size) % size;
             inside = inside && at >= 0 && at < size;
         }
-        outputs[0].values[index] = inside ? x.values[index_at(x.shape, position)] : form.value;
+        set_literal_at(outputs[0], index, inside ? literal_at(x, index_at(x.shape, position)) : form.value);
     });
 }
 

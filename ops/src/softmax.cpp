@@ -107,7 +107,7 @@ Gradients gradient_of_softmax(const Backward& call) {
         parts[1] = form.has_slopes ? of_scores * reshape(call.inputs[2], {y.size(-3), 1, 1}) : of_scores;
     }
     // A sink has the share that the row lacks, and no gradient of its own.
-    if (form.has_sinks && call.wanted.back()) parts.back() = sum((sum(cast(y, f32)) - 1) * sum(y * g));
+    if (form.has_sinks && call.wanted.back()) parts.back() = sum((sum(as_type(y, f32)) - 1) * sum(y * g));
     return parts;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 
 #include "ops/src/definition.hpp"
 #include "runtime/src/weight_files/header.hpp"
@@ -9,6 +10,23 @@
 namespace quern {
 
 using namespace detail;
+
+std::optional<std::int64_t> Literal::whole() const {
+    if (integer_ || real_ != std::trunc(real_) || real_ < -0x1p63 || real_ >= 0x1p63) return integer_;
+    return static_cast<std::int64_t>(real_);
+}
+
+void Attributes::set_literal(std::string name, const Literal& number) {
+    const auto whole = number.whole();
+    entries[std::move(name)] = whole && !number.fits_double() ? Field(*whole) : Field(static_cast<double>(number));
+}
+
+std::optional<Literal> Attributes::literal(std::string_view name) const {
+    const auto found = entries.find(name);
+    if (found == entries.end()) return {};
+    if (const auto* integer = std::get_if<std::int64_t>(&found->second)) return *integer;
+    return std::get<double>(*find(name, Field(0.0).index()));
+}
 
 const Attributes::Field* Attributes::find(std::string_view name, std::size_t kind) const {
     const auto found = entries.find(name);

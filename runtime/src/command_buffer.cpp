@@ -110,7 +110,7 @@ CommandBuffer::CommandBuffer(const Queue& queue) {
     check(status, "creating a command buffer");
 }
 
-CommandBuffer::~CommandBuffer() { parts_->driver.release(parts_->buffer); }
+CommandBuffer::~CommandBuffer() { release_unless_forked(parts_->driver.release, parts_->buffer); }
 
 void CommandBuffer::record(const Kernel& kernel, std::int64_t groups, std::int64_t group_size,
                            std::size_t changing_arguments) {

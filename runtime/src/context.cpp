@@ -5,6 +5,7 @@
 #include <map>
 
 #include "runtime/src/fail.hpp"
+#include "runtime/src/fork.hpp"
 #include "runtime/src/opencl.hpp"
 #include "runtime/src/os.hpp"
 #include "runtime/src/program_cache.hpp"
@@ -180,10 +181,21 @@ Context::Context(const cl::CommandQueue& queue, Capabilities capabilities, std::
 }
 
 Context::~Context() {
-    if (opened_) opened_->queue.handle().finish();
+    if (opened_ && !is_forked_child()) opened_->queue.handle().finish();
+}
+
+const cl::Device& Context::handle() const {
+    refuse_forked_child();
+    return *device_;
+}
+
+WeightStore& Context::weights() {
+    refuse_forked_child();
+    return *weights_;
 }
 
 Context::Opened& Context::opened() {
+    refuse_forked_child();
     const std::scoped_lock lock(opening_);
     if (!opened_) {
         cl_int status = CL_SUCCESS;
@@ -195,6 +207,7 @@ Context::Opened& Context::opened() {
 }
 
 bool Context::is_open() {
+    refuse_forked_child();
     const std::scoped_lock lock(opening_);
     return opened_ != nullptr;
 }
@@ -270,6 +283,7 @@ std::shared_ptr<std::byte> Context::allocate_pinned(std::int64_t bytes) {
         commands.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, nullptr, nullptr, &status);
     check(status, action);
     return {static_cast<std::byte*>(mapped), [buffer, commands](std::byte* address) {
+                if (is_forked_child()) return;
                 commands.enqueueUnmapMemObject(buffer, address);
                 commands.finish();
             }};

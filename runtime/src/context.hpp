@@ -108,7 +108,7 @@ public:
     Context& operator=(const Context&) = delete;
 
     const Capabilities& capabilities() const { return capabilities_; }
-    const cl::Device& handle() const { return *device_; }
+    const cl::Device& handle() const;
     /// Empty if nothing is kept on disk.
     const std::filesystem::path& cache_directory() const { return cache_directory_; }
 
@@ -116,7 +116,7 @@ public:
     const Queue& queue();
     Queue make_timed_queue();
     ProgramCache& programs();
-    WeightStore& weights() { return *weights_; }
+    WeightStore& weights();
 
     /// Gives the devices of each platform one OpenCL context, as far as they have none yet.
     static void open_together(std::span<Context* const> devices);

@@ -7,6 +7,7 @@
 #include "runtime/src/detection.hpp"
 #include "runtime/src/device_defaults.hpp"
 #include "runtime/src/fail.hpp"
+#include "runtime/src/fork.hpp"
 #include "runtime/src/identity.hpp"
 #include "runtime/src/logging.hpp"
 #include "runtime/src/opencl.hpp"
@@ -51,6 +52,7 @@ DeviceOptions detail::with_defaults(DeviceOptions options) {
 std::vector<Device> Device::all(const DeviceOptions& options) {
     const auto [family, cache_directory] = with_defaults(options);
 
+    watch_for_forks();
     // Some drivers set themselves up in these calls, and not safely for two threads.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);

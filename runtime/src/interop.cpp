@@ -4,6 +4,7 @@
 #include "runtime/src/detection.hpp"
 #include "runtime/src/device_defaults.hpp"
 #include "runtime/src/fail.hpp"
+#include "runtime/src/fork.hpp"
 #include "runtime/src/shapes.hpp"
 #include "runtime/src/tensor_storage.hpp"
 
@@ -13,6 +14,7 @@ using detail::ask;
 
 Device wrap(cl_command_queue queue, const DeviceOptions& options) {
     if (queue == nullptr) throw ArgumentError("cannot wrap a null queue");
+    detail::watch_for_forks();
     const cl::CommandQueue retained(queue, true);
     if ((ask<CL_QUEUE_PROPERTIES>(retained) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0)
         throw ArgumentError("cannot wrap this queue: it must run its commands in order");
@@ -24,6 +26,7 @@ Device wrap(cl_command_queue queue, const DeviceOptions& options) {
 }
 
 Tensor wrap(const Device& device, cl_mem buffer, Type type, Extents shape) {
+    detail::refuse_forked_child();
     Tensor tensor(device, type, std::move(shape));
     const auto demand = [&](bool holds, std::string_view reason) {
         if (holds) return;

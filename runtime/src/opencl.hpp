@@ -3,11 +3,40 @@
 
 #define CL_HPP_TARGET_OPENCL_VERSION 120
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/opencl.h>
+
+#include "runtime/src/fork.hpp"
+
+namespace quern::detail {
+
+template <class Release, class Object>
+cl_int release_unless_forked(Release release, Object object) {
+    return is_forked_child() ? CL_SUCCESS : release(object);
+}
+
+}  // namespace quern::detail
+
+// The C++ classes' destructors call these.
+#define clReleaseDevice(object) quern::detail::release_unless_forked(clReleaseDevice, object)
+#define clReleaseContext(object) quern::detail::release_unless_forked(clReleaseContext, object)
+#define clReleaseCommandQueue(object) quern::detail::release_unless_forked(clReleaseCommandQueue, object)
+#define clReleaseMemObject(object) quern::detail::release_unless_forked(clReleaseMemObject, object)
+#define clReleaseProgram(object) quern::detail::release_unless_forked(clReleaseProgram, object)
+#define clReleaseKernel(object) quern::detail::release_unless_forked(clReleaseKernel, object)
+#define clReleaseEvent(object) quern::detail::release_unless_forked(clReleaseEvent, object)
 // An app may use this header too, with exceptions or for another version, and the linker would keep only one copy of
 // each inline function. So ours are in a namespace of their own.
 #define cl quern_cl
 #include <CL/opencl.hpp>
 #undef cl
+#undef clReleaseDevice
+#undef clReleaseContext
+#undef clReleaseCommandQueue
+#undef clReleaseMemObject
+#undef clReleaseProgram
+#undef clReleaseKernel
+#undef clReleaseEvent
 namespace cl = quern_cl;
 
 #include <string_view>

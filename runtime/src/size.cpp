@@ -97,15 +97,32 @@ std::int64_t Size::value() const {
     return constant_;
 }
 
-Bounds Size::bounds() const {
+Bounds Size::sum_of_products(const auto& bounds_of) const {
     Bounds sum{constant_, constant_};
     if (!terms_) return sum;
     for (const auto& term : *terms_) {
         Bounds product{term.coefficient, term.coefficient};
-        for (const auto& factor : term.factors) product = at_corners(product, factor->bounds, checked_multiply);
+        for (const auto& factor : term.factors) product = at_corners(product, bounds_of(*factor), checked_multiply);
         sum = at_corners(sum, product, checked_add);
     }
     return sum;
+}
+
+Bounds Size::bounds() const {
+    return sum_of_products([](const Factor& factor) { return factor.bounds; });
+}
+
+Bounds Size::bounds_within(std::span<const detail::SymbolRange> ranges) const {
+    const auto bounds_of = [&](const Factor& factor) -> Bounds {
+        if (factor.kind == Factor::Kind::symbol) {
+            const auto found = std::ranges::find(ranges, factor.symbol.id, &detail::SymbolRange::symbol);
+            return found == ranges.end() ? factor.bounds : found->bounds;
+        }
+        const Bounds a = factor.a.bounds_within(ranges), b = factor.b.bounds_within(ranges);
+        if (factor.kind == Factor::Kind::quotient) return at_corners(a, b, floor_divide);
+        return {std::min(a.min, b.min), std::min(a.max, b.max)};
+    };
+    return sum_of_products(bounds_of);
 }
 
 std::int64_t Size::min() const { return bounds().min; }
@@ -202,7 +219,11 @@ Size operator+(const Size& a, const Size& b) {
     return Size(std::move(terms));
 }
 
-Size operator-(const Size& a, const Size& b) { return a + b * -1; }
+Size operator-(const Size& a, const Size& b) {
+    // The least integer has no negative.
+    if (b.constant_ < 0 && a.constant_ < 0) return (a + 1) + (b + 1) * -1;
+    return a + b * -1;
+}
 
 Size operator*(const Size& a, const Size& b) {
     if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant_, b.constant_);

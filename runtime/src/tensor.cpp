@@ -1,6 +1,7 @@
 #include "quern/tensor.hpp"
 
 #include "runtime/src/fail.hpp"
+#include "runtime/src/fork.hpp"
 #include "runtime/src/host_data.hpp"
 #include "runtime/src/shapes.hpp"
 #include "runtime/src/tensor_storage.hpp"
@@ -10,8 +11,18 @@ namespace quern {
 
 using namespace detail;
 
+std::unique_lock<std::mutex> TensorStorage::locked() {
+    refuse_forked_child();
+    return std::unique_lock(mutex_);
+}
+
+bool TensorStorage::is_allocated() {
+    const auto lock = locked();
+    return buffer_ != nullptr;
+}
+
 Region TensorStorage::region(const Tensor& tensor) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = locked();
     if (!buffer_) {
         Context& context = device_.context();
         const std::int64_t bytes = bytes_of(tensor.type(), tensor.count());
@@ -23,7 +34,7 @@ Region TensorStorage::region(const Tensor& tensor) {
 }
 
 void TensorStorage::move_to(const Device& device) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = locked();
     if (!buffer_) device_ = device;
 }
 

@@ -15,16 +15,15 @@ public:
     /// Allocates and clears the memory on the first call.
     Region region(const Tensor& tensor);
     /// Until it is, the tensor holds zeros.
-    bool is_allocated() {
-        const std::scoped_lock lock(mutex_);
-        return buffer_ != nullptr;
-    }
+    bool is_allocated();
     /// Takes an app's buffer as it is, before the first use.
     void adopt(Buffer buffer, bool read_only) { buffer_ = std::move(buffer), read_only_ = read_only; }
     /// For kernels. The host may still write to it.
     bool is_read_only() const { return read_only_; }
 
 private:
+    std::unique_lock<std::mutex> locked();
+
     std::mutex mutex_;
     Device device_;
     Buffer buffer_;

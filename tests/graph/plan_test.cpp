@@ -29,7 +29,7 @@ Weight wavy_weight(const std::string& name, Type type, std::int64_t rows, std::i
 
 void save_safetensors(const std::filesystem::path& path, const std::vector<Weight>& weights) {
     const auto write = [&](std::ostream& file) { detail::write_safetensors(file, weights, {}); };
-    detail::write_file(path, write, detail::Flush::to_system);
+    detail::write_file(path, write, Flush::to_system);
 }
 
 /// The standard ops, and "negate", which has only a reference. `on_call` hears of each call of it.

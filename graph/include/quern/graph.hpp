@@ -44,6 +44,8 @@ public:
 
     /// Internal: see `named`.
     void set_name(const Value& value, std::string name) override;
+    /// Internal: whether the value is a version of a state, or a view of one.
+    bool is_state(const Value& value) const;
     /// Internal: what the planner reads.
     const detail::GraphData& data() const;
 

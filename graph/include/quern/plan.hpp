@@ -105,12 +105,12 @@ public:
     ~Plan() = default;
 
     /// Copies an input's values, which last until they are set again. If its shape has exactly one symbol, their number
-    /// gives that its value.
+    /// sets that. Each run works out the symbols that have never been set from the inputs' sizes, as far as those tell.
     void set(const Value& input, HostData values);
     /// Gives a symbol its value, which lasts until it is set again.
     void set(const Size& symbol, std::int64_t value);
     /// Reads an input from a tensor, or writes an output to one, with no copy. The tensor must be large enough for each
-    /// run. An input's one symbol gets its value as by `set`.
+    /// run. An input's symbols get their values as by `set`, and from the tensor's shape if that fits.
     void bind(const Value& input_or_output, const Tensor& tensor);
 
     /// Runs the plan and waits for it.

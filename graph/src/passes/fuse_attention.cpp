@@ -96,6 +96,7 @@ void fuse_rope_stores(Rewriter& graph) {
         Node fused{graph.op("rope_store"), rope->attributes, {node.inputs[0], node.inputs[1]},
                    node.outputs,           node.where,       "rope+set_rows"};
         fused.inputs.insert(fused.inputs.end(), rope->inputs.begin(), rope->inputs.end());
+        fused.inputs.insert(fused.inputs.end(), node.inputs.begin() + 3, node.inputs.end());
         graph.replace(fused);
     });
 }

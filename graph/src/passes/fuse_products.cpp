@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "graph/src/passes/fusion.hpp"
 #include "ops/src/elementwise.hpp"
@@ -84,24 +86,25 @@ void merge_sibling_products(Rewriter& graph, const FusionTarget& target) {
         };
         return std::all_of(node.inputs.begin() + 2, node.inputs.end(), constant_row);
     };
+    // For each x and epilogue, the products that have room for more siblings: one for each type and layout.
+    std::map<std::tuple<int, std::string, int>, std::vector<int>> open;
     graph.for_each_node([&](const Node& node) {
-        if (!can_merge(node) || graph.reads_written_state(node)) return;
+        if (!can_merge(node) || graph.reads_written_state(node) || !are_siblings(graph, target, node, node)) return;
         auto form = node.attributes.as<ProductAttributes>();
-        Node merged = node;
-        for (const Node* other : graph.users(node.inputs[0])) {
-            if (form.weights == ProductAttributes::most_weights) break;
-            if (!can_merge(*other) || std::ranges::count(merged.outputs, other->outputs[0]) != 0) continue;
-            const auto other_form = other->attributes.as<ProductAttributes>();
-            if (other_form.epilogue != form.epilogue || other_form.operands != form.operands ||
-                !are_siblings(graph, target, node, *other))
-                continue;
-            merged.inputs.insert(merged.inputs.begin() + 1 + form.weights++, other->inputs[1]);
-            merged.inputs.insert(merged.inputs.end(), other->inputs.begin() + 2, other->inputs.end());
-            merged.outputs.push_back(other->outputs[0]);
-            merged.label += "+" + other->label;
-        }
+        std::vector<int>& results = open[{node.inputs[0], form.epilogue, form.operands}];
+        const auto first = std::ranges::find_if(
+            results, [&](int result) { return are_siblings(graph, target, *graph.producer(result), node); });
+        if (first == results.end()) return results.push_back(node.outputs[0]);
+
+        Node merged = *graph.producer(*first);
+        form = merged.attributes.as<ProductAttributes>();
+        merged.inputs.insert(merged.inputs.begin() + 1 + form.weights++, node.inputs[1]);
+        merged.inputs.insert(merged.inputs.end(), node.inputs.begin() + 2, node.inputs.end());
+        merged.outputs.push_back(node.outputs[0]);
+        merged.label += "+" + node.label;
         merged.attributes = Attributes::from(form);
-        if (form.weights > 1) graph.replace(merged);
+        graph.replace(merged);
+        if (form.weights == ProductAttributes::most_weights) results.erase(first);
     });
 }
 

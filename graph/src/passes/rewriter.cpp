@@ -22,6 +22,46 @@ Rewriter::Rewriter(GraphData graph, std::vector<int> outputs) : graph_(std::move
     index();
     for (int node = static_cast<int>(graph_.nodes.size()); node-- > 0;) drop_if_unused(node);
     sort();
+    drop_needless_copies();
+}
+
+// Only state ever changes, so any other value serves in place of a plain copy of it. So does a state, if nothing writes
+// to the copy, and all that read it come before the state's next write.
+void Rewriter::drop_needless_copies() {
+    auto& nodes = graph_.nodes;
+    const int end = static_cast<int>(nodes.size());
+    // The last node that reads each value or a view of it, or past the end if the value cannot lie in a state.
+    std::vector<int> needed_until(graph_.values.size());
+    for (const int output : outputs_) needed_until[output] = end + 1;
+    const auto is_needless = [&](const Node& node) {
+        if (!graph_.is_plain_copy(node)) return false;
+        if (!is_state(node.inputs[0])) return true;
+        const int writer = writer_[version_[node.inputs[0]]];
+        return needed_until[node.outputs[0]] <= (writer < 0 ? end : writer);
+    };
+    for (int place = end; place-- > 0;) {
+        const Node& node = nodes[place];
+        const int read_until = node.op->view || is_needless(node) ? needed_until[node.outputs[0]] : place;
+        for (std::size_t i = 0; i < node.inputs.size(); ++i)
+            needed_until[node.inputs[i]] =
+                std::max(needed_until[node.inputs[i]], i < node.op->updated_inputs ? end + 1 : read_until);
+    }
+
+    stand_in_.resize(graph_.values.size());
+    std::iota(stand_in_.begin(), stand_in_.end(), 0);
+    if (std::ranges::none_of(nodes, is_needless)) return;
+    for (Node& node : nodes) {
+        const bool is_dropped = is_needless(node);
+        for (int& input : node.inputs) input = stand_in_[input];
+        if (!is_dropped) continue;
+        const int copy = node.outputs[0];
+        stand_in_[copy] = node.inputs[0];
+        // One that the caller sees remains as a view.
+        node.op = is_output_[copy] || graph_.values[copy].watched ? op("stop_gradient") : nullptr;
+    }
+    std::erase_if(nodes, [](const Node& node) { return node.op == nullptr; });
+    trace_versions();
+    index();
 }
 
 void Rewriter::trace_versions() {
@@ -50,7 +90,7 @@ void Rewriter::index() {
     for (const int output : outputs_) is_output_[output] = true;
     find_writers();
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
-        for (const int input : graph_.nodes[node].inputs) users_[input].push_back(node);
+        for (const int input : graph_.nodes[node].inputs) users_[input].insert(node);
         for (const int output : graph_.nodes[node].outputs) producer_[output] = node;
     }
 }
@@ -72,11 +112,7 @@ std::vector<const Node*> Rewriter::users(int value) const {
     return nodes;
 }
 
-bool Rewriter::has_one_user(int value) const {
-    const auto& users = users_[value];
-    return !is_output_[value] && !users.empty() &&
-           std::ranges::all_of(users, [&](int user) { return user == users[0]; });
-}
+bool Rewriter::has_one_user(int value) const { return !is_output_[value] && users_[value].size() == 1; }
 
 bool Rewriter::reads_written_state(const Node& node) const {
     return std::ranges::any_of(node.inputs,
@@ -88,7 +124,7 @@ const Node* Rewriter::absorbable_in_order(int value) const {
     if (node == nullptr || !node->fusable || node->outputs.size() != 1 || !has_one_user(value)) return nullptr;
     const auto ends_too_soon = [&](int input) {
         const int writer = is_state(input) ? writer_[version_[input]] : -1;
-        return writer >= 0 && writer <= users_[value][0];
+        return writer >= 0 && writer <= *users_[value].begin();
     };
     return std::ranges::none_of(node->inputs, ends_too_soon) ? node : nullptr;
 }
@@ -99,7 +135,7 @@ const Node* Rewriter::absorbable(int value) const {
 }
 
 void Rewriter::unlink(int node) {
-    for (const int input : graph_.nodes[node].inputs) std::erase(users_[input], node);
+    for (const int input : graph_.nodes[node].inputs) users_[input].erase(node);
     for (const int output : graph_.nodes[node].outputs) producer_[output] = -1;
     graph_.nodes[node] = {};
 }
@@ -126,7 +162,7 @@ void Rewriter::replace(Node node) {
         std::ranges::copy(producer(output)->inputs, std::back_inserter(old_inputs));
         unlink(producer_[output]);
     }
-    for (const int input : node.inputs) users_[input].push_back(place);
+    for (const int input : node.inputs) users_[input].insert(place);
     for (const int output : node.outputs) producer_[output] = place;
     graph_.nodes[place] = std::move(node);
     for (const int input : old_inputs) drop_if_unused(producer_[input]);
@@ -161,8 +197,12 @@ void Rewriter::sort() {
         for (const int follower : followers[node])
             if (--waiting[follower] == 0) ready.push(follower);
     }
+    const auto writes_state = [&](const Node& node) {
+        return std::ranges::any_of(std::span(node.inputs).first(node.op->updated_inputs),
+                                   [&](int input) { return is_state(input); });
+    };
     for (int node = 0; node < count; ++node)
-        if (waiting[node] > 0 && nodes[node].op->updated_inputs > 0 && is_state(nodes[node].inputs[0]))
+        if (waiting[node] > 0 && writes_state(nodes[node]))
             reject(nodes[node].label,
                    "a state is still needed as it was before this write, by an op that comes after it",
                    nodes[node].where);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "graph/src/graph_data.hpp"
 
 namespace quern::detail {
@@ -17,9 +19,11 @@ public:
 
     /// Calls `visit` with a copy of each node that may be fused, from the first on. It may change the graph.
     void for_each_node(const std::function<void(const Node&)>& visit);
+    /// The value itself, or for a copy that was needless, its original.
+    int stand_in(int value) const { return stand_in_[value]; }
     /// Null for inputs, weights and state.
     const Node* producer(int value) const;
-    /// A node appears once for each time that it takes the value.
+    /// Each once, in their order.
     std::vector<const Node*> users(int value) const;
     /// The producer, if it may move into its user: it has no other user or output, and reads no state that is written.
     const Node* absorbable(int value) const;
@@ -41,13 +45,15 @@ private:
     void index();
     void find_writers();
     void trace_versions();
+    void drop_needless_copies();
     void drop_if_unused(int node);
     void unlink(int node);
 
     GraphData graph_;
     std::vector<int> outputs_;
+    std::vector<int> stand_in_;
     std::vector<int> producer_;
-    std::vector<std::vector<int>> users_;
+    std::vector<std::set<int>> users_;
     std::vector<bool> is_output_;
     /// For each value in a state's memory, the version that it is or views. Otherwise -1.
     std::vector<int> version_;

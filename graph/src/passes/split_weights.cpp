@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "ops/src/definition.hpp"
@@ -17,7 +19,10 @@ namespace {
 /// Lets ops be added to the data of a graph that has been checked already.
 class Splicer final : public Builder {
 public:
-    explicit Splicer(GraphData& graph) : graph_(graph) {}
+    explicit Splicer(GraphData& graph) : graph_(graph) {
+        for (int number = 0; number < std::ssize(graph.values); ++number)
+            if (const auto& weight = graph.values[number].weight) weights_.emplace(weight->id(), number);
+    }
 
     Value operator[](int number) const { return make_value(number, graph_.values[number].type); }
 
@@ -40,8 +45,8 @@ public:
     }
 
     Value weight(const Weight& weight) override {
-        const auto known = std::ranges::find(graph_.values, std::optional(weight), &ValueData::weight);
-        if (known != graph_.values.end()) return (*this)[static_cast<int>(known - graph_.values.begin())];
+        const auto [known, is_new] = weights_.try_emplace(weight.id(), static_cast<int>(graph_.values.size()));
+        if (!is_new) return (*this)[known->second];
         return append({{weight.type(), to_shape(weight.shape())}, ValueData::Origin::weight, weight.name(), weight});
     }
 
@@ -60,6 +65,7 @@ private:
     }
 
     GraphData& graph_;
+    std::unordered_map<std::uint64_t, int> weights_;
 };
 
 /// Ranges of about equal size, or none if the value needs no splitting or is past its help.
@@ -143,9 +149,13 @@ std::optional<int> splittable_operand(const Node& node, const GraphData& graph) 
 
 void split_large_weights(GraphData& graph, std::int64_t buffer_bytes) {
     Splicer splicer(graph);
+    // The value that each is a plain copy of, or else itself.
+    std::vector<int> originals(graph.values.size());
+    std::iota(originals.begin(), originals.end(), 0);
     for (Node& node : std::exchange(graph.nodes, {})) {
+        if (graph.is_plain_copy(node)) originals[node.outputs[0]] = originals[node.inputs[0]];
         const std::optional<int> matrix = splittable_operand(node, graph);
-        const auto ranges = matrix ? ranges_of(graph.values[*matrix], buffer_bytes) : std::vector<Weight>{};
+        const auto ranges = matrix ? ranges_of(graph.values[originals[*matrix]], buffer_bytes) : std::vector<Weight>{};
         if (ranges.empty()) {
             graph.nodes.push_back(std::move(node));
             continue;
@@ -155,7 +165,7 @@ void split_large_weights(GraphData& graph, std::int64_t buffer_bytes) {
         else if (node.op->name == "mul_mat_transposed")
             pass_back_through_ranges(splicer[node.inputs[0]], ranges, node.where);
         else
-            look_up_in_ranges(splicer[node.inputs[1]], ranges, graph.values[*matrix].weight->rows(), node.where);
+            look_up_in_ranges(splicer[node.inputs[1]], ranges, graph.values[*matrix].type.shape[0].value(), node.where);
         // The last of the new nodes makes the result.
         graph.nodes.back().outputs = node.outputs;
     }

@@ -1,6 +1,7 @@
 #include "graph/src/stages/cut.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 
 // Gap g lies before node g, so a flow of n nodes has the gaps 0 to n. A site's load is its bytes over its share.
@@ -69,9 +70,14 @@ public:
                 costs[gap].second += std::abs(gap - static_cast<std::int64_t>(even[site]));
             }
             best_ends[site] = reach(site, load * cut_slack);
-            for (std::size_t gap = 0; gap < costs.size(); ++gap) {
+            // The ends within reach that no later one undercuts. The cheapest is the first.
+            std::deque<std::size_t> candidates;
+            for (std::size_t gap = 0, next = 0; gap < costs.size(); ++gap) {
                 std::size_t& end = best_ends[site][gap];
-                end = std::min_element(costs.begin() + gap, costs.begin() + end + 1) - costs.begin();
+                if (!candidates.empty() && candidates.front() < gap) candidates.pop_front();
+                for (; next <= end; candidates.push_back(next++))
+                    while (!candidates.empty() && costs[next] < costs[candidates.back()]) candidates.pop_back();
+                end = candidates.front();
                 costs[gap] = costs[end];
             }
         }

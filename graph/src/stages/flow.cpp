@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "graph/src/fit.hpp"
 #include "graph/src/passes/split_weights.hpp"
@@ -10,8 +11,10 @@
 namespace quern::detail {
 namespace {
 
-void add_once(std::vector<int>& values, int value) {
-    if (std::ranges::count(values, value) == 0) values.push_back(value);
+/// Keeps the first of equal values, in their order.
+void drop_repeats(std::vector<int>& values) {
+    std::set<int> seen;
+    std::erase_if(values, [&](int value) { return !seen.insert(value).second; });
 }
 
 GraphData with_split_weights(GraphData graph, std::int64_t buffer_bytes) {
@@ -29,6 +32,7 @@ public:
 
     void start_piece(int site) {
         const GraphData& whole = flow_.graph();
+        reached_.clear();
         pieces.push_back({site, {whole.registry, whole.symbols, whole.values}});
     }
 
@@ -40,9 +44,9 @@ public:
 
     void deliver(int value) {
         if (flow_.is_resident(value) || made_in_[value] == nowhere)
-            add_once(pieces.back().outputs, reach(value));
+            pieces.back().outputs.push_back(reach(value));
         else
-            add_once(pieces[made_in_[value]].outputs, value);
+            pieces[made_in_[value]].outputs.push_back(value);
     }
 
     std::vector<Piece> pieces;
@@ -55,29 +59,48 @@ private:
         Piece& piece = pieces.back();
         if (made_in_[value] == pieces.size() - 1) return value;
         if (flow_.is_resident(value)) return reach_resident(value);
-        add_once(piece.inputs, value);
+        piece.inputs.push_back(value);
         if (made_in_[value] == nowhere) return value;
 
         piece.graph.values[value] = {piece.graph.values[value].type, ValueData::Origin::input};
-        add_once(piece.crossing, value);
-        add_once(pieces[made_in_[value]].outputs, value);
-        add_once(pieces[made_in_[value]].crossing, value);
+        piece.crossing.push_back(value);
+        pieces[made_in_[value]].outputs.push_back(value);
+        pieces[made_in_[value]].crossing.push_back(value);
         return value;
     }
 
+    /// Goes back through views and versions to what the last piece has, and makes the views again from there.
     int reach_resident(int value) {
-        const Node* node = flow_.live_.producer(value);
-        if (node == nullptr)
-            add_once(pieces.back().residents, value);
-        else if (node->op->view)
-            add(*node);
-        else  // An earlier stage has written this version, so it is what this stage finds in the state.
-            return reach(node->inputs[std::ranges::find(node->outputs, value) - node->outputs.begin()]);
+        std::vector<int> way;
+        for (; !reached_.contains(value) && made_in_[value] != pieces.size() - 1; value = source_of(value)) {
+            if (flow_.live_.producer(value) == nullptr) {
+                pieces.back().residents.push_back(reached_[value] = value);
+                break;
+            }
+            way.push_back(value);
+        }
+        if (reached_.contains(value)) value = reached_[value];
+        for (; !way.empty(); way.pop_back()) {
+            // An earlier stage has written a version, so that is what this stage finds in the state.
+            if (Node node = *flow_.live_.producer(way.back()); node.op->view) {
+                node.inputs[0] = std::exchange(value, way.back());
+                pieces.back().graph.nodes.push_back(std::move(node));
+            }
+            reached_[way.back()] = value;
+        }
         return value;
+    }
+
+    /// What a resident value is a view of, or the version before it.
+    int source_of(int value) const {
+        const Node& node = *flow_.live_.producer(value);
+        return node.inputs[std::ranges::find(node.outputs, value) - node.outputs.begin()];
     }
 
     const Flow& flow_;
     std::vector<std::size_t> made_in_;
+    /// The resident values that the last piece has reached, with their numbers there.
+    std::map<int, int> reached_;
 };
 
 Flow::Flow(GraphData graph, const std::vector<int>& outputs, std::int64_t buffer_bytes)
@@ -95,7 +118,8 @@ Flow::Flow(GraphData graph, const std::vector<int>& outputs, std::int64_t buffer
             continue;
         }
         for (const int input : node.inputs)
-            if (is_resident(input)) add_once(used, resident_[input]);
+            if (is_resident(input)) used.push_back(resident_[input]);
+        drop_repeats(used);
         for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
             if (live_.is_state(node.inputs[i])) resident_[node.outputs[i]] = resident_[node.inputs[i]];
     }
@@ -113,7 +137,7 @@ std::vector<int> Flow::residents() const {
 }
 
 std::optional<std::size_t> Flow::producer(int value) const {
-    const Node* node = live_.producer(value);
+    const Node* node = live_.producer(live_.stand_in(value));
     if (node == nullptr) return {};
     return node - graph().nodes.data();
 }
@@ -127,6 +151,8 @@ std::vector<Piece> Flow::pieces(const Assignment& sites) const {
     }
     if (builder.pieces.empty()) builder.start_piece(0);
     for (const auto& [output, value] : results_) builder.deliver(value);
+    for (Piece& piece : builder.pieces)
+        for (auto* values : {&piece.inputs, &piece.outputs, &piece.crossing}) drop_repeats(*values);
     return std::move(builder.pieces);
 }
 

@@ -42,6 +42,7 @@ Pipeline::Pipeline(const Flow& flow, const std::vector<Piece>& pieces, std::vect
       results_(flow.results()),
       demands_{{}, {}, symbols_used_by(flow.graph()), requirements_of(flow.graph())},
       memory_(memory) {
+    std::set<int> states;
     for (std::size_t stage = 0; stage < pieces.size(); ++stage) {
         const Piece& piece = pieces[stage];
         members_.push_back({std::move(stages[stage]), piece.inputs, piece.outputs});
@@ -49,11 +50,11 @@ Pipeline::Pipeline(const Flow& flow, const std::vector<Piece>& pieces, std::vect
         for (const int value : piece.outputs) sources_[value] = stage;
         for (const int value : piece.inputs) takers_[value].push_back(stage);
         for (const int value : piece.residents) {
-            if (!values_[value].state) continue;
-            shares_state_ = shares_state_ || std::ranges::count(demands_.states, value) != 0;
-            demands_.states.push_back(value);
+            if (values_[value].state && !states.insert(value).second) shares_state_ = true;
         }
     }
+    demands_.states.assign(states.begin(), states.end());
+    for (const auto& [output, value] : results_) delivered_.insert(value);
     for (const auto& [value, takers] : takers_)
         if (is_input(value)) demands_.inputs.push_back(value);
     std::ranges::stable_sort(starting_order_, {}, [this](std::int64_t stage) {

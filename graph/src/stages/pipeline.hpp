@@ -65,7 +65,9 @@ private:
     void land(Flight flight);
 
     std::vector<ValueData> values_;
+    /// The value that holds each output, and all of those.
     std::map<int, int> results_;
+    std::set<int> delivered_;
     std::vector<Member> members_;
     /// The order in which overlapped stages begin. Those that keep this thread the longest come last.
     std::vector<std::int64_t> starting_order_;

@@ -17,7 +17,7 @@ bool Pipeline::is_wanted_on_host(int value, std::size_t stage, bool overlapped) 
     const auto goes_by_host = [&](std::size_t taker) { return !is_direct(stage, taker, overlapped); };
     if (!is_input(value) && takers_.contains(value) && std::ranges::any_of(takers_.at(value), goes_by_host))
         return true;
-    if (std::ranges::none_of(results_, [&](const auto& entry) { return entry.second == value; })) return false;
+    if (!delivered_.contains(value)) return false;
     const Member& member = members_[stage];
     return member.stage->local() == nullptr || (overlapped && &member != &members_.back()) ||
            (bound_.contains(value) && !member.bound.contains(value));

@@ -26,16 +26,18 @@ public:
     explicit StateGroups(const Flow& flow) : flow_(flow), parents_(flow.graph().values.size()) {
         std::iota(parents_.begin(), parents_.end(), 0);
         for (std::size_t node = 0; node < flow.size(); ++node)
-            for (const int resident : flow.residents_of(node))
-                if (flow.graph().values[resident].state) parents_[of_state(resident)] = *of_node(node);
+            if (const auto group = of_node(node))
+                for (const int resident : flow.residents_of(node))
+                    if (flow.graph().values[resident].state) parents_[of_state(resident)] = *group;
     }
 
-    int of_state(int state) const {
-        while (parents_[state] != state) state = parents_[state];
+    /// Halves the way for the next call.
+    int of_state(int state) {
+        while (parents_[state] != state) state = parents_[state] = parents_[parents_[state]];
         return state;
     }
 
-    std::optional<int> of_node(std::size_t node) const {
+    std::optional<int> of_node(std::size_t node) {
         for (const int resident : flow_.residents_of(node))
             if (flow_.graph().values[resident].state) return of_state(resident);
         return {};
@@ -57,7 +59,7 @@ std::optional<Assignment> follow_pins(const Flow& flow, const Pins& pins) {
 }
 
 void keep_states_together(const Flow& flow, const Pins& pins, Assignment& sites) {
-    const StateGroups groups(flow);
+    StateGroups groups(flow);
     std::map<int, int> homes;
     const auto pin = [&](int group, int site) {
         if (const int home = homes.try_emplace(group, site).first->second; home != site)

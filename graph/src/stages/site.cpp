@@ -31,7 +31,7 @@ std::unique_ptr<Stage> LocalSite::build(const Piece& piece) {
     for (const int value : piece.residents)
         if (const auto& state = piece.graph.values[value].state) state->storage().move_to(device_);
     PlannerSettings settings = settings_on(device_, options_);
-    settings.crossing = piece.crossing;
+    settings.crossing = {piece.crossing.begin(), piece.crossing.end()};
     return std::make_unique<LocalStage>(
         build_on(device_, piece.graph, piece.outputs, std::move(settings), options_.on_progress));
 }

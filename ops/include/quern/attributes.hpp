@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <variant>
 
+#include "quern/literal.hpp"
 #include "quern/size.hpp"
 #include "quern/type.hpp"
 
@@ -13,7 +15,8 @@ namespace quern {
 /// An op's settings, as plain data that can be saved. They pass to and from a struct with a member such as
 /// `void fields(auto visit) { visit("low", low), visit("high", high); }`.
 struct Attributes {
-    /// An entry. A field that is a bool or an enumeration is kept as an integer, and a Type as its name.
+    /// An entry. A field that is a bool or an enumeration is kept as an integer, and a Type as its name. A Literal
+    /// is kept as a double, or as an integer if a double would round it.
     using Field = std::variant<std::int64_t, double, std::string, Size, Shape>;
     /// By the names that `fields` gives.
     std::map<std::string, Field, std::less<>> entries{};
@@ -25,6 +28,8 @@ struct Attributes {
         settings.fields([&]<class T>(const char* name, const T& field) {
             if constexpr (std::is_same_v<T, Type>)
                 attributes.entries.emplace(name, std::string(name_of(field)));
+            else if constexpr (std::is_same_v<T, Literal>)
+                attributes.set_literal(name, field);
             else
                 attributes.entries.emplace(name, static_cast<Stored<T>>(field));
         });
@@ -36,7 +41,9 @@ struct Attributes {
     Struct as() const {
         Struct settings;
         settings.fields([&]<class T>(const char* name, T& field) {
-            if (const Field* entry = find(name, Field(Stored<T>{}).index()))
+            if constexpr (std::is_same_v<T, Literal>)
+                field = literal(name).value_or(field);
+            else if (const Field* entry = find(name, Field(Stored<T>{}).index()))
                 assign(name, field, std::get<Stored<T>>(*entry));
         });
         return settings;
@@ -44,6 +51,10 @@ struct Attributes {
 
     /// Whether all entries are equal.
     bool operator==(const Attributes&) const = default;
+
+    /// Internal: one entry that holds a Literal.
+    void set_literal(std::string name, const Literal& number);
+    std::optional<Literal> literal(std::string_view name) const;
 
 private:
     template <class T>

@@ -66,6 +66,13 @@ struct HostArray {
     Type type = f32;
     Extents shape{};
     std::vector<double> values{};
+    /// Internal: the digits behind `integer`, or none.
+    std::vector<std::int64_t> exact{};
+
+    /// One value of an integer type with all its digits, of which a double drops some beyond 2⁵³.
+    std::int64_t integer(std::size_t index) const;
+    /// Sets that and its double.
+    void set_integer(std::size_t index, std::int64_t value);
 };
 
 /// A node whose gradient is asked for.

@@ -20,7 +20,9 @@ Value window_partition(const Value& x, int side, Location where) {
     const Size &batch = x.size(0), &channels = x.size(3);
     const Size down = ceil_div(x.size(1), side), across = ceil_div(x.size(2), side);
     const Size below = down * side - x.size(1), beside = across * side - x.size(2);
-    const Value whole = below == 0 && beside == 0 ? x : pad(x, {{0, below}, {0, beside}, {}}, {}, where);
+    // Views alone would let a write to the result reach a state.
+    const Value whole =
+        below == 0 && beside == 0 ? cast(x, x.type(), where) : pad(x, {{0, below}, {0, beside}, {}}, {}, where);
     const Value grid = reshape(whole, {batch, down, side, across, side, channels}, where);
     return reshape(transpose(grid, 2, 3, where), {batch * down * across, side, side, channels}, where);
 }
@@ -37,7 +39,8 @@ Value window_unpartition(const Value& x, const Size& height, const Size& width, 
                fmt::format("{} does not hold whole images of {} by {}", type, height.to_string(), width.to_string()),
                where);
     const Size batch = x.size(0) / (down * across);
-    const Value grid = transpose(reshape(x, {batch, down, across, side, side, channels}, where), 2, 3, where);
+    const Value copy = cast(x, x.type(), where);
+    const Value grid = transpose(reshape(copy, {batch, down, across, side, side, channels}, where), 2, 3, where);
     const Value whole = reshape(grid, {batch, down * side, across * side, channels}, where);
     return slice(slice(whole, 1, 0, height, where), 2, 0, width, where);
 }

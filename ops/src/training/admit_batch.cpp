@@ -80,10 +80,11 @@ std::vector<Launch> dispatch_admission(const Call& call, Workspace& workspace) {
     const Address sums = workspace.scratch(4 * (pieces + 1));
 
     std::vector<Launch> launches;
+    Address own_sums = sums;
     for (std::size_t first = 0; first < gradients.size(); first += launch_tensors) {
         const auto tensors = gradients.subspan(first, std::min(launch_tensors, gradients.size() - first));
-        const Address own_sums{sums.storage, sums.offset + 4 * pieces_in(gradients.first(first), piece_length)};
         launches.push_back(squares_launch(call.device, tensors, piece_length).pass("sums", own_sums));
+        own_sums.offset = own_sums.offset + 4 * pieces_in(tensors, piece_length);
     }
 
     const auto [batches_per_step, max_norm] = call.attributes.as<Admission>();

@@ -30,6 +30,12 @@ struct Binding {
     std::int64_t value = 0;
 };
 
+/// The values that one symbol may still have.
+struct SymbolRange {
+    std::uint64_t symbol = 0;
+    Bounds bounds;
+};
+
 }  // namespace detail
 
 /// A whole number, or an expression of symbols. Sums and products are kept in one normal form, so
@@ -57,6 +63,7 @@ public:
     explicit Size(const detail::Symbol& symbol);
     std::vector<detail::Symbol> symbols() const;
     std::int64_t evaluate(std::span<const detail::Binding> bindings) const;
+    Bounds bounds_within(std::span<const detail::SymbolRange> ranges) const;
     Size substitute(std::uint64_t symbol, const Size& replacement) const;
 
     friend Size operator+(const Size& a, const Size& b);
@@ -74,6 +81,7 @@ private:
     explicit Size(std::vector<Term> terms);
     std::vector<Term> all_terms() const;
     Bounds bounds() const;
+    Bounds sum_of_products(const auto& bounds_of) const;
 
     std::int64_t constant_ = 0;
     std::shared_ptr<const std::vector<Term>> terms_;

@@ -15,7 +15,7 @@ using RangeLimit = std::variant<Size, double>;
 /// Options of `arange`.
 struct ArangeOptions {
     /// May be negative, but not zero.
-    double step = 1;
+    Literal step = 1;
     /// By default f32 if a limit is a float or the step is not whole, and otherwise i32.
     std::optional<Type> type{};
 };
@@ -27,7 +27,7 @@ Value arange(Builder& graph, const RangeLimit& end, const ArangeOptions& options
              Location where = Location::current());
 
 /// A tensor with `value` everywhere.
-Value full(Builder& graph, Type type, Shape shape, double value, Location where = Location::current());
+Value full(Builder& graph, Type type, Shape shape, Literal value, Location where = Location::current());
 
 /// [..., n] to [..., n, n], with x on the diagonals and zeros elsewhere.
 Value diag(const Value& x, Location where = Location::current());
@@ -37,7 +37,7 @@ struct DiagMaskOptions {
     /// The columns before the first row's own.
     Size past{};
     /// What a masked position holds. Integers need another.
-    double value = -std::numeric_limits<double>::infinity();
+    Literal value = -std::numeric_limits<double>::infinity();
 };
 /// x, with `value` wherever column > past + row in its last two axes.
 Value diag_mask(const Value& x, const DiagMaskOptions& options = {}, Location where = Location::current());

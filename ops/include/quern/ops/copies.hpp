@@ -27,7 +27,7 @@ enum class PadMode : std::uint8_t {
 struct PadOptions {
     /// How the padding is filled, and with what if it is constant.
     PadMode mode = PadMode::constant;
-    double value = 0;
+    Literal value = 0;
 };
 /// Pads the last `sides.size()` axes, which are listed outermost first.
 Value pad(const Value& x, const std::vector<Padding>& sides, const PadOptions& options = {},

@@ -8,20 +8,20 @@
 
 namespace quern {
 
-/// A value, or a number that takes the type of the values beside it. It notes the caller's line, since operators take
-/// no default arguments.
+/// A value, or a number that takes the type of the values beside it. An integer type must hold the number exactly. It
+/// notes the caller's line, since operators take no default arguments.
 struct Term {
     /// Made implicitly, so that `x * 2` and `pow(2, x)` need nothing more.
     // NOLINTBEGIN(google-explicit-constructor)
     Term(Value value, Location where = Location::current()) : value(std::move(value)), where(where) {}
     template <class Number>
         requires std::is_arithmetic_v<Number>
-    Term(Number number, Location where = Location::current()) : number(static_cast<double>(number)), where(where) {}
+    Term(Number number, Location where = Location::current()) : number(number), where(where) {}
     // NOLINTEND(google-explicit-constructor)
 
     /// Internal: one of the two, and the line.
     std::optional<Value> value{};
-    double number = 0;
+    Literal number{};
     Location where;
 };
 
@@ -46,7 +46,8 @@ Value clamp(const Value& x, const Term& low, const Term& high, Location where = 
 Value equal(const Term& a, const Term& b, Location where = Location::current());
 /// 1 where a < b and 0 elsewhere, in the type that `a + b` has.
 Value less(const Term& a, const Term& b, Location where = Location::current());
-/// `a` where the condition, of any plain type, is not zero, and `b` elsewhere. Two numbers give f32.
+/// `a` where the condition, of any plain type, is not zero, and `b` elsewhere. Two numbers give f32, or i64
+/// if both are integers and f32 would round one.
 Value where(const Value& condition, const Term& a, const Term& b, Location where = Location::current());
 
 /// Options of `scale`.

@@ -16,8 +16,8 @@ struct GetRowsOptions {
 /// The same for each table of a batch: table[b, indices[b]].
 Value get_rows(const Value& table, const Value& indices, const GetRowsOptions& options,
                Location where = Location::current());
-/// `table` with table[indices[i]] = rows[i], rounded to its type, which `is_writable`. Repeated indices race. State
-/// is written in place whenever the plan runs, and the result is its next version.
+/// `table` with table[indices[i]] = rows[i], rounded to its type, which `is_writable`. Of rows with the same index,
+/// the last wins. State is written in place whenever the plan runs, and the result is its next version.
 Value set_rows(const Value& table, const Value& indices, const Value& rows, Location where = Location::current());
 
 /// x, with each position on `axis` replaced by the index there: y[i][j] = x[i][indices[i][j]] for axis 1. The indices

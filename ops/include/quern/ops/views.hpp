@@ -1,4 +1,4 @@
-// Views, which copy nothing where strides allow, and copies.
+// Views, which copy nothing where strides allow, and copies. A write to a view of a state changes that state.
 #pragma once
 
 #include "quern/value.hpp"
@@ -13,13 +13,13 @@ Value slice(const Value& x, int axis, const Size& begin, const Size& end, Locati
 Value permute(const Value& x, const std::vector<int>& axes, Location where = Location::current());
 /// Swaps two axes.
 Value transpose(const Value& x, int first = -2, int second = -1, Location where = Location::current());
-/// x itself, which `gradients` takes as a constant.
+/// A view of all of x, which `gradients` takes as a constant.
 Value stop_gradient(const Value& x, Location where = Location::current());
 
 /// A dense copy.
 Value contiguous(const Value& x, Location where = Location::current());
 /// From any type to one that `is_writable`. Floats round to nearest even, to blocks as `encode` does, or toward zero
-/// and saturating when made integers. Integers wrap around.
+/// and saturating when made integers. Integers wrap around. The result is never a view, even for x's own type.
 Value cast(const Value& x, Type type, Location where = Location::current());
 
 }  // namespace quern
