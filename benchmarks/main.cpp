@@ -2,6 +2,7 @@
 #include "benchmarks/hop.hpp"
 #include "benchmarks/llm.hpp"
 #include "benchmarks/ops.hpp"
+#include "benchmarks/planning.hpp"
 #include "benchmarks/tune.hpp"
 #include "common/command_line.hpp"
 
@@ -11,6 +12,7 @@ int main(int argc, char** argv) {
         bench::add_llm_command(program);
         bench::add_ops_command(program);
         bench::add_graph_command(program);
+        bench::add_planning_command(program);
         bench::add_tune_command(program);
         bench::add_hop_command(program);
     });
