@@ -106,6 +106,12 @@ void add_indexing_samples(SampleWriter& add) {
             return std::vector<Value>{};
         });
     }
+    // One group takes the first, and many the second.
+    for (const std::int64_t count : {700, 9000})
+        add("superseded", [=](Trial& t) {
+            set_rows(t.state(f32, {301, 4}), sample_indices(t, {count}, 301), t.input(f32, {count, 4}));
+            return std::vector<Value>{};
+        });
     add("gather", [](Trial& t) { return gather(ragged_rows(t), 1, sample_indices(t, {3, 50}, 133)); });
     add("set_slice", [](Trial& t) { return set_slice(sample_rows(t), {1, 7}, ragged_rows(t)); });
     add("add_slice", [](Trial& t) { return add_slice(sample_rows(t), {1, 7}, ragged_rows(t)); });
