@@ -68,10 +68,11 @@ std::string last_op_of(const OpCase& op, const Device& device) {
 }
 
 void list_cases(const OpsOptions& options, const Device& device) {
-    if (options.json) throw programs::UsageError("--list prints no JSON");
+    std::vector<OpCase> cases = cases_for(device);
+    std::erase_if(cases, [&](const OpCase& op) { return !options.selects(op.name); });
+    if (cases.empty()) throw programs::UsageError(fmt::format("no case has '{}' in its name", options.filter));
     fmt::print("{:<24}{}\n", "op", "case");
-    for (const OpCase& op : cases_for(device))
-        if (options.selects(op.name)) fmt::print("{:<23} {}\n", last_op_of(op, device), op.name);
+    for (const OpCase& op : cases) fmt::print("{:<23} {}\n", last_op_of(op, device), op.name);
 }
 
 void run_ops(const OpsOptions& options) {
@@ -101,9 +102,10 @@ void add_ops_command(programs::Command& program) {
     programs::Command command = program.subcommand("ops", "Time each op's variants beside the device's limits");
     command.option("FILTER", options->filter,
                    "Only the rows whose case or variant contains this, or one of a comma list");
-    command.flag("--json", options->json, "Print JSON");
-    command.flag("--list", options->list, "List the cases, and time nothing");
-    command.flag("--growth", options->growth, "Time each case at a tenth of its size too, and compare");
+    const auto json = command.flag("--json", options->json, "Print JSON");
+    const auto growth =
+        command.flag("--growth", options->growth, "Time each case at a tenth of its size too, and compare");
+    command.flag("--list", options->list, "List the cases, and time nothing").excludes(json).excludes(growth);
     options->compute.declare_for_one_device(command);
     command.on_run([options] { run_ops(*options); });
 }

@@ -89,9 +89,11 @@ void run_tune(const TuneOptions& options) {
     if (options.compute.profiling()) throw programs::UsageError("tune runs many plans; use --profile with llm");
     const Device device = options.compute.device();
     const std::vector<TunedKnob> knobs = tune_model(options, device);
+    if (knobs.empty() && !options.search.filter.empty())
+        throw programs::UsageError(fmt::format("{} on {} has no knobs that match '{}'", options.model.name(),
+                                               device.name(), options.search.filter));
     if (knobs.empty()) {
-        fmt::print("{} on {} has no knobs{}\n", options.model.name(), device.name(),
-                   options.search.filter.empty() ? " to tune" : " that match the filter");
+        fmt::print("{} on {} has no knobs to tune\n", options.model.name(), device.name());
         return;
     }
     fmt::print("{} on {}: value=microseconds, with the (default) and the winner*\n", options.model.name(),

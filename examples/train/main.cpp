@@ -61,8 +61,8 @@ void train(const Options& options) {
         fmt::print(stderr, "epoch {} of {}: mean loss {:.4f}, {:.3f} s\n", trainer.epochs_done(), recipe.epochs, loss,
                    taken.count());
     }
-    if (options.compute.profiling()) options.compute.save_profile(trainer.training_plan().stop_profiling());
     fmt::print("test accuracy: {:.2f}%\n", 100 * trainer.test_accuracy());
+    if (options.compute.profiling()) options.compute.save_profile(trainer.training_plan().stop_profiling());
 }
 
 void declare(programs::Command& program) {

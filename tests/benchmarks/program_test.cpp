@@ -25,8 +25,8 @@ TEST_CASE("quern-bench ops --growth compares a case with a tenth of it", "[bench
 TEST_CASE("quern-bench tune says when there is nothing to tune", "[bench]") {
     const Outcome outcome =
         run_program("quern-bench", {"tune", "--synthetic", "smol-135m", "--quant", "q4_0", "no such knob"});
-    CHECK(outcome.status == 0);
-    CHECK_THAT(outcome.out, ContainsSubstring("has no knobs"));
+    CHECK(outcome.status == 2);
+    CHECK_THAT(outcome.err, ContainsSubstring("has no knobs"));
 }
 
 TEST_CASE("quern-bench refuses arguments that make no sense", "[bench]") {
