@@ -33,21 +33,14 @@ std::vector<FileUse> uses_of(std::span<const FileArgument> arguments, bool outpu
     return uses;
 }
 
-bool is_one_file(const fs::path& a, const fs::path& b) {
-    std::error_code missing;
-    return fs::equivalent(a, b, missing);
-}
-
-/// Whether writing to `destination` changes `other`, which need not exist yet, or a file in it.
+/// Whether writing to `destination` changes `other`, or a file in it. Neither need exist yet.
 bool reaches(const fs::path& destination, const fs::path& other) {
-    if (is_one_file(destination, other)) return true;
-    const fs::path place = AtomicFile::destination_of(other);
-    if (destination.filename() == place.filename() && is_one_file(destination.parent_path(), place.parent_path()))
-        return true;
-    if (std::error_code missing; !fs::is_directory(other, missing)) return false;
-    for (fs::path folder = destination.parent_path(); folder.has_relative_path(); folder = folder.parent_path())
-        if (is_one_file(folder, other)) return true;
-    return false;
+    std::error_code unreachable;
+    const fs::path place = fs::weakly_canonical(AtomicFile::destination_of(other), unreachable);
+    for (fs::path path = fs::weakly_canonical(destination, unreachable); path.has_relative_path();
+         path = path.parent_path())
+        if (path == place || fs::equivalent(path, other, unreachable)) return true;
+    return fs::equivalent(destination, other, unreachable);
 }
 
 /// A pipe, a terminal or /dev/null holds nothing that could be lost.

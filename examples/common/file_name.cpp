@@ -4,15 +4,15 @@
 #include <array>
 #include <string>
 
+#include "common/trimming.hpp"
+
 namespace quern::programs {
 namespace {
 
 /// Windows finds these in every folder, in any letter case and whatever follows a dot.
 bool is_windows_device(std::string_view name) {
-    std::string stem(name.substr(0, name.find('.')));
+    std::string stem = lower_case(name.substr(0, name.find('.')));
     stem.erase(stem.find_last_not_of(' ') + 1);
-    for (char& letter : stem)
-        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
     if (stem.starts_with("com") || stem.starts_with("lpt")) {
         const std::string number = stem.substr(3);
         return (number.size() == 1 && number[0] >= '0' && number[0] <= '9') || number == "¹" || number == "²" ||

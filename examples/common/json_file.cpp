@@ -15,8 +15,10 @@ namespace {
 constexpr std::size_t most_json_bytes = 64 << 20, most_json_string_bytes = 4 << 20;
 constexpr std::size_t most_json_levels = 32, most_json_values = 1 << 22;
 
-/// Measures the text by its punctuation. A tree takes ten times the text's memory, and even the parser alone holds a
-/// string three times over. What is malformed is left to the parser.
+}  // namespace
+
+// Measures the text by its punctuation. A tree takes ten times the text's memory, and even the parser alone holds a
+// string three times over. What is malformed is left to the parser.
 void check_json_limits(std::string_view text, const std::filesystem::path& path) {
     // For each list or object that is open, its entries so far. An empty one counts as one.
     std::vector<std::size_t> entries;
@@ -39,8 +41,6 @@ void check_json_limits(std::string_view text, const std::filesystem::path& path)
         }
     }
 }
-
-}  // namespace
 
 std::string read_json_text(const std::filesystem::path& path) {
     std::string text = read_text(path, most_json_bytes);

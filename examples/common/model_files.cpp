@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view gguf_extension = ".gguf";
 
 /// Quern does not read these, but the folder is no model to other programs without them.
-constexpr std::array files_for_other_programs{"pytorch_model.bin", "tokenizer.model",          "vocab.json",
-                                              "merges.txt",        "preprocessor_config.json", "normalizer.json"};
+constexpr std::array files_for_other_programs{"pytorch_model.bin", "tokenizer.model", "vocab.json", "merges.txt",
+                                              "normalizer.json"};
 
 std::string part_ending(int part, int parts) { return fmt::format("-{:05}-of-{:05}", part, parts); }
 

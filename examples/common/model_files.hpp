@@ -13,10 +13,10 @@ constexpr const char* config_file = "config.json";
 constexpr const char* tokenizer_file = "tokenizer.json";
 constexpr const char* weights_file = "model.safetensors";
 constexpr const char* shard_index_file = "model.safetensors.index.json";
-/// What a folder may hold beside its tokenizer, and must be read with it.
-inline constexpr std::array tokenizer_companions{"tokenizer_config.json",   "generation_config.json",
-                                                 "special_tokens_map.json", "added_tokens.json",
-                                                 "chat_template.jinja",     "chat_template.json"};
+/// What a folder may hold beside its tokenizer, on how text or sound becomes its input.
+inline constexpr std::array tokenizer_companions{
+    "tokenizer_config.json", "generation_config.json", "special_tokens_map.json", "added_tokens.json",
+    "chat_template.jinja",   "chat_template.json",     "preprocessor_config.json"};
 
 /// The files that an index of shards names. Throws a FileError.
 std::set<std::string> shards_in(const std::filesystem::path& index);

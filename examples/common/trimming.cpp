@@ -19,4 +19,11 @@ std::vector<std::string_view> items_of(std::string_view list) {
     return items;
 }
 
+std::string lower_case(std::string_view text) {
+    std::string lower(text);
+    for (char& letter : lower)
+        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+    return lower;
+}
+
 }  // namespace quern::programs

@@ -3,108 +3,20 @@
 #include <fmt/core.h>
 
 #include <future>
+#include <set>
+#include <utility>
 
+#include "common/model_files.hpp"
 #include "llm/hub/sha256.hpp"
+#include "tests/llm/fake_hub.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/full_disk.hpp"
-#include "tests/support/loopback_server.hpp"
-#include "tests/support/scratch_folder.hpp"
 
 namespace quern::llm {
 namespace {
 
 namespace fs = std::filesystem;
-using test::LoopbackServer;
-using Request = LoopbackServer::Request;
-using Reply = LoopbackServer::Reply;
-
-/// Sets environment variables for its lifetime. An empty value counts as unset.
-class Variables {
-public:
-    explicit Variables(const std::map<std::string, std::string>& values) {
-        for (const auto& [name, value] : values) {
-            before_[name] = first_variable({name.c_str()});
-            set(name, value);
-        }
-    }
-    ~Variables() {
-        for (const auto& [name, value] : before_) set(name, value);
-    }
-
-private:
-    static void set(const std::string& name, const std::string& value) {
-        value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
-    }
-    std::map<std::string, std::string> before_;
-};
-
-std::string distinct_bytes() {
-    std::string bytes;
-    for (int i = 0; bytes.size() < 30000; ++i) bytes += std::to_string(i) + ' ';
-    return bytes.substr(0, 30000);
-}
-
-/// A hub with one model. As on the real one, weights lie on a second site, to which the first redirects.
-struct FakeHub {
-    const std::string weights = distinct_bytes();
-    std::string commit = "c0ffee";
-    std::map<std::string, std::string> files{
-        {"config.json", "{}"}, {"tokenizer.json", "words"}, {"model.safetensors", weights}};
-    /// These change each answer before it is sent.
-    std::function<void(const Request&, Reply&)> hub_fault = [](auto&, auto&) {}, storage_fault = hub_fault;
-
-    Variables direct{{{"no_proxy", "127.0.0.1"}}};
-    test::ScratchFolder cache;
-    LoopbackServer storage{[this](const Request& request) {
-        Reply reply = serve(request);
-        storage_fault(request, reply);
-        return reply;
-    }};
-    LoopbackServer hub{[this](const Request& request) {
-        Reply reply = describe(request);
-        hub_fault(request, reply);
-        return reply;
-    }};
-    HubSettings settings{.endpoint = hub.url(), .token = "secret", .cache = cache.path()};
-
-    const std::string folder = "models--maker--tiny/";
-    const std::string blob = folder + "blobs/" + etag_of(weights);
-    const std::string partial = blob + ".incomplete";
-
-    std::string etag_of(const std::string& contents) const {
-        if (contents == weights) return "0ce76d1becc225f4a15428c17aeddbdca960a543f41361bccb5c2c09c080c40b";
-        return fmt::format("{:x}", std::hash<std::string>{}(contents));
-    }
-
-    Reply serve(const Request& request) const {
-        const std::string& contents = files.at(fs::path(request.path).filename());
-        if (!request.headers.contains("Range")) return {.body = contents};
-        const std::size_t first = std::stoul(request.headers.at("Range").substr(sizeof("bytes")));
-        return {206,
-                {{"Content-Range", fmt::format("bytes {}-{}/{}", first, contents.size() - 1, contents.size())}},
-                contents.substr(first)};
-    }
-
-    Reply describe(const Request& request) const {
-        if (request.path.find("/maker/tiny/resolve/") == std::string::npos) return {404};
-        const std::string name = fs::path(request.path).filename();
-        if (!files.contains(name)) return {404, {{"X-Repo-Commit", commit}}};
-        const std::string& contents = files.at(name);
-        const std::string etag = '"' + etag_of(contents) + '"';
-        if (!name.ends_with(".safetensors")) return {200, {{"X-Repo-Commit", commit}, {"ETag", "W/" + etag}}, contents};
-        return {302,
-                {{"X-Repo-Commit", commit},
-                 {"X-Linked-ETag", etag},
-                 {"X-Linked-Size", std::to_string(contents.size())},
-                 {"Location", storage.url() + '/' + name}},
-                "Found"};
-    }
-
-    fs::path fetch(ModelParts parts = {}) const { return fetch_model("maker/tiny", parts, settings); }
-    std::string cached(const std::string& file) const {
-        return cache.read(folder + "snapshots/" + commit + '/' + file);
-    }
-};
+using namespace fake_hub;
 
 TEST_CASE_METHOD(FakeHub, "a download fills the cache as the Python client would", "[hub]") {
     CHECK(fetch() == cache / (folder + "snapshots/c0ffee"));
@@ -156,7 +68,7 @@ TEST_CASE_METHOD(FakeHub, "another site cannot get the token, even by sending th
     LoopbackServer third([this](const Request& request) { return serve(request); });
     storage_fault = [this](const Request&, Reply& reply) { reply = {302, {{"Location", hub.url() + "/back"}}}; };
     hub_fault = [&](const Request& request, Reply& reply) {
-        if (request.path == "/back") reply = {302, {{"Location", third.url() + "/model.safetensors"}}};
+        if (request.path == "/back") reply = {302, {{"Location", third.url() + "/resolve/main/model.safetensors"}}};
     };
     fetch();
     CHECK(cached("model.safetensors") == weights);
@@ -175,13 +87,13 @@ TEST_CASE_METHOD(FakeHub, "a refusal is named, is not repeated, and spoils no la
     auto& fault = by_hub ? hub_fault : storage_fault;
     fault = [&](const Request& request, Reply& reply) {
         if (!request.path.ends_with("model.safetensors")) return;
-        reply = {status, {{"Retry-After", "30"}}, "no"};
+        reply = {status, {{"Retry-After", "3000"}}, "no"};
         ++refusals;
     };
     const std::string message = test::message_of<DownloadError>([this] { fetch(); });
     CHECK_THAT(message, ContainsSubstring("model.safetensors") && !ContainsSubstring("secret"));
     CHECK_THAT(message, ContainsSubstring(by_hub && status == 404 ? "it has no" : std::to_string(status)));
-    CHECK(message.ends_with("too many requests; try again in 30 s") == (status == 429));
+    CHECK(message.ends_with("too many requests; try again in 3000 s") == (status == 429));
     CHECK(refusals == 1);
 
     fault = [](const Request&, Reply&) {};
@@ -300,6 +212,7 @@ TEST_CASE_METHOD(FakeHub, "a name that is no model says so", "[hub]") {
 
 TEST_CASE_METHOD(FakeHub, "a cached copy that may lack its chat template does not serve", "[hub]") {
     fetch({.tokenizer = false});
+    cache.write(folder + "snapshots/c0ffee/tokenizer.json", "words");
     hub_fault = [](const Request& request, Reply& reply) {
         if (request.path.ends_with("tokenizer_config.json")) reply = {503};
     };
@@ -351,28 +264,138 @@ TEST_CASE_METHOD(FakeHub, "requests go through the proxy that the environment na
     CHECK(hub.take_requests().empty());
 }
 
-TEST_CASE("the hub's settings come from the environment", "[hub]") {
-    const test::ScratchFolder home;
-    home.write("token", "saved\n");
-    const Variables base({{"HF_HOME", home.path()},
-                          {"HF_HUB_CACHE", ""},
-                          {"HF_TOKEN", ""},
-                          {"HF_TOKEN_PATH", ""},
-                          {"HF_HUB_OFFLINE", "0"}});
-    HubSettings settings = HubSettings::from_environment();
-    CHECK(settings.cache == home / "hub");
-    CHECK(settings.token == "saved");
-    CHECK_FALSE(settings.offline);
+TEST_CASE_METHOD(FakeHub, "all that a tokenizer is read with is fetched, before the tokenizer itself", "[hub]") {
+    for (const char* file : programs::tokenizer_companions) files[file] = file;
+    hub_fault = [](const Request& request, Reply& reply) {
+        if (request.path.ends_with("chat_template.jinja")) reply = {400};
+    };
+    CHECK_THROWS_AS(fetch(), DownloadError);
+    CHECK(cached("tokenizer.json").empty());
+    hub_fault = [](const Request&, Reply&) {};
+    fetch();
+    for (const char* file : {"chat_template.jinja", "generation_config.json", "preprocessor_config.json"})
+        CHECK(cached(file) == file);
+}
 
-    const Variables more({{"HF_HUB_CACHE", "/models"},
-                          {"HF_TOKEN", "given"},
-                          {"HF_HUB_OFFLINE", "True"},
-                          {"HF_ENDPOINT", "https://mirror.example/"}});
-    settings = HubSettings::from_environment();
-    CHECK(settings.cache == "/models");
-    CHECK(settings.token == "given");
-    CHECK(settings.endpoint == "https://mirror.example");
-    CHECK(settings.offline);
+TEST_CASE_METHOD(FakeHub, "a model that cannot be run is refused after its config", "[hub]") {
+    SECTION("a language model") {
+        files["config.json"] = R"({"model_type": "bert"})";
+        CHECK_ERROR(FileError, "'bert' is not supported", fetch());
+    }
+    SECTION("one with a check of its own") {
+        const auto check = [](const fs::path& folder) {
+            if (fs::exists(folder / "config.json")) throw FileError("it is no Whisper");
+        };
+        CHECK_ERROR(FileError, "maker/tiny cannot be run", fetch({.gguf = false, .check = check}));
+    }
+    for (const Request& request : hub.take_requests())
+        CHECK_THAT(request.path, ContainsSubstring("config.json") || ContainsSubstring("/api/"));
+    CHECK(storage.take_requests().empty());
+    CHECK(fs::exists(fetch({.weights = false}) / "tokenizer.json"));
+}
+
+TEST_CASE_METHOD(FakeHub, "a passing failure of any request is tried again", "[hub]") {
+    const int status = GENERATE(408, 429, 500, 502, 503, 504);
+    std::set<std::string> refused;
+    hub_fault = [&](const Request& request, Reply& reply) {
+        if (refused.insert(request.method + request.path).second) reply = {status, {}, "later"};
+    };
+    storage_fault = [&, is_first = true](const Request&, Reply& reply) mutable {
+        if (std::exchange(is_first, false)) reply = {status, {}, "later"};
+    };
+    fetch();
+    CHECK(cached("model.safetensors") == weights);
+    CHECK(cached("tokenizer.json") == "words");
+    CHECK(pauses.size() == refused.size() + 1);
+    for (const Request& request : storage.take_requests()) CHECK_FALSE(request.headers.contains("Authorization"));
+}
+
+TEST_CASE_METHOD(FakeHub, "the pauses between tries are those that the hub asks for, within bounds", "[hub]") {
+    using Headers = std::map<std::string, std::string>;
+    const auto pauses_after = [&](int status, const Headers& headers) {
+        pauses.clear();
+        hub_fault = [=](const Request&, Reply& reply) { reply = {status, headers}; };
+        CHECK_THROWS_WITH(fetch(), ContainsSubstring(std::to_string(status)));
+        return pauses;
+    };
+    using Pauses = std::vector<std::int64_t>;
+    const Pauses usual{1, 2, 4, 8, 8};
+    CHECK(pauses_after(500, {}) == usual);
+    CHECK(pauses_after(503, {{"Retry-After", "20"}}) == Pauses(5, 20));
+    CHECK(pauses_after(429, {{"Retry-After", "150"}}) == Pauses(2, 150));
+    CHECK(pauses_after(429, {{"RateLimit", R"("resolvers";r=0;t=300)"}}) == Pauses{300});
+    CHECK(pauses_after(429, {{"RateLimit", R"("resolvers";r=7;t=300)"}}) == usual);
+    for (const char* date :
+         {"Sun, 06 Nov 1994 08:50:07 GMT", "Sunday, 06-Nov-94 08:50:07 GMT", "Sun Nov  6 08:50:07 1994"})
+        CHECK(pauses_after(503, {{"Date", "Sun, 06 Nov 1994 08:49:37 GMT"}, {"Retry-After", date}}) == Pauses(5, 30));
+    for (const char* no_wait : {"Sun, 06 Nov 1994 08:50:07 GMT", "-5", "soon", "0"})
+        CHECK(pauses_after(503, {{"Retry-After", no_wait}}) == usual);
+    for (const char* too_long : {"3600", "99999999999999999999999", "Fri, 01 Jan 2999 00:00:00 GMT"})
+        CHECK(pauses_after(429, {{"Retry-After", too_long}}).empty());
+    CHECK(pauses_after(400, {{"Retry-After", "1"}}).empty());
+}
+
+TEST_CASE_METHOD(FakeHub, "a connection that breaks before the body is made again", "[hub]") {
+    storage_fault = [is_first = true](const Request&, Reply& reply) mutable {
+        if (std::exchange(is_first, false)) reply.cut_after = 0;
+    };
+    fetch();
+    CHECK(cached("model.safetensors") == weights);
+    CHECK(pauses.size() == 1);
+}
+
+TEST_CASE_METHOD(FakeHub, "with a copy in the cache, a busy hub is not waited for", "[hub]") {
+    const fs::path snapshot = fetch();
+    hub_fault = [](const Request&, Reply& reply) { reply = {429, {{"Retry-After", "60"}}}; };
+    CHECK(fetch() == snapshot);
+    CHECK(pauses.empty());
+}
+
+TEST_CASE("the hub's settings come from the environment, as in the Python client", "[hub]") {
+    const test::ScratchFolder home;
+    home.write(".cache/huggingface/token", "saved\r\n");
+    home.write("other", "elsewhere");
+    std::map<std::string, std::string> clean{{"HOME", home.path()}, {"PLACE", "/place"}};
+    for (const char* name :
+         {"XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN",
+          "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE",
+          "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"})
+        clean[name] = "";
+    const Variables base(clean);
+    const auto with = [](const std::map<std::string, std::string>& values) {
+        const Variables variables(values);
+        return HubSettings::from_environment();
+    };
+
+    CHECK(with({}).cache == home / ".cache/huggingface/hub");
+    CHECK(with({{"XDG_CACHE_HOME", "/x"}}).cache == "/x/huggingface/hub");
+    CHECK(with({{"XDG_CACHE_HOME", "/x"}, {"HF_HOME", "~"}}).cache == home / "hub");
+    CHECK(with({{"HF_HOME", "/h"}, {"HUGGINGFACE_HUB_CACHE", "~/old"}}).cache == home / "old");
+    CHECK(with({{"HUGGINGFACE_HUB_CACHE", "/old"}, {"HF_HUB_CACHE", "/new"}}).cache == "/new");
+    CHECK(with({{"HF_HUB_CACHE", "$PLACE/a${PLACE}b/$QUERN_UNSET/${PLACE/$"}}).cache ==
+          "/place/a/placeb/$QUERN_UNSET/${PLACE/$");
+
+    CHECK(with({}).token == "saved");
+    CHECK(with({{"HF_TOKEN", " "}}).token == "saved");
+    CHECK(with({{"HF_TOKEN_PATH", "~/other"}}).token == "elsewhere");
+    CHECK(with({{"HUGGING_FACE_HUB_TOKEN", "old"}}).token == "old");
+    CHECK(with({{"HUGGING_FACE_HUB_TOKEN", "old"}, {"HF_TOKEN", " ne\r\nw "}}).token == "new");
+
+    for (const char* value : {"1", "on", "Yes", "TRUE", "0", "false", "2", "y"}) {
+        const bool is_true = std::set<std::string>{"1", "on", "Yes", "TRUE"}.contains(value);
+        CAPTURE(value);
+        CHECK(with({{"HF_HUB_OFFLINE", value}}).offline == is_true);
+        CHECK(with({{"TRANSFORMERS_OFFLINE", value}}).offline == is_true);
+        CHECK(with({{"HF_HUB_OFFLINE", value}, {"TRANSFORMERS_OFFLINE", "1"}}).offline == is_true);
+        CHECK(with({{"HF_HUB_DISABLE_IMPLICIT_TOKEN", value}}).token.empty() == is_true);
+        CHECK(with({{"HF_HUB_DISABLE_IMPLICIT_TOKEN", value}, {"HF_TOKEN", "given"}}).token.empty() == is_true);
+        CHECK(with({{"HF_HUB_DISABLE_PROGRESS_BARS", value}}).shows_progress != is_true);
+    }
+
+    CHECK(with({{"HF_ENDPOINT", "https://mirror.example/"}}).endpoint == "https://mirror.example");
+    CHECK(with({{"HF_HUB_ETAG_TIMEOUT", "7"}}).patience.head_timeout.count() == 7);
+    CHECK(with({{"HF_HUB_DOWNLOAD_TIMEOUT", "900"}}).patience.get_timeout.count() == 900);
+    CHECK_THROWS_WITH(with({{"HF_HUB_ETAG_TIMEOUT", "1m"}}), ContainsSubstring("HF_HUB_ETAG_TIMEOUT is '1m'"));
 }
 
 }  // namespace

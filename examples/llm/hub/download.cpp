@@ -41,6 +41,16 @@ std::int64_t size_of(const fs::path& path) {
     return fs::exists(path) ? static_cast<std::int64_t>(fs::file_size(path)) : 0;
 }
 
+/// Returns the size at which to ask again. A file that is refused is not kept.
+std::int64_t inspect_start(const Download& job, const fs::path& partial, std::int64_t have) {
+    try {
+        return job.inspect(partial) || have >= most_inspected_bytes ? INT64_MAX : 2 * have;
+    } catch (const Error&) {
+        fs::remove(partial);
+        throw;
+    }
+}
+
 /// Asks once for the bytes that `partial` lacks.
 void fetch_rest(const Download& job, const fs::path& partial) {
     const File file = open_to_append(partial);
@@ -51,6 +61,7 @@ void fetch_rest(const Download& job, const fs::path& partial) {
     const std::string task = fmt::format("downloading {} ({:.1f} MB)", job.name, static_cast<double>(job.size) / 1e6);
 
     bool started = false;
+    std::int64_t next_inspection = job.inspect ? 1 : INT64_MAX;
     const auto receive = [&](const http::Response& response, std::string_view bytes) {
         if (!started && response.status == 200) {
             fs::resize_file(partial, have = 0);  // The server ignores ranges, and sends it all.
@@ -66,7 +77,11 @@ void fetch_rest(const Download& job, const fs::path& partial) {
         }
         if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size()) fail_to_write(partial);
         have += std::ssize(bytes);
-        progress.update(task, have, job.size);
+        if (have >= next_inspection) {
+            if (std::fflush(file.get()) != 0) fail_to_write(partial);
+            next_inspection = inspect_start(job, partial, have);
+        }
+        if (job.shows_progress) progress.update(task, have, job.size);
     };
     const http::Response response = http::get(request, receive);
 

@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -15,11 +14,15 @@ namespace {
 
 constexpr int max_redirects = 10;
 constexpr long connect_seconds = 15;
-/// How long a transfer may stand still. A mirror may first have to fetch the file itself.
-constexpr long stall_seconds = 120;
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+/// The server was reached, but the connection failed before any of the body had come.
+class BrokenConnection : public DownloadError {
+public:
+    using DownloadError::DownloadError;
+};
 
 /// As "https://huggingface.co:443".
 std::string site_of(const std::string& url) {
@@ -43,19 +46,20 @@ struct Exchange {
     Response response{};
     /// An exception must not pass through libcurl, so it waits here.
     std::exception_ptr failure{};
+    bool has_passed_on_bytes = false;
 
     void take_header(std::string_view line) {
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
         if (line.starts_with("HTTP/")) response.headers.clear();  // Those so far were a proxy's.
         const std::size_t colon = line.find(':');
         if (colon == std::string_view::npos) return;
-        std::string name(line.substr(0, colon));
-        std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-        response.headers[name] = programs::trim(line.substr(colon + 1));
+        response.headers[programs::lower_case(line.substr(0, colon))] = programs::trim(line.substr(colon + 1));
     }
 
     void take_body(std::string_view bytes) {
-        if (response.status == 200 || response.status == 206) receive(response, bytes);
+        if (response.status != 200 && response.status != 206) return;
+        has_passed_on_bytes = true;
+        receive(response, bytes);
     }
 };
 
@@ -79,6 +83,15 @@ void trust_certificates(CURL* curl) {
     if (!folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
 }
 
+/// A host that cannot be found or reached is no such case: with no network, waiting would only delay the answer.
+bool may_pass(CURL* curl, CURLcode result) {
+    long bytes_sent = 0;
+    curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &bytes_sent);
+    return (result == CURLE_OPERATION_TIMEDOUT && bytes_sent > 0) || result == CURLE_GOT_NOTHING ||
+           result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR || result == CURLE_PARTIAL_FILE ||
+           result == CURLE_HTTP2 || result == CURLE_HTTP2_STREAM;
+}
+
 /// Follows no redirect. Without a receiver, it asks only for the headers.
 Response send(const Request& request, const Receiver& receive) {
     const std::string site = site_of(request.url);
@@ -94,7 +107,8 @@ Response send(const Request& request, const Receiver& receive) {
     curl_easy_setopt(curl, CURLOPT_NOBODY, receive ? 0L : 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, connect_seconds);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_seconds);
+    const auto timeout = receive ? request.patience.get_timeout : request.patience.head_timeout;
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(timeout.count()));
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &callback<&Exchange::take_header>);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
@@ -110,8 +124,10 @@ Response send(const Request& request, const Receiver& receive) {
     const CURLcode result = curl_easy_perform(curl);
     if (exchange.failure) std::rethrow_exception(exchange.failure);
     if (result != CURLE_OK) {
-        throw DownloadError(fmt::format("the connection to {} failed: {}", site,
-                                        reason.front() != '\0' ? reason.data() : curl_easy_strerror(result)));
+        const std::string message = fmt::format("the connection to {} failed: {}", site,
+                                                reason.front() != '\0' ? reason.data() : curl_easy_strerror(result));
+        if (!exchange.has_passed_on_bytes && may_pass(curl, result)) throw BrokenConnection(message);
+        throw DownloadError(message);
     }
     const char* location = nullptr;
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &location);
@@ -133,20 +149,33 @@ Response follow(Request request, const Receiver& receive) {
     throw DownloadError(fmt::format("{} redirects more than {} times", site, max_redirects));
 }
 
+/// Each try starts at the first address, since the one that it redirects to may have expired.
+Response persist(const Request& request, const Receiver& receive) {
+    for (Backoff backoff(request.patience);;) {
+        try {
+            Response response = follow(request, receive);
+            const bool may_improve = response.status == 408 || response.status == 429 || response.status / 100 == 5;
+            if (!may_improve || !backoff.wait(fmt::format("the server answered {}", response.status),
+                                              wait_asked_by(response).value_or(std::chrono::seconds(0))))
+                return response;
+        } catch (const BrokenConnection& error) {
+            if (!backoff.wait(error.what())) throw;
+        }
+    }
+}
+
 }  // namespace
 
 std::string Response::refusal_of(const std::string& file) const {
-    std::string text = fmt::format("answered {} for {}", status, file);
-    if (status != 429) return text;
-    // The header may also hold a date.
-    const std::string wait = header("retry-after");
-    const bool is_seconds = !wait.empty() && wait.find_first_not_of("0123456789") == std::string::npos;
-    return fmt::format("{}, which means too many requests; try again {}", text,
-                       is_seconds ? fmt::format("in {} s", wait) : "later");
+    std::string text =
+        fmt::format("answered {} for {}{}", status, file, status == 429 ? ", which means too many requests" : "");
+    if (const auto wait = wait_asked_by(*this); wait && (status == 429 || status == 503))
+        text += fmt::format("; try again in {} s", wait->count());
+    return text;
 }
 
-Response head(const Request& request) { return follow(request, nullptr); }
+Response head(const Request& request) { return persist(request, nullptr); }
 
-Response get(const Request& request, const Receiver& receive) { return follow(request, receive); }
+Response get(const Request& request, const Receiver& receive) { return persist(request, receive); }
 
 }  // namespace quern::llm::http

@@ -7,6 +7,8 @@
 #include <quern/error.hpp>
 #include <string>
 
+#include "llm/hub/retry.hpp"
+
 namespace quern::llm {
 
 /// The hub could not be reached, or did not give what was asked of it.
@@ -22,6 +24,7 @@ struct Request {
     /// Sent as a bearer token, and only to the scheme, host and port of `url`.
     std::string token{};
     std::int64_t first_byte = 0;
+    Patience patience{};
 };
 
 struct Response {
@@ -39,6 +42,8 @@ struct Response {
 
 /// Takes a part of a body that has status 200 or 206. It may throw.
 using Receiver = std::function<void(const Response& response, std::string_view bytes)>;
+
+// Both try again after 408, 429, 5xx, or a connection that broke before any of the body had come.
 
 /// Follows redirects within the site, and returns one that leads away from it.
 Response head(const Request& request);

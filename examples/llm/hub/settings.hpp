@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "llm/hub/retry.hpp"
+
 namespace quern::llm {
 
 /// Where the Hugging Face hub and its cache are.
@@ -12,8 +14,10 @@ struct HubSettings {
     std::string token{};
     std::filesystem::path cache{};
     bool offline = false;
+    bool shows_progress = true;
+    http::Patience patience{};
 
-    /// Reads HF_ENDPOINT, HF_TOKEN, HF_HOME, HF_HUB_CACHE and HF_HUB_OFFLINE as the Python client does.
+    /// Reads the variables of docs/downloads.md, as the Python client does.
     static HubSettings from_environment();
 };
 
