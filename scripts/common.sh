@@ -11,9 +11,12 @@ build_dir=$(realpath -m "${QUERN_BUILD_DIR:-$root/build}")
 required_packages=(
     ca-certificates catch2 cmake g++ 'make|ninja-build'
     libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libfmt-dev libpcre2-dev libspdlog-dev
-    libsamplerate0-dev libsndfile1-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd
+    libutf8proc-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd
     libopenmpi-dev openmpi-bin zlib1g-dev
 )
+# Without these, everything but quern-whisper is built. Its tests make their recordings with the program ffmpeg.
+# shellcheck disable=SC2034
+audio_packages=(ffmpeg libavcodec-dev libavformat-dev libswresample-dev)
 
 say() { echo "${0##*/}: $*" >&2; }
 

@@ -16,7 +16,7 @@ refuse() {
 }
 
 run_default_tests() {
-    install_packages
+    install_packages "${audio_packages[@]}"
     configure
     build all
     run_cases --exclude-regex '^slow:'

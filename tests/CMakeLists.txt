@@ -6,7 +6,7 @@ if(NOT TARGET quern_llm_text)
     list(FILTER sources EXCLUDE REGEX "llm/text/")
 endif()
 if(NOT TARGET quern-whisper)
-    list(FILTER sources EXCLUDE REGEX "whisper/whisper_test.cpp$")
+    list(FILTER sources EXCLUDE REGEX "/tests/whisper/[a-z_]+\\.cpp$")
 endif()
 set(catch_library Catch2::Catch2)
 if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
@@ -32,7 +32,8 @@ target_include_directories(quern-tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                QUERN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt nlohmann_json::nlohmann_json Threads::Threads OpenCL::OpenCL ${CMAKE_DL_LIBS}
-    ${catch_library} quern_llm_model quern_llm_quantize $<TARGET_NAME_IF_EXISTS:quern_llm_text> $<TARGET_NAME_IF_EXISTS:quern_llm_hub>)
+    ${catch_library} quern_llm_model quern_llm_quantize $<TARGET_NAME_IF_EXISTS:quern_llm_text> $<TARGET_NAME_IF_EXISTS:quern_llm_hub>
+    $<TARGET_NAME_IF_EXISTS:quern_whisper>)
 
 add_subdirectory(manual)
 

@@ -1,15 +1,25 @@
-find_path(SNDFILE_INCLUDE_DIR sndfile.h)
-find_library(SNDFILE_LIBRARY sndfile)
-find_path(SAMPLERATE_INCLUDE_DIR samplerate.h)
-find_library(SAMPLERATE_LIBRARY samplerate)
-if(NOT (SNDFILE_INCLUDE_DIR AND SNDFILE_LIBRARY AND SAMPLERATE_INCLUDE_DIR AND SAMPLERATE_LIBRARY AND TARGET quern_llm_text))
-    message(STATUS "libsndfile, libsamplerate or PCRE2 is missing: quern-whisper will not be built")
+# FFmpeg 5.1 or newer. What is not found is looked for again whenever CMake runs.
+find_path(FFMPEG_INCLUDE_DIR libavformat/version_major.h PATH_SUFFIXES ffmpeg)
+set(ffmpeg_libraries)
+foreach(name avformat avcodec swresample avutil)
+    find_library(FFMPEG_${name}_LIBRARY ${name})
+    list(APPEND ffmpeg_libraries ${FFMPEG_${name}_LIBRARY})
+endforeach()
+find_package(ZLIB)
+if(NOT (FFMPEG_INCLUDE_DIR AND ZLIB_FOUND AND TARGET quern_llm_text) OR ffmpeg_libraries MATCHES "-NOTFOUND")
+    message(STATUS "FFmpeg, PCRE2 or zlib is missing: quern-whisper will not be built")
     return()
 endif()
 
+add_subdirectory(audio)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(quern-whisper ${sources})
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(quern_whisper STATIC ${sources})
+quern_configure(quern_whisper)
+target_link_libraries(quern_whisper PUBLIC quern_whisper_audio quern_llm_text
+                                    PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+add_executable(quern-whisper main.cpp)
 quern_configure(quern-whisper)
-target_include_directories(quern-whisper SYSTEM PRIVATE ${SNDFILE_INCLUDE_DIR} ${SAMPLERATE_INCLUDE_DIR})
-target_link_libraries(quern-whisper PRIVATE quern_llm_hub quern_llm_text nlohmann_json::nlohmann_json
-                                            ${SNDFILE_LIBRARY} ${SAMPLERATE_LIBRARY})
+target_link_libraries(quern-whisper PRIVATE quern_whisper quern_llm_hub)

@@ -4,15 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <nlohmann/json.hpp>
 #include <quern/error.hpp>
 
+#include "common/json_file.hpp"
 #include "llm/model/settings.hpp"
+#include "whisper/languages.hpp"
 
 namespace quern::whisper {
 namespace {
 
-constexpr float impossible = -std::numeric_limits<float>::infinity();
+using nlohmann::json;
 
 void ban(std::span<float> logits) { std::ranges::fill(logits, impossible); }
 
@@ -41,10 +43,59 @@ void keep_segments_whole(const Grammar& grammar, std::span<float> logits, std::s
     if (odds > 1) ban(words);
 }
 
+/// The settings by which transformers changes the logits, and the value at which each does nothing. Its other settings
+/// steer only its own search.
+void refuse_changes_to_logits(const json& file, const std::filesystem::path& path) {
+    const json neutral{{"bad_words_ids", nullptr},
+                       {"encoder_no_repeat_ngram_size", 0},
+                       {"encoder_repetition_penalty", 1},
+                       {"exponential_decay_length_penalty", nullptr},
+                       {"force_words_ids", nullptr},
+                       {"forced_bos_token_id", nullptr},
+                       {"forced_eos_token_id", nullptr},
+                       {"guidance_scale", 1},
+                       {"min_length", 0},
+                       {"min_new_tokens", 0},
+                       {"no_repeat_ngram_size", 0},
+                       {"repetition_penalty", 1},
+                       {"sequence_bias", nullptr},
+                       {"stop_strings", nullptr},
+                       {"watermarking_config", nullptr}};
+    for (const auto& [key, nothing] : neutral.items())
+        if (const json value = file.value(key, json()); !value.empty() && value != nothing)
+            throw FileError(fmt::format("{}: '{}' is {}, but only {} is supported", path.string(), key, value.dump(),
+                                        nothing.dump()));
+}
+
+/// Older files give the language and the task as pairs of a place and a token.
+void read_forced_tokens(Grammar& grammar, const json& file, const std::filesystem::path& path) {
+    for (const json& pair : file.value("forced_decoder_ids", json())) {
+        const json& token = pair.is_array() && pair.size() == 2 ? pair[1] : pair;
+        const auto is_it = [&](const auto& entry) { return token == entry.second; };
+        if (const auto language = std::ranges::find_if(grammar.languages, is_it); language != grammar.languages.end())
+            grammar.usual_language = language->first;
+        else if (const auto task = std::ranges::find_if(grammar.tasks, is_it); task != grammar.tasks.end())
+            grammar.usually_translates = task->first == "translate";
+        else if (!token.is_null() && token != grammar.no_timestamps)
+            throw FileError(fmt::format("{}: 'forced_decoder_ids' has {}, but only a language and a task are supported",
+                                        path.string(), pair.dump()));
+    }
+}
+
+void read_usual_task(Grammar& grammar, const llm::Settings& settings) {
+    grammar.usual_language = language_code(settings.get_or<std::string>("language", ""));
+    if (!grammar.usual_language.empty() && !grammar.languages.contains(grammar.usual_language))
+        settings.refuse("language", "the model has no such language");
+    const auto task = settings.get_or<std::string>("task", "transcribe");
+    if (!grammar.tasks.contains(task)) settings.refuse("task", "must be transcribe or translate");
+    grammar.usually_translates = task == "translate";
+}
+
 }  // namespace
 
 Grammar Grammar::open(const std::filesystem::path& folder, std::int64_t vocabulary) {
-    const Metadata file = llm::read_config_json(folder / "generation_config.json");
+    const std::filesystem::path path = folder / "generation_config.json";
+    const Metadata file = llm::read_config_json(path);
     const llm::Settings settings(file);
     const auto checked = [&](const std::string& key, std::int64_t token) {
         if (token < 0 || token >= vocabulary) settings.refuse(key, fmt::format("the model has {} tokens", vocabulary));
@@ -69,25 +120,27 @@ Grammar Grammar::open(const std::filesystem::path& folder, std::int64_t vocabula
         settings.refuse("no_timestamps_token_id", "must lie between the end of text and the timestamps");
     constexpr std::string_view language = "lang_to_id.<|";
     for (const auto& [key, item] : file.items())
-        if (key.starts_with(language) && key.ends_with("|>"))
+        if (key.starts_with(language) && key.ends_with("|>") && settings.get_or("is_multilingual", true))
             grammar.languages[key.substr(language.size(), key.size() - language.size() - 2)] = token(key);
-    if (!grammar.languages.empty())
+    if (grammar.languages.empty()) {
+        settings.require("is_multilingual", false);
+    } else {
         for (const std::string task : {"transcribe", "translate"}) grammar.tasks[task] = token("task_to_id." + task);
+        read_usual_task(grammar, settings);
+    }
+
+    // These may hold lists of lists, which settings leave out.
+    const json whole = json::parse(programs::read_json_text(path));
+    refuse_changes_to_logits(whole, path);
+    if (!settings.contains("language") && !settings.contains("task")) read_forced_tokens(grammar, whole, path);
     return grammar;
 }
 
-std::string Grammar::detect_language(std::span<const float> logits) const {
-    return std::ranges::max_element(languages, {}, [&](const auto& entry) { return logits[entry.second]; })->first;
-}
-
-Token Grammar::choose(std::vector<float> logits, std::span<const Token> chosen, bool timestamps) const {
-    if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); }))
-        throw NumericError("the model's logits are NaN; its weights may be damaged");
+void Grammar::restrict(std::span<float> logits, std::span<const Token> chosen) const {
     for (const Token token : banned) logits[token] = impossible;
     if (chosen.empty())
         for (const Token token : banned_first) logits[token] = impossible;
-    if (timestamps) keep_segments_whole(*this, logits, chosen);
-    return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+    keep_segments_whole(*this, logits, chosen);
 }
 
 }  // namespace quern::whisper

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <span>
 
-#include "llm/text/vocabulary.hpp"
+#include "whisper/listener.hpp"
 
 namespace quern::whisper {
 
-using llm::Token;
+/// The logit of a token that may not be chosen.
+constexpr float impossible = -std::numeric_limits<float>::infinity();
 
-/// The tokens that steer a model, and which may follow which. A transcript with timestamps is a run of segments, each
+/// The tokens that steer a model, and which may follow which. A transcript is a run of segments, each
 /// of which is a timestamp, text, and a later timestamp.
 struct Grammar {
     /// From the folder's generation_config.json.
@@ -22,15 +24,18 @@ struct Grammar {
     std::vector<Token> banned{}, banned_first{};
     /// In timestamps.
     std::int64_t latest_start = 0;
+    /// What a fine-tuned model does unless it is told otherwise. The language may be empty.
+    std::string usual_language{};
+    bool usually_translates = false;
 
+    /// Its probability after `start` is that of a window without speech.
+    Token no_speech() const { return no_timestamps - 1; }
     bool is_timestamp(Token token) const { return token > no_timestamps; }
     /// The spectrogram's frame that a timestamp stands for.
     std::int64_t frame_of(Token timestamp) const { return 2 * std::int64_t{timestamp - no_timestamps - 1}; }
 
-    /// The likeliest language, from the logits after `start`.
-    std::string detect_language(std::span<const float> logits) const;
-    /// The likeliest token that may follow `chosen`.
-    Token choose(std::vector<float> logits, std::span<const Token> chosen, bool timestamps) const;
+    /// Makes the tokens that may not follow `chosen` impossible.
+    void restrict(std::span<float> logits, std::span<const Token> chosen) const;
 };
 
 }  // namespace quern::whisper

@@ -2,20 +2,21 @@
 
 #include <array>
 #include <chrono>
+#include <quern/atomic_file.hpp>
 
-#include "common/atomic_file.hpp"
 #include "common/compute_options.hpp"
 #include "common/progress_line.hpp"
 #include "common/standard_output.hpp"
 #include "llm/hub/hub.hpp"
 #include "whisper/output.hpp"
+#include "whisper/session.hpp"
 
 namespace quern::whisper {
 namespace {
 
 struct Options {
-    std::string model, audio, quant, format = "text", output;
-    Task task;
+    std::string model, audio, quant, format, output;
+    Wishes wishes;
     bool explain = false;
     programs::ComputeOptions compute;
 };
@@ -33,39 +34,40 @@ Profile stop_profiling(std::span<Plan* const> plans) {
     return all;
 }
 
-void write_transcript(Transcriber& transcriber, Format format, const llm::Tokenizer& tokenizer,
-                      std::optional<programs::AtomicFile>& file) {
-    Writer writer(format, tokenizer, [&](std::string_view text) {
+/// Returns the language of the speech, or nothing if there was none.
+std::string write_transcript(Transcriber& transcriber, std::int64_t frames, Format format,
+                             std::optional<AtomicFile>& file) {
+    Writer writer(format, [&](std::string_view text) {
         if (file) return file->write(text);
         fmt::print("{}", text);
         programs::flush_standard_output();
     });
     programs::ProgressLine progress;
     while (!transcriber.is_done()) {
-        if (file) progress.update("transcribing", transcriber.position(), transcriber.length());
+        if (file) progress.update("transcribing", transcriber.position(), frames);
         for (const Segment& segment : transcriber.next_segments()) writer.add(segment);
     }
-    writer.finish(transcriber.language());
+    std::string language = writer.count() > 0 ? transcriber.language() : "";
+    writer.finish(language);
     if (file) file->commit();
+    return language;
 }
 
-void transcribe(Options options) {
-    const Format format = parse_format(options.format);
-    options.task.timestamps = format != Format::text;
+void transcribe(const Options& options) {
+    const Format format = choose_format(options.format, options.output);
     std::optional<Type> type = programs::parse_weight_type(options.quant);
     if (!type && !options.compute.exact) type = f16;
     // What the user most likely got wrong is opened before anything slow.
     Audio audio(options.audio);
-    if (std::error_code missing; std::filesystem::equivalent(options.audio, options.output, missing))
-        throw programs::UsageError("the transcript would replace the recording; give it another name");
-    std::optional<programs::AtomicFile> file;
+    std::optional<AtomicFile> file;
     if (!options.output.empty()) file.emplace(options.output);
 
-    const std::filesystem::path folder = llm::locate_model(options.model, {});
+    const std::filesystem::path folder =
+        llm::locate_model(options.model, {.gguf = false, .check = Model::check_config});
     const Model model = Model::open(folder, type);
     const Grammar grammar = Grammar::open(folder, model.vocabulary());
-    options.task.check(grammar);
     const llm::Tokenizer tokenizer = llm::Tokenizer::open(folder);
+    const Task task(options.wishes, grammar, tokenizer, model.context());
     const std::vector<Device> devices = options.compute.devices();
     FrontEnd front_end(model.bands(), model.window(), devices.front(), options.compute.compile_options());
     Session session(model, devices, options.compute.compile_options());
@@ -77,25 +79,29 @@ void transcribe(Options options) {
 
     const auto started = std::chrono::steady_clock::now();
     const Spectrogram spectrogram = front_end.analyse(audio);
-    Transcriber transcriber(session, grammar, spectrogram, options.task);
-    write_transcript(transcriber, format, tokenizer, file);
+    for (const std::string& warning : audio.warnings()) fmt::print(stderr, "quern-whisper: warning: {}\n", warning);
+    Transcriber transcriber(session, grammar, tokenizer, spectrogram, task);
+    const std::string language = write_transcript(transcriber, spectrogram.length(), format, file);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
-    fmt::print(stderr, "{:.1f} s of sound in {:.3f} s on {}; language: {}\n",
+    fmt::print(stderr, "{:.1f} s of sound in {:.3f} s on {}; {}\n",
                static_cast<double>(spectrogram.samples) / sample_rate, taken.count(), programs::names_of(devices),
-               transcriber.language().empty() ? "none" : transcriber.language());
+               language.empty() ? "no speech was found" : "language: " + language);
     if (options.compute.profiling()) options.compute.save_profile(stop_profiling(plans));
 }
 
 void declare(programs::Command& program) {
     const auto options = std::make_shared<Options>();
-    program.option("AUDIO", options->audio, "A WAV, FLAC, Ogg or MP3 file, or - for WAV on standard input").required();
-    program.option("-m,--model", options->model, "A Hugging Face folder or name, such as openai/whisper-tiny")
+    program.input("AUDIO", options->audio, "A sound or video file, or - for standard input").required();
+    llm::declare_model(program, "-m,--model", options->model,
+                       "A Hugging Face folder or name, such as openai/whisper-tiny")
         .required();
-    program.option("-l,--language", options->task.language,
-                   "The spoken language's code, such as de; default: detect it");
-    program.flag("--translate", options->task.translate, "Write English, whatever is spoken");
-    program.option("--format", options->format, "text, srt or json; the last two have timestamps");
-    program.option("-o,--out", options->output, "Write to this file, and show progress");
+    program.option(
+        "-l,--language", options->wishes.language,
+        "The spoken language's code, such as de, or auto to detect it; default: auto, unless the model names one");
+    program.flag("--translate", options->wishes.translate, "Write English, whatever is spoken");
+    program.option("--prompt", options->wishes.prompt, "Text whose names, spelling and style the model should follow");
+    program.option("--format", options->format, "text, srt, vtt or json; default: by the ending of -o's name, or text");
+    program.output("-o,--out", options->output, "Write to this file, and show progress");
     program.option("--quant", options->quant, "Convert the matrices as they load, such as to q8_0; default: f16");
     program.flag("--explain", options->explain, "Print the plans to standard error");
     options->compute.declare(program);

@@ -63,6 +63,8 @@ struct Decoder {
 struct Model {
     /// A Hugging Face folder. Matrices are converted to `type`, if there is one.
     static Model open(const std::filesystem::path& folder, std::optional<Type> type);
+    /// Throws the FileError that `open` would, if the folder's config.json alone shows that it cannot be run.
+    static void check_config(const std::filesystem::path& folder);
 
     Encoder encoder;
     Decoder decoder;

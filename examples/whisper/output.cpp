@@ -3,60 +3,71 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "common/command_line.hpp"
-#include "common/trimming.hpp"
-#include "common/utf8.hpp"
 
 namespace quern::whisper {
 namespace {
 
-constexpr std::int64_t frames_per_second = sample_rate / hop;
+std::optional<Format> format_named(std::string_view name) {
+    if (name == "text") return Format::text;
+    if (name == "srt") return Format::srt;
+    if (name == "vtt") return Format::vtt;
+    if (name == "json") return Format::json;
+    return {};
+}
 
-std::string subtitle_time(std::int64_t frames) {
-    const std::int64_t seconds = frames / frames_per_second;
-    return fmt::format("{:02}:{:02}:{:02},{:03}", seconds / 3600, seconds / 60 % 60, seconds % 60,
-                       frames % frames_per_second * 1000 / frames_per_second);
+std::string cue_times(Stretch time, char decimal_sign) {
+    const auto clock = [&](std::int64_t frames) {
+        const std::int64_t seconds = frames / frames_per_second;
+        return fmt::format("{:02}:{:02}:{:02}{}{:03}", seconds / 3600, seconds / 60 % 60, seconds % 60, decimal_sign,
+                           frames % frames_per_second * 1000 / frames_per_second);
+    };
+    return fmt::format("{} --> {}", clock(time.start), clock(time.end));
+}
+
+/// In WebVTT, & and < start markup, and --> starts another cue.
+std::string escaped_for_vtt(std::string_view text) {
+    std::string escaped;
+    for (const char c : text) escaped += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
+    return escaped;
 }
 
 double in_seconds(std::int64_t frames) { return static_cast<double>(frames) / frames_per_second; }
 
 }  // namespace
 
-Format parse_format(const std::string& name) {
-    if (name == "text") return Format::text;
-    if (name == "srt") return Format::srt;
-    if (name == "json") return Format::json;
-    throw programs::UsageError(fmt::format("--format is '{}', but must be text, srt or json", name));
+Format choose_format(const std::string& name, const std::filesystem::path& file) {
+    if (const std::optional<Format> format = format_named(name)) return *format;
+    if (!name.empty())
+        throw programs::UsageError(fmt::format("--format is '{}', but must be text, srt, vtt or json", name));
+    std::string ending = file.extension().string().erase(0, 1);
+    std::ranges::transform(ending, ending.begin(), [](unsigned char c) { return std::tolower(c); });
+    return format_named(ending).value_or(Format::text);
 }
 
-Writer::Writer(Format format, const llm::Tokenizer& tokenizer, Sink sink)
-    : format_(format), tokenizer_(tokenizer), sink_(std::move(sink)) {
+Writer::Writer(Format format, Sink sink) : format_(format), sink_(std::move(sink)) {
+    if (format_ == Format::vtt) sink_("WEBVTT\n\n");
     if (format_ == Format::json) sink_("{\"segments\": [");
 }
 
 void Writer::add(const Segment& segment) {
-    programs::Utf8Stream characters;
-    std::string spoken;
-    for (const Token token : segment.words) spoken += characters.push(tokenizer_.decode(token));
-    spoken += characters.finish();
-    // A segment is one line, and in SRT an empty line would end it.
-    std::ranges::replace_if(spoken, [](char c) { return c == '\n' || c == '\r'; }, ' ');
-    const std::string_view text = programs::trim(spoken);
-    if (text.empty()) return;
-
     ++count_;
-    if (format_ == Format::text) sink_(fmt::format("{}\n", text));
-    if (format_ == Format::srt)
-        sink_(fmt::format("{}\n{} --> {}\n{}\n\n", count_, subtitle_time(segment.start), subtitle_time(segment.end),
-                          text));
-    if (format_ == Format::json) {
-        const nlohmann::ordered_json entry{{"start", in_seconds(segment.start)},
-                                           {"end", in_seconds(segment.end)},
-                                           {"text", text},
-                                           {"tokens", segment.words}};
-        sink_(fmt::format("{}\n{}", count_ == 1 ? "" : ",", entry.dump()));
+    switch (format_) {
+        case Format::text:
+            return sink_(fmt::format("{}\n", segment.text));
+        case Format::srt:
+            return sink_(fmt::format("{}\n{}\n{}\n\n", count_, cue_times(segment.time, ','), segment.text));
+        case Format::vtt:
+            return sink_(fmt::format("{}\n{}\n\n", cue_times(segment.time, '.'), escaped_for_vtt(segment.text)));
+        case Format::json:
+            const nlohmann::ordered_json entry{{"start", in_seconds(segment.time.start)},
+                                               {"end", in_seconds(segment.time.end)},
+                                               {"text", segment.text},
+                                               {"tokens", segment.words}};
+            return sink_(fmt::format("{}\n{}", count_ == 1 ? "" : ",", entry.dump()));
     }
 }
 

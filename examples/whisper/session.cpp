@@ -52,16 +52,14 @@ void Session::listen(std::span<const float> levels, float peak) {
     encoding_.plan.set(encoding_.levels, levels);
     encoding_.plan.set(encoding_.peak, std::span(&peak, 1));
     encoding_.plan.run();
-    fed_ = 0;
 }
 
-std::vector<float> Session::feed(Token token) {
+std::vector<float> Session::feed(Token token, std::int32_t place) {
     Plan& plan = decoding_.plan;
-    plan.set(decoding_.past, fed_);
+    plan.set(decoding_.past, place);
     plan.set(decoding_.token, std::span(&token, 1));
-    plan.set(decoding_.place, std::span(&fed_, 1));
+    plan.set(decoding_.place, std::span(&place, 1));
     plan.run();
-    ++fed_;
     return plan.read<float>(decoding_.logits);
 }
 

@@ -2,26 +2,22 @@
 
 #include <quern/plan.hpp>
 
-#include "llm/text/vocabulary.hpp"
+#include "whisper/listener.hpp"
 #include "whisper/model.hpp"
 
 namespace quern::whisper {
 
-using llm::Token;
-
 /// A model on its devices. The encoder's plan, which is split over them all, leaves its results in tensors on the last.
 /// The decoder's plan reads them there.
-class Session {
+class Session : public Listener {
 public:
     Session(const Model& model, const std::vector<Device>& devices, const CompileOptions& options);
 
-    /// Encodes levels[frames, bands] of a spectrogram with this peak, and forgets the tokens.
-    void listen(std::span<const float> levels, float peak);
-    /// Takes the next token, and returns the logits of the one after it.
-    std::vector<float> feed(Token token);
+    void listen(std::span<const float> levels, float peak) override;
+    std::vector<float> feed(Token token, std::int32_t place) override;
+    std::int64_t window() const override { return window_; }
+    std::int64_t context() const override { return context_; }
 
-    std::int64_t window() const { return window_; }
-    bool is_full() const { return fed_ == context_; }
     Plan& encoder() { return encoding_.plan; }
     Plan& decoder() { return decoding_.plan; }
 
@@ -43,7 +39,6 @@ private:
     Encoding encoding_;
     Decoding decoding_;
     std::int64_t window_, context_;
-    std::int32_t fed_ = 0;
 };
 
 }  // namespace quern::whisper

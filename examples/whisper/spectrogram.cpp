@@ -16,8 +16,7 @@
 namespace quern::whisper {
 namespace {
 
-/// The samples of one frame, and the frequencies that they give.
-constexpr std::int64_t frame_samples = 400, frequencies = frame_samples / 2 + 1;
+constexpr std::int64_t frequencies = frame_samples / 2 + 1;
 
 constexpr std::int64_t samples_of(std::int64_t frames) { return (frames - 1) * hop + frame_samples; }
 
@@ -65,7 +64,8 @@ Value levels_of(const Value& samples, std::int64_t bands) {
     const Value power =
         square(slice(spectrum, 1, 0, frequencies)) + square(slice(spectrum, 1, frequencies, 2 * frequencies));
     const Value mel = reshape(conv_1d(power, graph.weight(mel_filters(bands))), {bands, -1});
-    return log(maximum(transpose(mel), 1e-10)) * std::numbers::log10e;
+    // Whisper's own floor of 1e-10 would flatten a quiet recording, and lies below all that it hears of any other.
+    return log(maximum(transpose(mel), 1e-20)) * std::numbers::log10e;
 }
 
 }  // namespace
@@ -75,14 +75,16 @@ Spectrogram::Spectrogram(std::int64_t bands) : bands_(bands), file_(std::tmpfile
 }
 
 void Spectrogram::append(std::span<const float> levels, float peak) {
+    if (!std::ranges::all_of(levels, [](float level) { return level < 30; }))
+        throw NumericError("the recording's samples are too large to compute with");
     if (std::fwrite(levels.data(), sizeof(float), levels.size(), file_.get()) != levels.size()) fail_to_spool();
     frames_ += std::ssize(levels) / bands_;
     peak_ = std::max(peak_, peak);
 }
 
-std::vector<float> Spectrogram::read(std::int64_t first, std::int64_t frames) const {
-    std::vector<float> levels(std::min(frames, frames_ - first) * bands_);
-    if (!programs::seek_to(file_.get(), first * bands_ * std::int64_t{sizeof(float)}) ||
+std::vector<float> Spectrogram::read(Stretch stretch) const {
+    std::vector<float> levels(stretch.size() * bands_);
+    if (!programs::seek_to(file_.get(), stretch.start * bands_ * std::int64_t{sizeof(float)}) ||
         std::fread(levels.data(), sizeof(float), levels.size(), file_.get()) != levels.size())
         fail_to_spool();
     return levels;

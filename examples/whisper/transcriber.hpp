@@ -1,52 +1,57 @@
 #pragma once
 
-#include "whisper/grammar.hpp"
-#include "whisper/session.hpp"
-#include "whisper/spectrogram.hpp"
+#include "whisper/activity.hpp"
+#include "whisper/task.hpp"
+#include "whisper/window_decoder.hpp"
 
 namespace quern::whisper {
 
 struct Segment {
-    /// In frames.
-    std::int64_t start = 0, end = 0;
+    Stretch time;
     /// Without timestamps and other control tokens.
     std::vector<Token> words;
+    /// One line of UTF-8, which is not blank.
+    std::string text;
 };
 
-struct Task {
-    /// Empty to detect it in the first window.
-    std::string language;
-    bool translate = false;
-    /// Whether even a recording of one window is cut into segments.
-    bool timestamps = false;
-
-    /// Throws a UsageError if the model cannot do it.
-    void check(const Grammar& grammar) const;
-};
-
-/// Decodes a recording greedily, one window after another. Each starts where the last whole segment ended.
+/// Turns a recording into segments, one window after another. A window holds only what may be speech, and starts where
+/// the last whole segment ended.
 class Transcriber {
 public:
-    Transcriber(Session& session, const Grammar& grammar, const Spectrogram& spectrogram, Task task);
+    Transcriber(Listener& model, const Grammar& grammar, const llm::Tokenizer& tokenizer,
+                const Spectrogram& spectrogram, Task task);
 
-    bool is_done() const { return position_ >= length(); }
+    bool is_done() const { return !window_from(position_); }
     /// The next window's.
     std::vector<Segment> next_segments();
 
-    /// Empty until it has been detected.
+    /// Empty if there is nothing to detect it from.
     const std::string& language() const { return task_.language; }
     /// In frames.
     std::int64_t position() const { return position_; }
-    std::int64_t length() const { return spectrogram_.samples / hop; }
 
 private:
-    std::vector<Token> decode_window();
+    using Draft = WindowDecoder::Draft;
 
-    Session& session_;
+    std::optional<Stretch> window_from(std::int64_t frame) const;
+    std::string detect_language();
+    std::vector<Token> opening() const;
+    /// None if the window has no speech. It is narrowed until its transcript can be trusted.
+    std::optional<Draft> transcribe(Stretch& window);
+    bool loops(const Draft& draft) const;
+    std::optional<Stretch> speech_within(Stretch window);
+    std::int64_t start_of_speech(const Segment& segment);
+    Segment segment_of(std::span<const Token> tokens, Stretch time) const;
+    /// Also moves on to where the next window should start.
+    std::vector<Segment> cut_into_segments(std::span<const Token> tokens, Stretch window);
+
     const Grammar& grammar_;
+    const llm::Tokenizer& tokenizer_;
     const Spectrogram& spectrogram_;
     Task task_;
-    std::int64_t position_ = 0;
+    Activity activity_;
+    WindowDecoder decoder_;
+    std::int64_t longest_window_, position_ = 0, end_of_last_segment_ = 0;
 };
 
 }  // namespace quern::whisper

@@ -90,7 +90,7 @@ unpack_deb() {
     deb=$(echo "$work/$1-deb/quern_${version}_"*.deb)
     depends=$(dpkg-deb --field "$deb" Depends)
     say "it depends on $depends"
-    for dependency in libcurl libfmt libopencl1 libopenmpi libpcre2 libsndfile libspdlog "${@:2}"; do
+    for dependency in libavformat libcurl libfmt libopencl1 libopenmpi libpcre2 libspdlog libutf8proc "${@:2}"; do
         [[ $depends == *"$dependency"* ]] || fail "$deb does not depend on $dependency"
     done
     apt-get install --simulate --no-install-recommends "$deb" >/dev/null || fail "apt cannot install $deb"
@@ -158,7 +158,7 @@ check_shared_library() {
 }
 
 has_program apt-get || skip "it makes a .deb, and this system has no apt"
-install_packages ccache clang-19 dpkg-dev file git ninja-build 'pkgconf|pkg-config'
+install_packages "${audio_packages[@]}" ccache clang-19 dpkg-dev file git ninja-build 'pkgconf|pkg-config'
 rm -rf "$work"
 mkdir -p "$work"
 cp -r "$root/tests/outside_app" "$work/app"

@@ -10,7 +10,7 @@ reports=$build_dir/reports
 pocl=/etc/OpenCL/vendors/pocl.icd
 
 # Clang checks more kinds of undefined behaviour than g++. The last two name the frames that suppressions match.
-install_packages clang-19 libclang-rt-19-dev llvm-19 libc6-dbg
+install_packages "${audio_packages[@]}" clang-19 libclang-rt-19-dev llvm-19 libc6-dbg
 has_program clang++-19 || skip "it needs clang 19"
 [[ -f $pocl ]] || skip "it needs PoCL"
 configure -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug \

@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
-install_packages
+install_packages "${audio_packages[@]}"
 configure
 build all
 run_cases --tests-regex '^slow:'

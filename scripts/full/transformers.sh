@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
-install_packages espeak-ng python3-venv
+install_packages "${audio_packages[@]}" espeak-ng python3-venv
 configure
 build quern-llm quern-similarity quern-whisper
 make_venv "$build_dir/venv" "$root/tests/llm/requirements.txt"

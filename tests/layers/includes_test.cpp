@@ -55,7 +55,8 @@ const std::vector<Rule> rules{
     {"examples/info/", for_programs({"examples/info/", "graph/", "ops/", "runtime/"}), opencl_headers},
     {"examples/llm/", for_programs({"examples/llm/", "<curl/", "<pcre2.h>", "<utf8proc.h>"})},
     {"examples/train/", for_programs({"examples/train/", "<zlib.h>"})},
-    {"examples/whisper/", for_programs({"examples/whisper/", "examples/llm/", "<samplerate.h>", "<sndfile.h>"})},
+    {"examples/whisper/audio/", for_programs({"examples/whisper/audio/", "<libav", "<libswresample/"})},
+    {"examples/whisper/", for_programs({"examples/whisper/", "examples/llm/", "<zlib.h>"})},
     {"examples/", with_public_headers({"<fmt/"})},
     {"benchmarks/", for_programs({"benchmarks/", "examples/", "graph/", "ops/", "runtime/"}), opencl_headers},
 };

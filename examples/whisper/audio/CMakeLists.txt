@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(quern_whisper_audio STATIC ${sources})
+quern_configure(quern_whisper_audio)
+target_include_directories(quern_whisper_audio SYSTEM PRIVATE ${FFMPEG_INCLUDE_DIR})
+target_link_libraries(quern_whisper_audio PUBLIC quern_programs PRIVATE ${ffmpeg_libraries})

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace quern::whisper {
+
+struct FileCloser {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using OpenFile = std::unique_ptr<std::FILE, FileCloser>;
+
+/// The bytes of a file, in any order. What comes from a pipe is kept in a temporary file, since a container may have
+/// its index at the end. Failures are FileErrors.
+class FileBytes {
+public:
+    /// "-" is standard input. No other name has a special meaning.
+    explicit FileBytes(const std::string& path);
+
+    /// Fewer than `count` at the end.
+    std::string read(std::int64_t offset, std::int64_t count);
+    /// Waits for the end of a pipe.
+    std::int64_t size();
+
+    const std::string& name() const { return name_; }
+    /// Throws "NAME: PROBLEM".
+    [[noreturn]] void fail(std::string_view problem) const;
+    /// The same for a file of which some can be heard, with advice on that.
+    [[noreturn]] void fail_midway(std::string_view problem) const;
+
+private:
+    void spool_until(std::int64_t offset);
+
+    std::string name_;
+    OpenFile file_, named_pipe_;
+    /// Null once it has ended, and for an ordinary file.
+    std::FILE* pipe_ = nullptr;
+    std::int64_t size_ = 0;
+};
+
+}  // namespace quern::whisper
