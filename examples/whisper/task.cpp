@@ -10,7 +10,7 @@ namespace quern::whisper {
 namespace {
 
 std::string choose_language(const Wishes& wishes, const Grammar& grammar) {
-    const std::string code = wishes.language.empty() ? grammar.usual_language : language_code(wishes.language);
+    std::string code = wishes.language.empty() ? grammar.usual_language : language_code(wishes.language);
     const bool is_open = code.empty() || code == "auto";
     if (grammar.languages.empty()) {
         if (wishes.translate || (!is_open && code != "en"))

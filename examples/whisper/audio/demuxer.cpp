@@ -23,6 +23,9 @@ const AVInputFormat* recognise(FileBytes& file, std::int64_t begin) {
         const bool is_last_try = std::ssize(start) < count || count >= 1 << 20;
         AVProbeData probe{.filename = "", .buf = nullptr, .buf_size = static_cast<int>(start.size()), .mime_type = ""};
         start.append(AVPROBE_PADDING_SIZE, '\0');
+        // FFmpeg 6 would disown AIFF and AU whose length is zero.
+        if (start.starts_with("FORM")) start[7] |= 4;
+        if (start.starts_with(".snd")) start[11] |= 4;
         probe.buf = reinterpret_cast<unsigned char*>(start.data());
         int score = 0;
         const AVInputFormat* kind = av_probe_input_format3(&probe, 1, &score);

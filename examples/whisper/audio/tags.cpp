@@ -32,7 +32,7 @@ std::int64_t last_tag_length(std::string_view bytes) {
     if (last(ape_header_bytes).starts_with("APETAGEX")) return ape_length(last(ape_header_bytes));
     if (const std::string_view footer = last(15); footer.ends_with("LYRICS200")) {
         std::uint32_t length = 0;
-        std::from_chars(footer.data(), footer.data() + 6, length);
+        std::from_chars(&footer[0], &footer[6], length);
         return length + std::ssize(footer);
     }
     return last(id3v1_bytes).starts_with("TAG") ? id3v1_bytes : 0;
