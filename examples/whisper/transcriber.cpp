@@ -128,9 +128,9 @@ std::int64_t Transcriber::start_of_speech(const Segment& segment) {
     // In frames for each byte of text, of which ordinary speech takes about 7.
     constexpr std::int64_t fast_pace = 5, slow_pace = 12, precision = frames_per_second;
     const std::int64_t bytes = std::ssize(segment.text);
-    if (activity_.count_in(segment.time) < slow_pace * bytes + 2 * precision) return segment.time.start;
+    if (segment.time.size() < slow_pace * bytes + precision) return segment.time.start;
     Stretch range{segment.time.start, segment.time.end - fast_pace * bytes};
-    while (range.size() > precision) {
+    while (range.size() > 3 * precision / 2) {
         const std::int64_t middle = std::midpoint(range.start, range.end);
         // It takes a moment of speech for the model to notice it.
         (decoder_.hear({range.start, middle + precision / 2}).suggests_speech ? range.end : range.start) = middle;
@@ -187,8 +187,8 @@ std::vector<Segment> Transcriber::next_segments() {
         const std::optional<Stretch> time = activity_.fit(segment.time, end_of_last_segment_);
         if (!time || segment.text.empty()) continue;
         segment.time = *time;
-        segment.time.start = start_of_speech(segment);
-        end_of_last_segment_ = time->end;
+        segment.time = activity_.fit(*time, start_of_speech(segment)).value_or(*time);
+        end_of_last_segment_ = segment.time.end;
         spoken.push_back(std::move(segment));
     }
     return spoken;

@@ -58,8 +58,12 @@ const WindowDecoder::Impression& WindowDecoder::hear(Stretch window) {
 
     const std::vector<float> logits = feed(grammar_.start, 0);
     const double total = log_of_total(logits);
-    impression_ = {.suggests_speech = std::exp(logits[grammar_.no_speech()] - total) <= most_no_speech};
-    for (const auto& [code, token] : grammar_.languages) impression_.languages[code] = std::exp(logits[token] - total);
+    double likeliest = grammar_.languages.empty() ? 1 : 0;
+    for (const auto& [code, token] : grammar_.languages)
+        likeliest = std::max(likeliest, impression_.languages[code] = std::exp(logits[token] - total));
+    // Knocks and music also show in that no language stands out.
+    const double no_speech = std::exp(logits[grammar_.no_speech()] - total);
+    impression_.suggests_speech = no_speech <= std::clamp(2 * likeliest, most_no_speech / 2, most_no_speech);
     return impression_;
 }
 
