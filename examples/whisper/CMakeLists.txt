@@ -7,7 +7,7 @@ foreach(name avformat avcodec swresample avutil)
 endforeach()
 find_package(ZLIB)
 if(NOT (FFMPEG_INCLUDE_DIR AND ZLIB_FOUND AND TARGET quern_llm_text) OR ffmpeg_libraries MATCHES "-NOTFOUND")
-    message(STATUS "FFmpeg, PCRE2 or zlib is missing: quern-whisper will not be built")
+    message(STATUS "FFmpeg, PCRE2, utf8proc or zlib is missing: quern-whisper will not be built")
     return()
 endif()
 

@@ -17,8 +17,8 @@ constexpr std::int64_t shortest_syllable = 6;
 /// Hissed sounds lie above the bands that are watched, so a phrase reaches a little further than it is seen.
 constexpr std::int64_t phrase_margin = 8;
 constexpr std::int64_t shortest_pause = 10, long_pause = 200, passage_margin = 40;
-/// Whisper's own times are good to about this.
-constexpr std::int64_t time_error = 30;
+/// Single words are hard to tell from noises, and are heard together across pauses of up to this.
+constexpr std::int64_t longest_word = 120, pause_between_words = 800;
 
 /// Ranges of mel bands, in twentieths, which cover 150 Hz to 3.7 kHz. Below is rumble; above, a codec may leave holes.
 constexpr std::array<std::array<std::int64_t, 2>, 4> voice_ranges{{{1, 5}, {3, 7}, {5, 9}, {9, 15}}};
@@ -73,6 +73,23 @@ std::vector<bool> find_rises(const Spectrogram& spectrogram, Stretch stretch) {
     return rises;
 }
 
+std::vector<Stretch> join_into_passages(std::span<const Stretch> phrases) {
+    std::vector<Stretch> utterances, passages;
+    for (const Stretch& phrase : phrases) {
+        if (utterances.empty() || phrase.start >= utterances.back().end + long_pause) utterances.push_back(phrase);
+        utterances.back().end = phrase.end;
+    }
+    bool follows_word = false;
+    for (const Stretch& utterance : utterances) {
+        const bool is_word = utterance.size() <= longest_word;
+        if (!is_word || !follows_word || utterance.start >= passages.back().end + pause_between_words)
+            passages.push_back(utterance);
+        passages.back().end = utterance.end;
+        follows_word = is_word;
+    }
+    return passages;
+}
+
 }  // namespace
 
 Activity::Activity(const Spectrogram& spectrogram) {
@@ -91,6 +108,7 @@ Activity::Activity(const Spectrogram& spectrogram) {
             phrases_.back().end = phrase.end;
         }
     }
+    passages_ = join_into_passages(phrases_);
 }
 
 std::span<const Stretch> Activity::phrases_from(std::int64_t frame) const {
@@ -105,11 +123,7 @@ std::optional<Stretch> Activity::passage_from(std::int64_t frame, std::int64_t l
     if (phrases.empty()) return {};
 
     const std::int64_t start = std::max(frame, phrases[0].start - passage_margin);
-    std::int64_t end = phrases[0].end;
-    for (const Stretch& phrase : phrases) {
-        if (phrase.start >= end + long_pause || end >= start + longest) break;
-        end = phrase.end;
-    }
+    const std::int64_t end = std::ranges::upper_bound(passages_, phrases[0].start, {}, &Stretch::end)->end;
     return Stretch{start, std::min(end + passage_margin, start + longest)};
 }
 
@@ -117,7 +131,7 @@ std::int64_t Activity::count_in(Stretch stretch) const {
     std::int64_t count = 0;
     for (const Stretch& phrase : phrases_from(stretch.start)) {
         if (phrase.start >= stretch.end) break;
-        count += std::min(phrase.end, stretch.end) - std::max(phrase.start, stretch.start);
+        count += std::max<std::int64_t>(std::min(phrase.end, stretch.end) - std::max(phrase.start, stretch.start), 0);
     }
     return count;
 }

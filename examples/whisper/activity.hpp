@@ -6,6 +6,9 @@
 
 namespace quern::whisper {
 
+/// Whisper's own times are good to about this many frames.
+constexpr std::int64_t time_error = 30;
+
 /// Where a recording may hold speech: wherever sound rises above the steady background for as long as a syllable.
 /// Silence, hiss and hum never do, however loud they are, and speech does however quiet it is.
 class Activity {
@@ -23,8 +26,8 @@ private:
     /// Those that end after `frame`.
     std::span<const Stretch> phrases_from(std::int64_t frame) const;
 
-    /// In order, with pauses between them.
-    std::vector<Stretch> phrases_;
+    /// Both are in order. Phrases have pauses between them, and passages long ones.
+    std::vector<Stretch> phrases_, passages_;
 };
 
 }  // namespace quern::whisper

@@ -16,9 +16,6 @@ namespace {
 /// OpenAI's sign of a loop: a text's size over its compressed size.
 constexpr double most_compression = 2.4;
 
-/// Active frames that the model has left out, which are enough to hold a word.
-constexpr std::int64_t unheard_word = 60;
-
 double compression_of(std::string_view text) {
     std::vector<Bytef> packed(compressBound(text.size()));
     uLongf size = packed.size();
@@ -169,7 +166,9 @@ std::vector<Segment> Transcriber::cut_into_segments(std::span<const Token> token
 
     // By starting no further segment, the model says that no speech follows. It is also what it does on missing some.
     const Stretch rest{segments.back().time.end, window.end};
-    position_ = first >= tokens.size() && activity_.count_in(rest) < unheard_word ? rest.end : rest.start;
+    const bool is_all_heard =
+        first >= tokens.size() && activity_.count_in({rest.start + time_error, rest.end}) < time_error;
+    position_ = is_all_heard ? rest.end : rest.start;
     return segments;
 }
 

@@ -90,7 +90,8 @@ std::optional<WindowDecoder::Draft> WindowDecoder::decode(Stretch window, std::s
         draft.tokens.push_back(token);
         logits = feed(token, place++);
     }
-    if (is_doubtful && confidence <= least_confidence * words) return {};
+    // A word on its own has no easier ones to make up for it.
+    if (is_doubtful && (words == 0 || confidence < least_confidence * (words + 0.5))) return {};
     return draft;
 }
 

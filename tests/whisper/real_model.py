@@ -159,6 +159,9 @@ def check_sounds(programs: Programs, six: Path, german: Path) -> Iterator[bool]:
     yield verify(has_all_six(heard), heard, "speech at -90 dB")
     heard = hear(speech, speech / 100)
     yield verify(has_all_six(heard, 2), heard, "quiet speech after loud")
+    words = [soundfile.read(speak(word, "en-us", six.with_name("word.wav")))[0] for word in ("Yes.", "No.", "Six.")]
+    heard = hear(*[piece for word in words for piece in (silence[: 3 * RATE], word)])
+    yield verify(len(heard["text"].split()) == 3, heard, "single words between pauses")
     heard = hear(*[soundfile.read(speak(SIX[5], "en-us", six.with_name("once.wav")))[0]] * 12)
     yield verify(heard["text"].count("family") == 12, heard, "a sentence that is said twelve times")
 

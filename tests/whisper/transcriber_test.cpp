@@ -185,6 +185,15 @@ TEST_CASE("speech is not lost where the model misses it at first", "[whisper]") 
         ScriptedModel model([](const Window&) { return Script{{{0, "yes", 1}}, "en", false, true}; });
         CHECK(transcript_of(speech(1), model).segments.size() == 1);
     }
+    SECTION("it makes out single words only among others") {
+        ScriptedModel model([](const Window& window) {
+            return Script{
+                {{0, "one", 0.7}, {0.7, "two", window.seconds}}, "en", window.seconds > 3, window.seconds > 3};
+        });
+        const auto segments = transcript_of(joined({speech(0.6), silence(4), speech(0.6), silence(9)}), model).segments;
+        REQUIRE(segments.size() == 2);
+        CHECK(start_of(segments[1]) == Approx(4.6).margin(0.12));
+    }
     SECTION("music drowns it in a long window") {
         ScriptedModel model([](const Window& window) {
             const bool hears = window.has_speech && window.seconds < 12;
