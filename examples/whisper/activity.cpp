@@ -16,7 +16,7 @@ constexpr std::int64_t steady_time = 150;
 constexpr std::int64_t shortest_syllable = 6;
 /// Hissed sounds lie above the bands that are watched, so a phrase reaches a little further than it is seen.
 constexpr std::int64_t phrase_margin = 8;
-constexpr std::int64_t shortest_pause = 10, long_pause = 200, passage_margin = 40;
+constexpr std::int64_t shortest_pause = 10, long_pause = 200, passage_margin = 40, most_delay = 100;
 /// Single words are hard to tell from noises, and are heard together across pauses of up to this.
 constexpr std::int64_t longest_word = 120, pause_between_words = 800;
 
@@ -137,15 +137,18 @@ std::int64_t Activity::count_in(Stretch stretch) const {
 }
 
 std::optional<Stretch> Activity::fit(Stretch segment, std::int64_t earliest) const {
-    std::span phrases = phrases_from(std::max(segment.start, earliest));
+    // Whisper may be late, so a phrase that has just begun and is no other segment's is this one's.
+    const auto own =
+        std::ranges::lower_bound(phrases_, std::max(earliest, segment.start - most_delay), {}, &Stretch::start);
+    segment.start = std::max(own == phrases_.end() ? segment.start : std::min(own->start, segment.start), earliest);
+
+    std::span phrases = phrases_from(segment.start);
     phrases = {phrases.begin(), std::ranges::lower_bound(phrases, segment.end, {}, &Stretch::start)};
     // A mere touch of a neighbour's phrase is not the segment's sound.
     if (phrases.size() > 1 && phrases[0].start < earliest && phrases[0].end <= segment.start + time_error)
         phrases = phrases.subspan(1);
     if (phrases.empty()) return {};
-    const bool starts_phrase = phrases[0].start >= std::max(earliest, segment.start - time_error);
-    const Stretch fitted{starts_phrase ? phrases[0].start : std::max(segment.start, earliest),
-                         std::min(segment.end, phrases.back().end)};
+    const Stretch fitted{std::max(segment.start, phrases[0].start), std::min(segment.end, phrases.back().end)};
     return fitted.size() > 0 ? std::optional(fitted) : std::nullopt;
 }
 

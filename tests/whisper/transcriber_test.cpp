@@ -187,8 +187,7 @@ TEST_CASE("speech is not lost where the model misses it at first", "[whisper]") 
     }
     SECTION("it makes out single words only among others") {
         ScriptedModel model([](const Window& window) {
-            return Script{
-                {{0, "one", 0.7}, {0.7, "two", window.seconds}}, "en", window.seconds > 3, window.seconds > 3};
+            return Script{{{0, "one", 0.7}, {5.3, "two", 5.5}}, "en", window.seconds > 3, window.seconds > 3};
         });
         const auto segments = transcript_of(joined({speech(0.6), silence(4), speech(0.6), silence(9)}), model).segments;
         REQUIRE(segments.size() == 2);
