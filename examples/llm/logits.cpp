@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "common/atomic_file.hpp"
+#include <quern/atomic_file.hpp>
 #include "common/trimming.hpp"
 #include "llm/commands.hpp"
 #include "llm/hub/hub.hpp"
@@ -35,7 +35,7 @@ void write_logits(const LogitsOptions& options) {
     const std::vector<Device> devices = options.devices();
 
     const Model model = load_model(Checkpoint::open(locate_model(options.model, {.tokenizer = false})), load_options);
-    std::optional<programs::AtomicFile> file;
+    std::optional<AtomicFile> file;
     if (options.leads()) file.emplace(options.out);
     const std::int64_t count = std::ssize(tokens), batch = std::min(options.batch, count);
     const SessionOptions sizes =

@@ -8,7 +8,7 @@
 #include <map>
 #include <utility>
 
-#include "common/atomic_file.hpp"
+#include <quern/atomic_file.hpp>
 #include "quern/error.hpp"
 
 namespace quern::llm {
@@ -126,7 +126,7 @@ void write_gguf(const std::filesystem::path& path, const Metadata::Items& settin
     std::int64_t done = 0, total = 0;
     for (const NamedWeight& named : weights) total += stored_bytes(named.weight);
 
-    programs::AtomicFile file(path);
+    AtomicFile file(path);
     file.write(header_of(settings, weights));
     std::vector<std::byte> bytes;
     for (const auto& [name, weight] : weights) {
