@@ -13,6 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// It is built only with the libraries that the commands on text need too.
+bool has_every_command() { return fs::exists(QUERN_BIN_DIR "/quern-whisper"); }
+
 /// A folder in which commands run. The files are no models, since a refusal comes before any is read.
 struct CommandFolder : ScratchFolder {
     CommandFolder() {
@@ -36,6 +39,7 @@ struct CommandFolder : ScratchFolder {
 };
 
 TEST_CASE_METHOD(CommandFolder, "no output replaces an input or another output", "[faults][programs]") {
+    if (!has_every_command()) SKIP("needs quern-whisper");
     for (const char* line : {"quern-llm logits -m m.gguf --tokens 1,2 --out m.gguf",
                              "quern-llm export -m m.gguf --out soft",
                              "quern-llm export -m soft --out hard",
@@ -79,6 +83,7 @@ TEST_CASE_METHOD(CommandFolder, "an output may lie beside its inputs, or be stan
 }
 
 TEST_CASE_METHOD(CommandFolder, "a mistake in a command is status 2, with a hint", "[faults][programs]") {
+    if (!has_every_command()) SKIP("needs quern-whisper");
     const std::vector<std::pair<std::string, std::string>> mistakes{
         {"quern-llm generate -hf a/b -p x", "did you mean --model?"},
         {"quern-llm generate -m m.gguf -prompt", "did you mean --prompt?"},
@@ -113,6 +118,7 @@ TEST_CASE_METHOD(CommandFolder, "a mistake in a command is status 2, with a hint
 }
 
 TEST_CASE_METHOD(CommandFolder, "values may look like flags, and numbers may follow a letter", "[faults][programs]") {
+    if (!has_every_command()) SKIP("needs quern-whisper");
     // These get as far as the model.
     for (const char* line :
          {"quern-llm generate -m m.gguf -n5 -p -x", "quern-llm generate --model=m.gguf --prompt=--raw",

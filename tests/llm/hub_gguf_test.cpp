@@ -164,22 +164,22 @@ TEST_CASE("a list of files is not trusted", "[hub]") {
 TEST_CASE_METHOD(GgufHub, "a program takes a tagged name, and writes nothing into its cache", "[hub][programs]") {
     files["tiny-Q8_0.gguf"] = fixture_file("model.gguf");
     const test::ScratchFolder work;
-    const auto quantize = [&](const std::string& name, const fs::path& out) {
-        return test::run_program("quern-llm", {"quantize", name, out, "f16"}, "",
+    const auto export_graph = [&](const std::string& name, const fs::path& out) {
+        return test::run_program("quern-llm", {"export", "-m", name, "-o", out}, "",
                                  {"env", "HF_HUB_OFFLINE=0", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1",
                                   "HF_ENDPOINT=" + hub.url(), "HF_HUB_CACHE=" + cache.path().string()})
             .status;
     };
     const fs::path entry = cache / (folder + "snapshots/c0ffee/tiny-Q8_0.gguf");
-    CHECK(quantize("maker/tiny:Q8_0", entry) == 2);
+    CHECK(export_graph("maker/tiny:Q8_0", entry) == 2);
     CHECK(hub.take_requests().empty());
-    CHECK(quantize("maker/tiny", work / "out") == 2);
-    REQUIRE(quantize("maker/tiny:Q8_0", work / "out") == 0);
-    CHECK(work.read("out").starts_with("GGUF"));
+    CHECK(export_graph("maker/tiny", work / "out") == 2);
+    REQUIRE(export_graph("maker/tiny:Q8_0", work / "out") == 0);
+    CHECK_FALSE(work.read("out").empty());
 
     fs::create_hard_link(fs::canonical(entry), work / "hard");
     for (const fs::path& out : {entry, fs::canonical(entry), work / "hard"})
-        CHECK(quantize("maker/tiny:Q8_0", out) == 2);
+        CHECK(export_graph("maker/tiny:Q8_0", out) == 2);
     CHECK((cached("tiny-Q8_0.gguf") == fixture_file("model.gguf")));
 }
 
