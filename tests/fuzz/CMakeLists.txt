@@ -23,3 +23,9 @@ quern_add_fuzzer(tokenizer LIBRARIES quern_json_mutator quern_llm_text)
 quern_add_fuzzer(template LIBRARIES quern_llm_text)
 quern_add_fuzzer(idx SOURCES ${PROJECT_SOURCE_DIR}/examples/train/idx.cpp LIBRARIES quern_programs ZLIB::ZLIB)
 quern_add_fuzzer(tuning)
+quern_add_fuzzer(hub LIBRARIES quern_llm_hub)
+
+# These are the parts of the audio reader that need no FFmpeg.
+set(audio_sources chunks.cpp file_bytes.cpp part.cpp tags.cpp)
+list(TRANSFORM audio_sources PREPEND ${PROJECT_SOURCE_DIR}/examples/whisper/audio/)
+quern_add_fuzzer(audio SOURCES ${audio_sources} LIBRARIES quern_programs)

@@ -151,8 +151,31 @@ def tuning_seeds():
     yield (FIXTURES / "tuning-1.txt").read_bytes()
 
 
+def hub_seeds():
+    files = [{"rfilename": name} for name in ["a/m-Q4_0-00001-of-00002.gguf", "m.Q8_0.gguf"]]
+    yield b'q4_0\nSun, 06 Nov 1994 08:50:07 GMT\n"api";r=0;t=5\n' + as_json({"sha": "c0ffee", "siblings": files})
+
+
+def audio_seeds():
+    for start, size in [(b"RIFF\0\0\0\0WAVEdata", "<I"), (b"FORM\0\0\0\0AIFFSSND", ">I"), (b"caff\0\1\0\0data", ">Q")]:
+        yield start + struct.pack(size, 8) + bytes(8) + b"LIST" + struct.pack(size, 4) + b"INFO"
+    yield b"ID3\3\0\0\0\0\0\2.." + (b"OggS\0\2" + bytes(20) + b"\1\3abc") * 2 + b"TAG" + bytes(125)
+    yield b"\0\0\0\x10ftypisom\0\0\0\0\0\0\0\x08moov" * 2 + b"APETAGEX" + struct.pack("<II16x", 2000, 32)
+    yield (b"fLaC\x80\0\0\x22" + bytes(34)) * 2
+
+
 def main():
-    for seeds in [gguf_seeds, safetensors_seeds, graph_seeds, tokenizer_seeds, template_seeds, idx_seeds, tuning_seeds]:
+    for seeds in [
+        gguf_seeds,
+        safetensors_seeds,
+        graph_seeds,
+        tokenizer_seeds,
+        template_seeds,
+        idx_seeds,
+        tuning_seeds,
+        hub_seeds,
+        audio_seeds,
+    ]:
         folder = Path(sys.argv[1]) / seeds.__name__.removesuffix("_seeds")
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):
