@@ -12,8 +12,9 @@ INLINE float2 cosine_and_sine(float angle) {
     // Taylor's series, within an eighth of a turn.
     const float c = 1 + xx * (-1.0f / 2 + xx * (1.0f / 24 + xx * (-1.0f / 720 + xx * (1.0f / 40320))));
     const float s = x + x * xx * (-1.0f / 6 + xx * (1.0f / 120 + xx * (-1.0f / 5040 + xx * (1.0f / 362880))));
-    const float2 in_half_turn = as_int(shifted) & 1 ? (float2)(-s, c) : (float2)(c, s);
-    return as_int(shifted) & 2 ? -in_half_turn : in_half_turn;
+    const int quarter = as_int(shifted);
+    const float cosine = quarter & 1 ? -s : c, sine = quarter & 1 ? c : s;
+    return (float2)(quarter & 2 ? -cosine : cosine, quarter & 2 ? -sine : sine);
 }
 
 INLINE float angle_of(const Args* a, long token, int pair) {

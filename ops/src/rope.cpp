@@ -5,6 +5,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "ops/src/cpu_runs.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/indexing.hpp"
@@ -37,22 +38,49 @@ std::vector<TensorType> infer(Inference& call) {
     return {x};
 }
 
-Launch rotate(const Call& call, std::span<const Operand> inputs) {
-    const Operand& x = inputs[0];
-    const Size heads = x.shape[x.rank() - 2];
+Launch launch_by_pairs(const Capabilities& device, const Operand& x) {
     const std::int64_t width = x.shape.back().value();
     // An item turns one pair in several heads, which share its sine and cosine.
-    const std::int64_t heads_each = call.device.kind == DeviceKind::cpu ? 64 : 4;
-    const Size items = count_of(std::span(x.shape).first(x.rank() - 2)) * ceil_div(heads, heads_each) * (width / 2);
-    Launch launch = as_stage(spread(call.device, "attention/rope.cl", "rope", items, 2 * heads_each), call.device);
-    pass_rows(launch, "x", x);
-    pass_rows(launch, "y", call.outputs[0]);
-    const auto rope = call.attributes.as<RopeAttributes>();
-    pass_rotation(launch, rope, inputs[1], inputs[2]);
-    return launch.define("WIDTH", width)
-        .define("HEADS_EACH", heads_each)
-        .pass("heads", heads)
-        .pass("tokens", count_of(std::span(inputs[1].shape).subspan(rope.sections == 0 ? 0 : 1)));
+    const std::int64_t heads_each = device.kind == DeviceKind::cpu ? 64 : 4;
+    const Size bundles = ceil_div(x.shape[x.rank() - 2], heads_each);
+    const Size items = count_of(std::span(x.shape).first(x.rank() - 2)) * bundles * (width / 2);
+    return spread(device, "attention/rope.cl", "rope", items, 2 * heads_each).define("HEADS_EACH", heads_each);
+}
+
+Launch launch_by_tokens(const Capabilities& device, const Operand& x) {
+    const std::span shape(x.shape);
+    return spread(device, "cpu/rope.cl", "rope", count_of(shape.first(x.rank() - 2)), count_of(shape.last(2)).max());
+}
+
+/// Those of `rope`, or if it `stores`, of `rope_store`.
+std::vector<Variant> rope_variants(const std::string& name, bool stores) {
+    const std::size_t first = stores ? 2 : 0;
+    const auto dispatch_by = [=](Launch (*make_launch)(const Capabilities&, const Operand&)) {
+        return [=](const Call& call, Workspace& workspace) {
+            const Operand &x = call.inputs[first], &positions = call.inputs[first + 1];
+            const auto rope = call.attributes.as<RopeAttributes>();
+            Launch launch = as_stage(make_launch(call.device, x), call.device);
+            pass_rows(launch, "x", x);
+            pass_rows(launch, "y", call.outputs[0]);
+            pass_rotation(launch, rope, positions, call.inputs[first + 2]);
+            launch.define("WIDTH", x.shape.back().value())
+                .pass("heads", x.shape[x.rank() - 2])
+                .pass("tokens", count_of(std::span(positions.shape).subspan(rope.sections == 0 ? 0 : 1)));
+            if (stores) {
+                pass_superseded(launch, call, 5);
+                pass_indices(launch, workspace, call.inputs[1], call.inputs[0]);
+            }
+            return std::vector{launch};
+        };
+    };
+    const auto cpu_declines = [=](const Call& call) -> std::string {
+        // A token's rotations lie on the stack.
+        const Operand& x = call.inputs[first];
+        return suits_cpu_runs(call.device, x) && x.shape.back().max() <= 1024 ? ""
+                                                                              : "is for a CPU's heads of 32 to 1024";
+    };
+    return {{Family::cpu, name, dispatch_by(launch_by_tokens), cpu_declines},
+            {Family::generic, name, dispatch_by(launch_by_pairs)}};
 }
 
 /// Turns the gradient back by the same angles.
@@ -161,8 +189,7 @@ void add_rope(OpRegistry& registry) {
             [](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& outputs) {
                 outputs[0] = reference_rope(attributes.as<RopeAttributes>(), in[0], in[1], in[2]);
             },
-        .variants = {{Family::generic, "rope",
-                      [](const Call& call, Workspace&) { return std::vector{rotate(call, call.inputs)}; }}},
+        .variants = rope_variants("rope", false),
         .access = [](const Attributes&, std::size_t input) { return input == 1 ? Access::dense : Access::rows; },
         .gradient = rope_gradient,
     });
@@ -178,13 +205,7 @@ void add_rope(OpRegistry& registry) {
                 const HostArray rows = reference_rope(attributes.as<RopeAttributes>(), in[2], in[3], in[4]);
                 OpRegistry::standard()["set_rows"].reference({}, {in[0], in[1], rows}, outputs);
             },
-        .variants = {{Family::generic, "rope_store",
-                      [](const Call& call, Workspace& workspace) {
-                          Launch launch = rotate(call, std::span(call.inputs).subspan(2));
-                          pass_superseded(launch, call, 5);
-                          pass_indices(launch, workspace, call.inputs[1], call.inputs[0]);
-                          return std::vector{launch};
-                      }}},
+        .variants = rope_variants("rope_store", true),
         .access = [](const Attributes&, std::size_t input) { return input == 3 ? Access::dense : Access::rows; },
         .updated_inputs = 1,
         .internal = true,
