@@ -1,10 +1,11 @@
-// Plans, builds the programs, and plans again without any variant that the device's compiler turned down, or that
-// fails its first-use check.
+// Plans, builds the programs, and plans again without any variant that the device's compiler turned down, that
+// fails its first-use check, or that turns out not to hold the range of its weights.
 #include "graph/src/compile.hpp"
 
 #include <algorithm>
 
 #include "graph/src/checks/first_use.hpp"
+#include "graph/src/checks/weight_range.hpp"
 #include "graph/src/debugger.hpp"
 #include "graph/src/fit.hpp"
 #include "graph/src/plan_state.hpp"
@@ -134,6 +135,8 @@ Blueprint plan_on(const Device& device, const GraphData& graph, const std::vecto
 std::unique_ptr<DevicePlan> build_on(const Device& device, const GraphData& graph, const std::vector<int>& outputs,
                                      PlannerSettings settings,
                                      const std::function<void(const Progress&)>& on_progress) {
+    // These stay on the device from one attempt to the next.
+    std::vector<WeightStore::Handle> placed;
     while (true) {
         Blueprint blueprint = plan_on(device, graph, outputs, settings);
         check_fit(blueprint, device);
@@ -147,7 +150,12 @@ std::unique_ptr<DevicePlan> build_on(const Device& device, const GraphData& grap
         }
         if (programs.size() != builds.size()) continue;
         if (settings.check_first_use && !pass_first_use(blueprint, device, settings, on_progress)) continue;
-        return std::make_unique<DevicePlan>(device, std::move(blueprint), programs, settings, on_progress);
+        auto plan = std::make_unique<DevicePlan>(device, std::move(blueprint), programs, settings, on_progress);
+        WeightStore& store = device.context().weights();
+        if (pass_weight_range(plan->blueprint(), store, settings)) return plan;
+        for (const auto& [value, layout] : plan->blueprint().weights)
+            if (const auto& weight = plan->blueprint().graph.values[value].weight)
+                placed.push_back(store.find(*weight, layout));
     }
 }
 

@@ -24,19 +24,26 @@ INLINE float part_value(const Group* cell, int part, int total, float unit, floa
     return scale(cell, part) * unit * total + base * sum;
 }
 
+// Returns whether a second term follows.
+INLINE bool multiply_term(Eight* sums, const Group* cells, read_only image1d_buffer_t image, int at, int token) {
+    const uint4 low = read_imageui(image, at), high = read_imageui(image, at + 1);
+    const float4 x = as_float4(read_imageui(image, at + 2));
+    UNROLL for (int i = 0; i < ITEM_CELLS; ++i) {
+        const Group* cell = &cells[i];
+        const int first = add_half(0, cell, 0, low);
+        sums[i].each[token] += SCALE_PARTS == 1 ? part_value(cell, 0, add_half(first, cell, 1, high), x.x, x.y + x.z)
+                                                : part_value(cell, 0, first, x.x, x.y) +
+                                                      part_value(cell, 1, add_half(0, cell, 1, high), x.x, x.z);
+    }
+    return x.w != 0;
+}
+
 INLINE void multiply_groups(Eight* sums, const Group* cells, read_only image1d_buffer_t image, int pixel, int block,
                             int index) {
     UNROLL for (int token = 0; token < 8; ++token) {
-        const int at = pixel + 3 * (8 * (block * COLUMN_GROUPS + index) + token);
-        const uint4 low = read_imageui(image, at), high = read_imageui(image, at + 1);
-        const float4 x = as_float4(read_imageui(image, at + 2));
-        UNROLL for (int i = 0; i < ITEM_CELLS; ++i) {
-            const Group* cell = &cells[i];
-            const int first = add_half(0, cell, 0, low);
-            sums[i].each[token] += SCALE_PARTS == 1 ? part_value(cell, 0, add_half(first, cell, 1, high), x.x, x.w)
-                                                    : part_value(cell, 0, first, x.x, x.y) +
-                                                          part_value(cell, 1, add_half(0, cell, 1, high), x.x, x.z);
-        }
+        const int at = pixel + 3 * (8 * (2 * block * COLUMN_GROUPS + index) + token);
+        if (multiply_term(sums, cells, image, at, token))
+            multiply_term(sums, cells, image, at + 3 * 8 * COLUMN_GROUPS, token);
     }
 }
 

@@ -1,4 +1,5 @@
 // Turns one token of a product's x into Blocks, through its norm if it has one. Values past the last column are zero.
+// The including file gives the type Destination, and the places in it: `block_place` and `rest_place`.
 #include "product/routes.cl"
 #include "rows/affine.cl"
 
@@ -20,6 +21,7 @@ DEFINE_ROW_VECTOR(bf16)
 #define WITHIN_ROW(value, column) (LANE_NUMBERS + (column) < (int)a->columns ? (value) : (Real)0)
 #endif
 
+#define BATCH_BLOCKS 64
 #define FOR_EACH_VECTOR(i, column, block) \
     UNROLL for (int i = 0, column = 32 * (block); i < 32 / LANES; ++i, column += LANES)
 
@@ -35,20 +37,37 @@ INLINE float row_mean(const Args* a, global const uchar* x, float center, bool s
     return SUM_OF_LANES(sums[0]) / a->columns;
 }
 
-// The token's blocks lie TILE_TOKENS apart.
-INLINE void prepare_token(const Args* a, long token, BLOCK_SPACE Block* blocks) {
+INLINE void prepare_token(const Args* a, long token, Destination destination) {
     global const uchar* x = a->x + X_AT(token) * BYTES_OF(X_TYPE);
 #if NORMED
     const float mean = CENTERED ? row_mean(a, x, 0, false) : 0, factor = rsqrt(row_mean(a, x, mean, true) + a->eps);
 #endif
-    for (int block = 0; block < ROW_BLOCKS; ++block) {
-        Real values[32 / LANES];
-        FOR_EACH_VECTOR(i, column, block) {
-            values[i] = ROW_VECTOR(X_TYPE, x, column);
+    // In one loop, each block's steps would be too long a chain for the CPU to overlap with the next.
+    for (int first = 0; first < ROW_BLOCKS; first += BATCH_BLOCKS) {
+        const int count = min(BATCH_BLOCKS, (int)ROW_BLOCKS - first);
+        Values values[BATCH_BLOCKS];
+        float peaks[BATCH_BLOCKS];
+        for (int b = 0; b < count; ++b) {
+            FOR_EACH_VECTOR(i, column, first + b) {
+                Real value = ROW_VECTOR(X_TYPE, x, column);
 #if NORMED
-            values[i] = WITHIN_ROW(AFFINE((values[i] - mean) * factor, ROW_VECTOR, column), column);
+                value = WITHIN_ROW(AFFINE((value - mean) * factor, ROW_VECTOR, column), column);
 #endif
+                values[b].vectors[i] = value;
+            }
+            peaks[b] = peak_of(&values[b]);
         }
-        make_block(blocks + (size_t)block * TILE_TOKENS, values);
+        bool needs_rest[BATCH_BLOCKS];
+        for (int b = 0; b < count; ++b)
+            needs_rest[b] = make_block(block_place(a, destination, first + b), &values[b], peaks[b]);
+#if HAS_RESTS
+        // No branch could foresee which those are.
+        int owners[BATCH_BLOCKS], rests = 0;
+        for (int b = 0; b < count; ++b) owners[rests] = b, rests += needs_rest[b];
+        for (int i = 0; i < rests; ++i) {
+            Values* rest = &values[owners[i]];
+            make_block(rest_place(a, destination, first + owners[i]), rest, peak_of(rest));
+        }
+#endif
     }
 }

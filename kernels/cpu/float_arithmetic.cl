@@ -1,4 +1,5 @@
 // The arithmetic of a product in f32, for weights of any format. See product.cl.
+#define HAS_RESTS 0
 
 typedef struct {
     float values[32];
@@ -8,8 +9,11 @@ typedef struct {
     Real values[32];
 } Weights;
 
-INLINE void make_block(BLOCK_SPACE Block* block, const Real values[32 / LANES]) {
-    UNROLL for (int i = 0; i < 32 / LANES; ++i) JOIN(vstore, LANES)(values[i], i, block->values);
+INLINE float peak_of(const Values* values) { return 0; }
+
+INLINE bool make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
+    UNROLL for (int i = 0; i < 32 / LANES; ++i) JOIN(vstore, LANES)(values->vectors[i], i, block->values);
+    return false;
 }
 
 INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
@@ -24,7 +28,7 @@ INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
     }
 }
 
-INLINE void accumulate(Real sums[TILE_TOKENS][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x) {
+INLINE void accumulate(Real sums[][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x, int tokens) {
 #if TILE_TOKENS * BANDS == 1
     // A lone sum would make each addition wait for the last.
     Real parts[4] = {0, 0, 0, 0};

@@ -1,5 +1,8 @@
 // The arithmetic of a product of quantized weights and activations that are rounded to int8. See product.cl.
 #include "cpu/byte_dot.cl"
+#include "product/rounding.cl"
+
+#define HAS_RESTS 1
 
 // Bytes that could overflow a Partial at once are multiplied a nibble at a time.
 #define PLANES (PARTIAL_LIMIT(QUANT_BITS) ? 1 : 2)
@@ -26,8 +29,8 @@ typedef struct {
 } Weights;
 
 // The greatest magnitude, or NaN if one is not finite. As integers, the bits of magnitudes have the same order.
-INLINE float peak_of(float16 low, float16 high) {
-    const int16 sixteen = max(as_int16(low) & INT_MAX, as_int16(high) & INT_MAX);
+INLINE float peak_of(const Values* values) {
+    const int16 sixteen = max(as_int16(values->halves[0]) & INT_MAX, as_int16(values->halves[1]) & INT_MAX);
     const int8 eight = max(sixteen.lo, sixteen.hi);
     const int4 four = max(eight.lo, eight.hi);
     const int peak = max(max(four.x, four.z), max(four.y, four.w));
@@ -35,26 +38,33 @@ INLINE float peak_of(float16 low, float16 high) {
     return peak < as_int(INFINITY) ? as_float(max(peak, as_int(128 * FLT_MIN))) : NAN;
 }
 
-INLINE void make_block(BLOCK_SPACE Block* block, const Real values[32 / LANES]) {
-#if LANES == 16
-    const float16 halves[2] = {values[0], values[1]};
-#else
-    const float16 halves[2] = {(float16)(values[0], values[1]), (float16)(values[2], values[3])};
-#endif
-    const float peak = peak_of(halves[0], halves[1]), unit = peak * (1.0f / 127), steps = 127 / peak;
+// The sum of each of two vectors, in fewer steps than one by one.
+INLINE float2 two_sums(float16 a, float16 b) {
+    const float16 eights = (float16)(a.lo, b.lo) + (float16)(a.hi, b.hi);
+    const float16 fours = eights + eights.s45670123cdef89ab, twos = fours + fours.s23016745ab89efcd;
+    return (twos + twos.s1032547698badcfe).s08;
+}
+
+INLINE bool make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
+    const float unit = peak * (1.0f / 127), inverse = 127 / peak;
     // Adding this rounds to a whole number, and leaves that in the low bits.
     const float shifter = 0x1.8p23f;
-    float16 rounded[2];
+    float16 steps[2], whole[2];
     UNROLL for (int i = 0; i < 2; ++i) {
-        const float16 shifted = halves[i] * steps + shifter;
+        steps[i] = values->halves[i] * inverse;
+        const float16 shifted = steps[i] + shifter;
         vstore4(as_int4(convert_uchar16(as_uint16(shifted) & 255u)), i, block->words);
-        rounded[i] = shifted - shifter;
+        whole[i] = shifted - shifter;
+        values->halves[i] -= whole[i] * unit;
     }
     block->scale = unit;
     UNROLL for (int part = 0; part < SCALE_PARTS; ++part) {
-        const float sum = sum16(SCALE_PARTS == 1 ? rounded[0] + rounded[1] : rounded[part]);
+        const float sum = sum16(SCALE_PARTS == 1 ? whole[0] + whole[1] : whole[part]);
         block->sums[part] = sum * unit * (HAS_OFFSET ? 1 : -BYTE_ZERO);
     }
+    const float2 excess = two_sums(EXCESS_ERROR(steps[0], whole[0]) + EXCESS_ERROR(steps[1], whole[1]),
+                                   EXCESS_OF_SMALL(steps[0]) + EXCESS_OF_SMALL(steps[1]));
+    return NEEDS_REST(excess.x, excess.y);
 }
 
 INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
@@ -71,18 +81,18 @@ INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
 }
 
 // Each word is named before it is used, since the compiler cannot merge loads across `add_products`.
-INLINE void add_words(Partial partials[TILE_TOKENS][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x,
+INLINE void add_words(Partial partials[][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x, int tokens,
                       int plane, int i) {
     Word bytes[BANDS];
     UNROLL for (int band = 0; band < BANDS; ++band) bytes[band] = w[band].quants[plane][i];
-    UNROLL for (int token = 0; token < TILE_TOKENS; ++token) {
+    FOR_EACH_TOKEN(token) {
         const int word = x[token].words[i];
         UNROLL for (int band = 0; band < BANDS; ++band)
             partials[token][band] = add_products(partials[token][band], bytes[band], word);
     }
 }
 
-INLINE void accumulate(Real sums[TILE_TOKENS][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x) {
+INLINE void accumulate(Real sums[][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x, int tokens) {
     UNROLL for (int part = 0; part < SCALE_PARTS; ++part) {
         Integer dots[TILE_TOKENS][BANDS];
         FOR_EACH_SUM(token, band) dots[token][band] = 0;
@@ -90,7 +100,7 @@ INLINE void accumulate(Real sums[TILE_TOKENS][BANDS], WEIGHT_SPACE const Weights
             UNROLL for (int first = part * PART_WORDS; first < (part + 1) * PART_WORDS; first += RUN) {
                 Partial partials[TILE_TOKENS][BANDS];
                 FOR_EACH_SUM(token, band) partials[token][band] = 0;
-                UNROLL for (int i = first; i < first + RUN; ++i) add_words(partials, w, x, plane, i);
+                UNROLL for (int i = first; i < first + RUN; ++i) add_words(partials, w, x, tokens, plane, i);
                 FOR_EACH_SUM(token, band) dots[token][band] += widened(partials[token][band]) << 4 * plane;
             }
         FOR_EACH_SUM(token, band) {

@@ -7,21 +7,48 @@
 #include "cpu/vectors.cl"
 #include "product/pairs.cl"
 #include "cpu/product.cl"
+
+typedef struct {
+    Block first;
+#if HAS_RESTS
+    int has_rest;
+    Block rest;
+#endif
+} Terms;
+typedef local Terms* Destination;
+
+INLINE local Block* block_place(const Args* a, Destination terms, int block) {
+#if HAS_RESTS
+    terms[block].has_rest = false;
+#endif
+    return &terms[block].first;
+}
+
+#if HAS_RESTS
+INLINE local Block* rest_place(const Args* a, Destination terms, int block) {
+    terms[block].has_rest = true;
+    return &terms[block].rest;
+}
+#endif
+
 #include "cpu/activations.cl"
 
-INLINE Real band_product(const Args* a, global const uchar* slab, local const Block* blocks) {
+INLINE Real band_product(const Args* a, global const uchar* slab, local const Terms* blocks) {
     Real sum[1][1] = {{0}};
     for (uint tile = 0; tile < ROW_BLOCKS; ++tile) {
         prefetch_bytes(slab + (size_t)tile * TILE_STEP + PREFETCH_DISTANCE, TILE_BYTES);
         Weights weights;
         unpack_tile(&weights, slab, tile);
-        accumulate(sum, &weights, blocks + tile);
+        accumulate(sum, &weights, &blocks[tile].first, 1);
+#if HAS_RESTS
+        if (blocks[tile].has_rest) accumulate(sum, &weights, &blocks[tile].rest, 1);
+#endif
     }
     return sum[0][0];
 }
 
 INLINE void matvec(const Args* a, int group, int groups, local uchar* scratch) {
-    local Block* blocks = (local Block*)scratch;
+    local Terms* blocks = (local Terms*)scratch;
     const int shares = groups / a->tokens, token = group / shares, share = group % shares;
     prepare_token(a, token, blocks);
     const int end = (share + 1L) * a->pairs / shares;

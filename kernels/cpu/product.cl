@@ -2,17 +2,42 @@
 // one slab, and no sum ever crosses lanes. The including file brings vectors.cl and the format first.
 //
 // ARITHMETIC_FILE says how 32 columns are multiplied:
-//   Block, make_block  one token's activations, in BLOCK_SPACE
+//   Block              one token's activations, in BLOCK_SPACE
+//   HAS_RESTS          whether a Block may need a second for what it lacks, as product/rounding.cl says
+//   make_block         makes one from Values and their `peak_of`, leaves in them what it lacks, and says if it needs that
 //   Weights, unpack    one band's weights, in WEIGHT_SPACE
-//   accumulate         adds the products of BANDS Weights and TILE_TOKENS Blocks to their sums
+//   accumulate         adds the products of BANDS Weights and the Blocks of up to TILE_TOKENS tokens to their sums
 
-#define FOR_EACH_SUM(token, band) \
-    UNROLL for (int token = 0; token < TILE_TOKENS; ++token) UNROLL for (int band = 0; band < BANDS; ++band)
+typedef union {
+    Real vectors[32 / LANES];
+    float16 halves[2];
+} Values;
+
+// A loop to `tokens` itself would not be unrolled whole, though each call gives a constant.
+#define FOR_EACH_TOKEN(token) UNROLL for (int token = 0; token < TILE_TOKENS; ++token) if (token < tokens)
+#define FOR_EACH_SUM(token, band) FOR_EACH_TOKEN(token) UNROLL for (int band = 0; band < BANDS; ++band)
 #include ARITHMETIC_FILE
 
 #define ROW_BLOCKS CEIL_DIV((uint)a->columns, 32)
 // The mean distance between tiles, which is near enough for a prefetch.
 #define TILE_STEP (STRIPE_BYTES / STRIPE_TILES)
+
+#ifdef GROUP_TOKENS
+#define GROUP_TILES (GROUP_TOKENS / TILE_TOKENS)
+
+// The second Blocks of one block of columns, for one group of tokens. A byte for each tile says which it has.
+typedef struct {
+    union {
+        uchar of_tile[GROUP_TILES];
+        ulong words[CEIL_DIV(GROUP_TILES, 8)];
+    } present;
+    Block of_token[GROUP_TOKENS];
+} Rests;
+
+INLINE global Rests* rests_of(const Args* a, long token, uint block) {
+    return (global Rests*)a->rests + token / GROUP_TOKENS * ROW_BLOCKS + block;
+}
+#endif
 
 // The slab that holds `row`, or the last if that is past the end.
 INLINE global const uchar* slab_of(const Args* a, global const uchar* matrix, int row, int rows) {

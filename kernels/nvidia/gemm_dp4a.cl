@@ -1,6 +1,8 @@
 // A product for many tokens without tensor cores, in two launches. `round_tokens` turns x into int8 blocks, as
 // [tile][token], with a token in each group. In `gemm_dp4a` a warp takes one pair of bands for TOKENS tokens, and the
-// warps of a group share those tokens through L1.
+// warps of a group share those tokens through L1. Each lane then takes the few rests that its own blocks have.
+#define TILE_SPACE global
+#define EVERY_REST 0
 #include "nvidia/weights.cl"
 #include "nvidia/int8.cl"
 #include "product/activations.cl"
@@ -11,8 +13,10 @@ INLINE global RoundedTile* rounded_at(const Args* a, int tile, int token) {
 
 INLINE void round_tokens(const Args* a, int token, int groups, local uchar* scratch) {
     if (ROUTED && CHOICE_AT(token) < 0) return;
-    for (int tile = WARP; tile < TILES; tile += WARPS)
-        KEEP_ROUNDED(global, rounded_at(a, tile, token), load_x(a, X_AT(token), 128 * tile + 4 * LANE))
+    // A warp takes two tiles, so there is room for an even number.
+    for (int column = ITEM / 4 * 32 + ITEM % 4 * 4; column < CEIL_DIV(TILES, 2) * 256; column += 8 * GROUP_SIZE)
+        keep_rounded(rounded_at(a, column / 128, token),
+                     (float8)(load_x(a, X_AT(token), column), load_x(a, X_AT(token), column + 16)));
 }
 
 INLINE void gemm_dp4a(const Args* a, int group, int groups, local uchar* scratch) {
@@ -22,17 +26,31 @@ INLINE void gemm_dp4a(const Args* a, int group, int groups, local uchar* scratch
     if (!route_pair(a, &pair, first_token)) return;
     const Slabs slabs = slabs_of(&pair);
     float sums[TOKENS][2] = {0};
+    // Registers cannot be picked by a number that is only known now.
+    local float2* rest_sums = (local float2*)scratch + ITEM;
+    UNROLL for (int i = 0; i < TOKENS; ++i) rest_sums[i * GROUP_SIZE] = 0;
     Cells ahead;
     load_cells(&ahead, &slabs, 0);
 #pragma unroll 1
     for (int tile = 0; tile < TILES; ++tile) {
         const Cells cells = ahead;
         load_cells(&ahead, &slabs, min(tile + 1, TILES - 1));
+#define TILE_OF(i) rounded_at(a, tile, min(first_token + (i), (int)a->tokens - 1))
+        uint with_rests = 0;
         UNROLL for (int i = 0; i < TOKENS; ++i)
-            MULTIPLY_ROUNDED(sums[i], &cells, rounded_at(a, tile, min(first_token + i, (int)a->tokens - 1)));
+            with_rests |= multiply_rounded(sums[i], &cells, TILE_OF(i), true, false) << i;
+#pragma unroll 1
+        while (with_rests != 0) {
+            const int i = 31 - clz(with_rests);
+            with_rests ^= 1 << i;
+            float rest[2] = {0, 0};
+            multiply_rounded(rest, &cells, TILE_OF(i), false, true);
+            rest_sums[i * GROUP_SIZE] += vload2(0, rest);
+        }
     }
     UNROLL for (int i = 0; i < TOKENS; ++i) {
-        const float first = sum_over_lanes(sums[i][0], 1, 4), second = sum_over_lanes(sums[i][1], 1, 4);
+        const float2 own = vload2(0, sums[i]) + rest_sums[i * GROUP_SIZE];
+        const float first = sum_over_lanes(own.x, 1, 4), second = sum_over_lanes(own.y, 1, 4);
         if (LANE % 4 == i % 4 && first_token + i < a->tokens) store_pair(&pair, first_token + i, LANE / 4, first, second);
     }
 }

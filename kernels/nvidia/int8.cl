@@ -1,58 +1,106 @@
-// Products of quantized weights with x as int8 blocks of 32, through dp4a.
+// Products of quantized weights with x as blocks of 32, in TILE_SPACE. A value is two signed bytes: whole steps, and its
+// rest in 256ths of one. Unless EVERY_REST is set, only the blocks that product/rounding.cl picks keep their rests.
+#include "product/rounding.cl"
 
 // Such a format gives its scales and minimums as bytes, as q2_k.cl does.
 #define HALF_OFFSETS (HAS_OFFSET && SCALE_PARTS == 2)
 
 // 128 columns of one token. The four blocks lie side by side, so that a warp's reads never meet in a bank.
 typedef struct {
-    int4 integers[2][4];
-    // The scale; each half's sum of integers, times -QUANT_ZERO; and the sum of the values. With HALF_OFFSETS,
-    // the second is both halves' sums of integers, 16 bits each.
+    int4 steps[2][4], rests[2][4];
+    // The size of a 256th of a step, the two numbers of `sums_for_format`, and whether there are rests.
     int4 blocks[4];
 } RoundedTile;
 
-// A warp rounds one tile, of which each lane has four columns. `space` is where the tile lies: local or global.
-#define KEEP_ROUNDED(space, tile, x)                                                 \
-    {                                                                                \
-        int4 block;                                                                  \
-        const int word = round_block(x, &block);                                     \
-        ((space int*)&(tile)->integers[LANE % 8 / 4][LANE / 8])[LANE % 4] = word;    \
-        if (LANE % 8 == 0) (tile)->blocks[LANE / 8] = block;                         \
+// Adding this to a number of 256ths rounds it, and leaves its steps in the second byte and 128 plus its rest in the first.
+#define SHIFTER (0x1.8p23f + 128)
+
+INLINE int sum_over_block(int x) {
+    x += integer_xor(x, 1);
+    return x + integer_xor(x, 2);
+}
+
+// As integers, the bits of magnitudes keep their order, with NaN above them all. The floor keeps the unit normal.
+INLINE float peak_of_block(float8 x) {
+    const int4 four = max(as_int4(x.lo) & INT_MAX, as_int4(x.hi) & INT_MAX);
+    int peak = max(max(max(four.x, four.y), max(four.z, four.w)), as_int(0x1p-110f));
+    UNROLL for (int mask = 1; mask < 4; mask *= 2) peak = max(peak, integer_xor(peak, mask));
+    return as_float(peak);
+}
+
+INLINE bool needs_rests(float8 steps) {
+    const float excess_error = sum_over_lanes(sum8(EXCESS_ERROR(steps, rint(steps))), 1, 4),
+                excess_of_small = sum_over_lanes(sum8(EXCESS_OF_SMALL(steps)), 1, 4);
+    return NEEDS_REST(excess_error, excess_of_small);
+}
+
+// What the weights' zero or offset needs of a block, from this lane's sums in each half.
+INLINE int2 sums_for_format(int2 own, float unit) {
+    const int2 sums = SCALE_PARTS == 2 ? (int2)(sum_over_block(own.x), sum_over_block(own.y))
+                                       : (int2)sum_over_block(own.x + own.y);
+    if (HALF_OFFSETS) return (int2)(two_shorts(sums.x >> 8, sums.y >> 8), two_shorts(sums.x & 255, sums.y & 255));
+    return HAS_OFFSET ? as_int(sums.x * unit) : sums * -QUANT_ZERO;
+}
+
+// Four lanes round a block, and each has four columns of both its halves. Every group of a mat-vec does so for all of
+// x, and conversions would be its slowest instructions, so there are none.
+INLINE void keep_rounded(TILE_SPACE RoundedTile* tile, float8 x) {
+    const int block = LANE / 4 % 4;
+    const float unit = peak_of_block(x) * (1.0f / (127 * 256));
+    const float8 fine = x * native_recip(unit);
+    const bool has_rests = EVERY_REST || needs_rests(fine / 256);
+    const uint8 shifted = as_uint8((has_rests ? fine : 256 * rint(fine / 256)) + SHIFTER);
+    int own_sums[2];
+    UNROLL for (int side = 0; side < 2; ++side) {
+        const uint4 bits = side == 0 ? shifted.lo : shifted.hi;
+        const uint front = pick_bytes(bits.x, bits.y, 0x5140), back = pick_bytes(bits.z, bits.w, 0x5140);
+        ((TILE_SPACE uint*)&tile->steps[side][block])[LANE % 4] = pick_bytes(front, back, 0x7632);
+        ((TILE_SPACE uint*)&tile->rests[side][block])[LANE % 4] = pick_bytes(front, back, 0x5410) ^ 0x80808080u;
+        own_sums[side] = bits.x + bits.y + bits.z + bits.w - 4 * as_uint(SHIFTER);
     }
-
-// Returns this lane's four integers. The first of a block's eight lanes gets its `block`.
-INLINE int round_block(float4 x, int4* block) {
-    const float peak = max_over_lanes(greatest4(fabs(x)), 1, 8);
-    const int word = as_int(convert_char4(convert_int4_rte(x * (peak > 1e-36f ? 127 / peak : 0))));
-    // x - x is NaN for a value that is not finite, which then spoils the block's scale.
-    const float half_sum = sum_over_lanes(dp4a(0x01010101, word, 0) + sum4(x - x), 1, 4);
-    const float other = lane_xor(half_sum, 4), sum = half_sum + other, unit = peak * (1.0f / 127) + (sum - sum);
-    const int2 bias = -QUANT_ZERO * convert_int2(SCALE_PARTS == 2 ? (float2)(half_sum, other) : (float2)sum);
-    *block = (int4)(as_int(unit), bias, as_int(sum * unit));
-    if (HALF_OFFSETS) block->y = two_shorts((int)half_sum, (int)other);
-    return word;
+    const int2 sums = sums_for_format(vload2(0, own_sums), unit);
+    if (LANE % 4 == 0) tile->blocks[block] = (int4)(as_int(unit), sums, has_rests);
 }
 
-#define MULTIPLY_ROUNDED(sums, cells, tile) \
-    multiply_block(sums, cells, (tile)->integers[0][LANE % 4], (tile)->integers[1][LANE % 4], (tile)->blocks[LANE % 4])
-
-INLINE int add_half(int total, const Group* w, int part, int4 x) {
-    total = dp4a(quants(w, 4 * part + 1), x.y, dp4a(quants(w, 4 * part), x.x, total));
-    return dp4a(quants(w, 4 * part + 3), x.w, dp4a(quants(w, 4 * part + 2), x.z, total));
+INLINE int add_half(int total, const Group* w, int side, int4 x) {
+    total = dp4a(quants(w, 4 * side + 1), x.y, dp4a(quants(w, 4 * side), x.x, total));
+    return dp4a(quants(w, 4 * side + 3), x.w, dp4a(quants(w, 4 * side + 2), x.z, total));
 }
 
-INLINE void multiply_block(float* sums, const Cells* cells, int4 low, int4 high, int4 block) {
+// `dots` has a number for each part of each band's group.
+INLINE void add_bytes(int2 dots[2], const Cells* cells, int4 low, int4 high) {
+    UNROLL for (int band = 0; band < 2; ++band) {
+        dots[band].x = add_half(dots[band].x, &cells->band[band], 0, low);
+        if (SCALE_PARTS == 1) dots[band].x = add_half(dots[band].x, &cells->band[band], 1, high);
+        if (SCALE_PARTS == 2) dots[band].y = add_half(dots[band].y, &cells->band[band], 1, high);
+    }
+}
+
+// Adds the products with the steps of a lane's block, with its rests, or with both. Returns whether it has rests.
+INLINE bool multiply_rounded(float sums[2], const Cells* cells, TILE_SPACE const RoundedTile* tile, bool with_steps,
+                             bool with_rests) {
+    int4 block = tile->blocks[LANE % 4];
+    if (!with_steps) block.yz = 0;
+    const int2 start = HAS_OFFSET ? 0 : block.yz;
+    int2 steps[2] = {0, 0}, rests[2] = {start, start};
+    if (with_steps) add_bytes(steps, cells, tile->steps[0][LANE % 4], tile->steps[1][LANE % 4]);
+    if (with_rests) add_bytes(rests, cells, tile->rests[0][LANE % 4], tile->rests[1][LANE % 4]);
+
     const float unit = as_float(block.x);
     UNROLL for (int band = 0; band < 2; ++band) {
         const Group* w = &cells->band[band];
+        const int2 dots = 256 * steps[band] + rests[band];
 #if HALF_OFFSETS
-        const int scaled = dp2a(two_shorts(add_half(0, w, 0, low), add_half(0, w, 1, high)), HALF_SCALES(w));
-        sums[band] += unit * (SCALE_UNIT(w) * scaled - MINIMUM_UNIT(w) * dp2a(block.y, HALF_MINIMUMS(w)));
+        const int scaled = 256 * dp2a(two_shorts(steps[band].x, steps[band].y), HALF_SCALES(w)) +
+                           dp2a(two_shorts(rests[band].x, rests[band].y), HALF_SCALES(w));
+        const int lowered = 256 * dp2a(block.y, HALF_MINIMUMS(w)) + dp2a(block.z, HALF_MINIMUMS(w));
+        sums[band] += unit * (SCALE_UNIT(w) * scaled - MINIMUM_UNIT(w) * lowered);
 #elif SCALE_PARTS == 2
-        sums[band] += unit * (scale(w, 0) * add_half(block.y, w, 0, low) + scale(w, 1) * add_half(block.z, w, 1, high));
+        sums[band] += unit * (scale(w, 0) * dots.x + scale(w, 1) * dots.y);
 #else
-        sums[band] += scale(w, 0) * unit * add_half(add_half(block.y, w, 0, low), w, 1, high);
-        if (HAS_OFFSET) sums[band] += offset(w, 0) * as_float(block.w);
+        sums[band] += scale(w, 0) * unit * dots.x;
+        if (HAS_OFFSET) sums[band] += offset(w, 0) * as_float(block.y);
 #endif
     }
+    return block.w;
 }

@@ -1,15 +1,24 @@
 // A product for one token, on sweep.cl. Every group prepares all of x for itself in local memory, which costs less than
-// a launch would. If ROUNDED, x becomes int8 blocks and the products are dp4a; otherwise all is f32.
+// a launch would. If ROUNDED, x becomes pairs of bytes and the products are dp4a; otherwise all is f32.
 // With experts, each choice is such a product, with its own groups.
 #define LOCAL_CODEBOOK 1
 #include "nvidia/weights.cl"
 #include "product/activations.cl"
 #if ROUNDED
+#define TILE_SPACE local
+#define EVERY_REST 1
 #include "nvidia/int8.cl"
 #endif
 
 #define SPLIT_TILES TILES
+#if ROUNDED
+// Two steps give an item four columns of both halves of a block, and a warp two tiles.
+#define X_STEPS (2 * CEIL_DIV(TILES, 2 * WARPS))
+#define COLUMN_AT(step) ((step) / 2 * 8 * GROUP_SIZE + ITEM / 4 * 32 + (step) % 2 * 16 + ITEM % 4 * 4)
+#else
 #define X_STEPS CEIL_DIV(TILES, WARPS)
+#define COLUMN_AT(step) (4 * ((step) * GROUP_SIZE + ITEM))
+#endif
 // An RMS norm's factor can wait for the sums, so that no warp waits for it.
 #define LATE_FACTOR (NORMED && !CENTERED && !HAS_NORM_BIAS)
 
@@ -18,7 +27,7 @@ typedef struct {
     uint4 codebook[CODEBOOK_BYTES / 16];
 #endif
 #if ROUNDED
-    RoundedTile tiles[TILES];
+    RoundedTile tiles[CEIL_DIV(TILES, 2) * 2];
 #else
     // The four groups of a tile lie side by side, so that a warp's reads never meet in a bank.
     float4 values[TILES][8][4];
@@ -28,16 +37,19 @@ typedef struct {
 } Shared;
 typedef float2 Sums;
 
-INLINE void keep_x(local Shared* shared, int tile, float4 x) {
+INLINE void keep_x(local Shared* shared, const float4 x[X_STEPS]) {
+    UNROLL for (int step = 0; step < X_STEPS; step += 1 + ROUNDED) {
+        const int tile = COLUMN_AT(step) / 128;
 #if ROUNDED
-    KEEP_ROUNDED(local, &shared->tiles[tile], x)
+        if (tile < CEIL_DIV(TILES, 2) * 2) keep_rounded(&shared->tiles[tile], (float8)(x[step], x[step + 1]));
 #else
-    shared->values[tile][LANE % 8][LANE / 8] = x;
+        if (tile < TILES) shared->values[tile][LANE % 8][LANE / 8] = x[step];
 #endif
+    }
 }
 
 INLINE void prepare_x(const Args* a, local Shared* shared, int token, uint first_tile) {
-#define FOR_EACH_STEP UNROLL for (int step = 0, column = 4 * ITEM; step < X_STEPS; ++step, column += 4 * GROUP_SIZE)
+#define FOR_EACH_STEP UNROLL for (int step = 0, column = COLUMN_AT(0); step < X_STEPS; ++step, column = COLUMN_AT(step))
     float4 x[X_STEPS];
     FOR_EACH_STEP x[step] = load_x(a, X_AT(token), column);
 #if NORMED
@@ -51,14 +63,14 @@ INLINE void prepare_x(const Args* a, local Shared* shared, int token, uint first
     FOR_EACH_STEP x[step] = normalized(a, x[step], column, factor);
     if (LATE_FACTOR) shared->squares[WARP] = sum_over_lanes(squares, 1, 32);
 #endif
-    FOR_EACH_STEP if (column < 128 * TILES) keep_x(shared, column / 128, x[step]);
+    keep_x(shared, x);
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 INLINE Sums multiply(Sums before, const Cells* cells, local const Shared* shared, int tile) {
     float sums[2] = {before.x, before.y};
 #if ROUNDED
-    MULTIPLY_ROUNDED(sums, cells, &shared->tiles[tile]);
+    multiply_rounded(sums, cells, &shared->tiles[tile], true, true);
 #else
     UNROLL for (int i = 0; i < 8; ++i) {
         const float4 x = shared->values[tile][i][LANE % 4];

@@ -15,6 +15,8 @@ INLINE float lane_xor(float x, int mask) {
     return y;
 }
 
+INLINE int integer_xor(int x, int mask) { return as_int(lane_xor(as_float(x), mask)); }
+
 INLINE float from_lane(float x, int lane) {
     float y;
     asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=f"(y) : "f"(x), "r"(lane));
@@ -50,6 +52,13 @@ INLINE float max_over_group(float x, local float* slots, int warps) {
     if (LANE == 0) slots[WARP] = x;
     barrier(CLK_LOCAL_MEM_FENCE);
     return max_over_lanes(slots[LANE % warps], 1, warps);
+}
+
+// Each nibble of `picks` numbers one of the eight bytes of `low` and `high`.
+INLINE uint pick_bytes(uint low, uint high, uint picks) {
+    uint word;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(low), "r"(high), "r"(picks));
+    return word;
 }
 
 // Four unsigned bytes times four signed ones.

@@ -63,8 +63,12 @@ void Tiling::for_each_field(std::int64_t row, std::int64_t group, std::byte* wor
     if (block_groups_ > 1) move(stripe + stripe_bytes_ - 4 * (rows - tile_row), shared, 4);
 }
 
-void Tiling::pack(std::span<const std::byte> rows, std::span<std::byte> slabs) const {
-    if (!layout_.is_tiled()) return void(std::ranges::copy(rows, slabs.begin()));
+float Tiling::pack(std::span<const std::byte> rows, std::span<std::byte> slabs) const {
+    if (!layout_.is_tiled()) {
+        std::ranges::copy(rows, slabs.begin());
+        return 0;
+    }
+    float greatest_scale = 0;
     std::ranges::fill(slabs, std::byte{});
     const Format& format = format_of(type_);
     const auto put = [&](std::int64_t at, const void* field, std::size_t length) {
@@ -76,6 +80,7 @@ void Tiling::pack(std::span<const std::byte> rows, std::span<std::byte> slabs) c
         for (std::int64_t at = 0, group = 0; at < row_bytes_;) {
             if (is_quantized(type_)) {
                 format.split(bytes + at, block);
+                greatest_scale = std::max(greatest_scale, format.greatest_scale(block));
                 for (auto& part : std::span(block.groups).first(block_groups_))
                     for_each_field(row, group++, reinterpret_cast<std::byte*>(part.words.data()), &part, &block.shared,
                                    put);
@@ -88,6 +93,7 @@ void Tiling::pack(std::span<const std::byte> rows, std::span<std::byte> slabs) c
             }
         }
     }
+    return greatest_scale;
 }
 
 void Tiling::unpack(std::span<const std::byte> slabs, std::span<std::byte> rows) const {

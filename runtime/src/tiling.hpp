@@ -21,8 +21,9 @@ public:
     /// What lies before the first slab on a device: the codebook, if the layout is tiled and the format has one.
     std::span<const std::byte> preface() const;
 
-    /// `rows` holds whole rows in GGUF's order, and `slabs` has `bytes()` for that many.
-    void pack(std::span<const std::byte> rows, std::span<std::byte> slabs) const;
+    /// `rows` holds whole rows in GGUF's order, and `slabs` has `bytes()` for that many. Of a block format in tiles,
+    /// it returns the `Format::greatest_scale` of all blocks, and otherwise zero.
+    float pack(std::span<const std::byte> rows, std::span<std::byte> slabs) const;
     void unpack(std::span<const std::byte> slabs, std::span<std::byte> rows) const;
 
 private:

@@ -17,13 +17,13 @@ std::int64_t LaidOutWeight::bytes() const {
 }
 
 WeightStore::Handle WeightStore::find(const Weight& weight, const std::optional<Layout>& layout) {
+    const std::scoped_lock lock(mutex_);
     for (auto [entry, end] = placed_.equal_range(weight.id()); entry != end; ++entry)
         if (auto placed = entry->second.lock(); placed && (!layout || placed->layout == *layout)) return placed;
     return nullptr;
 }
 
 std::optional<Layout> WeightStore::layout_of(const Weight& weight) {
-    const std::scoped_lock lock(mutex_);
     const Handle placed = find(weight, {});
     return placed ? std::optional(placed->layout) : std::nullopt;
 }
@@ -60,7 +60,7 @@ std::vector<WeightStore::Handle> WeightStore::place(std::span<const LaidOutWeigh
                 on_bytes(std::ssize(preface));
             }
             const auto placed =
-                std::make_shared<const PlacedWeight>(PlacedWeight{layout, {buffer, offset + std::ssize(preface)}});
+                std::make_shared<PlacedWeight>(PlacedWeight{layout, {buffer, offset + std::ssize(preface)}});
             upload(weight, *placed, on_bytes);
             placed_.emplace(weight.id(), placed);
             handles[*next++] = placed;
@@ -69,7 +69,7 @@ std::vector<WeightStore::Handle> WeightStore::place(std::span<const LaidOutWeigh
     return handles;
 }
 
-void WeightStore::upload(const Weight& weight, const PlacedWeight& placed,
+void WeightStore::upload(const Weight& weight, PlacedWeight& placed,
                          const std::function<void(std::int64_t)>& on_bytes) {
     // A piece is one thread's turn and stays in its cache. A batch is one transfer.
     constexpr std::int64_t piece_bytes = 1 << 17, batch_pieces = 256;
@@ -79,6 +79,7 @@ void WeightStore::upload(const Weight& weight, const PlacedWeight& placed,
     const std::int64_t piece_rows = ceil_div(piece_bytes, tiling.slab_bytes()) * tiling.slab_rows();
     const std::int64_t batch_rows = std::min(rows, piece_rows * batch_pieces);
     Uploader uploader(context_);
+    std::array<float, batch_pieces> greatest_scales{};
 
     for (std::int64_t first = 0; first < rows; first += batch_rows) {
         const std::int64_t count = std::min(batch_rows, rows - first);
@@ -89,11 +90,12 @@ void WeightStore::upload(const Weight& weight, const PlacedWeight& placed,
                 if (!placed.layout.is_tiled()) return weight.read_rows(first + begin, slabs);
                 std::vector<std::byte> original(length * tiling.row_bytes());
                 weight.read_rows(first + begin, original);
-                tiling.pack(original, slabs);
+                greatest_scales[piece] = std::max(greatest_scales[piece], tiling.pack(original, slabs));
             });
         });
         on_bytes(tiling.bytes(count));
     }
+    placed.greatest_scale = std::ranges::max(greatest_scales);
 }
 
 std::vector<std::byte> WeightStore::read_back(const Weight& weight, const PlacedWeight& placed) {

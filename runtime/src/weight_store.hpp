@@ -21,6 +21,8 @@ struct LaidOutWeight {
 struct PlacedWeight {
     Layout layout;
     Region region;
+    /// As `Tiling::pack` gives it.
+    float greatest_scale = 0;
 };
 
 /// A device's weights. Those placed together share a few large buffers, so that one kernel can reach them all.
@@ -30,6 +32,8 @@ public:
 
     explicit WeightStore(Context& context) : context_(context) {}
 
+    /// The weight, if it is on the device in that layout, or without one, in any.
+    Handle find(const Weight& weight, const std::optional<Layout>& layout);
     /// The layout in which the weight is on the device, if it is.
     std::optional<Layout> layout_of(const Weight& weight);
     /// Uploads the weights that are not there yet, and tells `on_bytes` of each part that is done.
@@ -40,8 +44,7 @@ public:
     std::vector<std::byte> read_back(const Weight& weight, const PlacedWeight& placed);
 
 private:
-    Handle find(const Weight& weight, const std::optional<Layout>& layout);
-    void upload(const Weight& weight, const PlacedWeight& placed, const std::function<void(std::int64_t)>& on_bytes);
+    void upload(const Weight& weight, PlacedWeight& placed, const std::function<void(std::int64_t)>& on_bytes);
 
     Context& context_;
     /// Recursive, because a progress callback may compile another plan.

@@ -62,6 +62,23 @@ TEST_CASE("A decoded layer takes few steps, which on NVIDIA are stages of one ke
     if (name != "tiny-qwen3-moe") CHECK(decoding(test::hopper(), 3).chains.size() == 1);
 }
 
+TEST_CASE("GPT-2's loudest columns do not drown their neighbours in a quantized output", "[llm]") {
+    const WeightFile file = WeightFile::open(fixtures / "tiny-gpt2/model.gguf");
+    std::vector<Weight> weights = file.weights();
+    for (Weight& weight : weights) {
+        std::vector<float> values = values_of(weight);
+        // Column 5 gets a great gain, and no say in the logits.
+        if (weight.name() == "output_norm.weight") values[5] = 1000;
+        if (weight.name() == "token_embd.weight")
+            for (std::size_t at = 5; at < values.size(); at += weight.columns()) values[at] = 0;
+        weight = Weight(weight.name(), weight.name() == "token_embd.weight" ? q8_0 : f32, weight.shape(), values);
+    }
+    const Model model = load_model(Checkpoint({file.metadata(), weights}));
+    const std::vector<Token> tokens = Expected("tiny-gpt2").tokens;
+    Session session(model, test::device(), {.batch = 1, .logits = Logits::all});
+    CHECK(worst_error(feed_in_pieces(session, tokens, 1), logits_on_host(model, tokens)) < 2e-2);
+}
+
 TEST_CASE("Each KV cache type is as near as its bits allow", "[llm]") {
     double finer = equivalent;
     for (const auto& [type, limit] : {std::pair{f16, 5e-3}, {q8_0, 5e-2}, {q4_0, 0.8}}) {

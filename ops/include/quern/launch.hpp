@@ -70,6 +70,8 @@ struct Launch {
     std::string source{};
     /// Internal: the addresses among the arguments that are also passed as images; see ops/src/program_text.hpp.
     std::map<std::string, Image> images{};
+    /// Internal: whether it turns the values of block formats into f16, whose range not every weight fits.
+    bool decodes_to_f16 = false;
 
     /// Sets a macro. Each distinct set of macros is one more program to compile.
     Launch& define(const std::string& name, std::string_view text);

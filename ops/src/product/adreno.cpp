@@ -95,8 +95,8 @@ struct AdrenoProduct : Product {
         return {channel, bytes_of(channel, most_places() * padded_columns())};
     }
 
-    /// Three pixels for each group.
-    Launch::Image rounded_x() const { return {i32, most_places() * columns.value() / 32 * 48}; }
+    /// Three pixels for each of a group's two terms.
+    Launch::Image rounded_x() const { return {i32, most_places() * columns.value() / 32 * 96}; }
 };
 
 Layout wished_layout(const Call& call) {

@@ -28,7 +28,10 @@ struct CpuProduct : Product {
     /// The most that the kernels' Block and Weights take, in any format.
     std::int64_t block_bytes() const { return rounded ? block_columns + 3 * 4 : block_columns * 4; }
     std::int64_t weights_bytes() const { return (rounded ? 2 * 8 + 4 : block_columns) * lanes * 4; }
-    std::int64_t token_bytes() const { return ceil_div(columns.max(), block_columns) * block_bytes(); }
+    std::int64_t row_blocks() const { return ceil_div(columns.max(), block_columns); }
+    /// What the second term of a rounded block takes, with the mark that says it is there.
+    std::int64_t rest_bytes() const { return rounded ? block_bytes() + 4 : 0; }
+    std::int64_t token_bytes() const { return row_blocks() * (block_bytes() + rest_bytes()); }
 
     Launch launch(const std::string& function, const Size& groups, std::int64_t tile_tokens) const {
         Launch launch{"cpu/" + function + ".cl", function, groups};
@@ -77,8 +80,8 @@ std::vector<Launch> cpu_matvec(const Call& call, Workspace& workspace) {
 
 std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
     CpuProduct product(call);
-    // As many as there are registers for: 16 of 8 lanes, or 32 of 16.
-    const std::int64_t tile_tokens = (product.rounded ? 4 : 6) * product.lanes / 8;
+    // As many as there are registers for: 16 of 8 lanes, or 32 of 16. Rounded ones each take two for each band.
+    const std::int64_t tile_tokens = !product.rounded ? 6 * product.lanes / 8 : product.lanes == 16 ? 6 : 4;
     // An expert's empty places cost no time, but they take memory.
     const std::int64_t group_tokens = round_up(product.routed && product.matrix_tokens() <= 32 ? 64 : 128, tile_tokens);
     const std::int64_t sums_bytes = group_tokens * 2 * product.lanes * 4;
@@ -88,19 +91,21 @@ std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
         std::min(workspace.choose("panel_blocks", {8, 16, 32}, (product.rounded ? 256 : 64) / product.lanes),
                  (call.device.local_bytes - sums_bytes) / (2 * product.weights_bytes()));
     const Size tiles = ceil_div(product.tokens, tile_tokens), pairs = product.pairs(product.lanes);
-    const Address blocks = workspace.scratch(tiles.max() * tile_tokens * product.token_bytes());
+    const Address blocks = workspace.scratch(tiles.max() * tile_tokens * product.row_blocks() * product.block_bytes());
+    const Size token_groups = ceil_div(product.tokens, group_tokens);
+    const Address rests =
+        workspace.scratch(token_groups.max() * group_tokens * product.row_blocks() * product.rest_bytes());
 
     Launch prepare = product.launch("prepare", tiles, tile_tokens);
     product.pass_activations(prepare);
-    prepare.pass("blocks", blocks).pass("tokens", product.tokens);
+    prepare.pass("tokens", product.tokens);
 
-    Launch multiply = product.launch("gemm", pairs * ceil_div(product.tokens, group_tokens), tile_tokens);
+    Launch multiply = product.launch("gemm", pairs * token_groups, tile_tokens);
     multiply.local_bytes = panel_blocks * 2 * product.weights_bytes() + sums_bytes;
     product.pass_pairs(multiply, product.lanes);
-    multiply.define("PANEL_BLOCKS", panel_blocks)
-        .define("GROUP_TOKENS", group_tokens)
-        .pass("blocks", blocks)
-        .pass("pairs", pairs);
+    multiply.define("PANEL_BLOCKS", panel_blocks).pass("pairs", pairs);
+    for (Launch* launch : {&prepare, &multiply})
+        launch->define("GROUP_TOKENS", group_tokens).pass("blocks", blocks).pass("rests", rests);
     launches.insert(launches.end(), {prepare, multiply});
     return launches;
 }

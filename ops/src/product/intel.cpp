@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "ops/src/dispatch.hpp"
@@ -44,7 +45,7 @@ struct IntelProduct : Product {
     bool rounds_to_int8() const { return is_quantized(w.type) && call.precision != Precision::exact; }
     std::int64_t blocks() const { return ceil_div(columns.max(), 32); }
     /// The words that one token takes in a block.
-    std::int64_t token_words(bool dpas) const { return rounds_to_int8() ? 11 : dpas ? 16 : 32; }
+    std::int64_t token_words(bool dpas) const { return rounds_to_int8() ? 20 : dpas ? 16 : 32; }
     std::int64_t token_bytes(bool dpas) const { return blocks() * token_words(dpas) * 4; }
 
     std::string declines(int lanes) const {
@@ -163,8 +164,9 @@ std::string dpas_declines(const Call& call) {
 std::vector<Launch> dpas(const Call& call, Workspace& workspace) {
     IntelProduct product(call);
     const int lanes = call.device.sub_group_sizes.front();
-    // With 8 lanes, two tiles' sums take half the registers, which leaves too few to decode these formats.
-    const bool is_crowded = lanes == 8 && (product.w.type == q6_k || product.w.type == iq2_xs);
+    // With 8 lanes, two tiles' sums take half the registers, which leaves too few for a scale in each half of a group.
+    constexpr std::array halved{q2_k, q3_k, q6_k, iq1_m, iq2_xs, iq2_s};
+    const bool is_crowded = lanes == 8 && std::ranges::count(halved, product.w.type) != 0;
     const Division division{
         .lanes = lanes,
         .tile_tokens = dpas_tokens,

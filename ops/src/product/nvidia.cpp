@@ -12,7 +12,7 @@
 namespace quern::detail {
 namespace {
 
-constexpr std::int64_t band_rows = gpu_tiles.tile_rows, tile_columns = 128, rounded_tile_bytes = 192;
+constexpr std::int64_t band_rows = gpu_tiles.tile_rows, tile_columns = 128;
 constexpr std::int64_t stage_warps = nvidia::stage_items / nvidia::warp_items;
 /// An item keeps its part of a token in registers.
 constexpr std::int64_t most_columns = 32768;
@@ -24,6 +24,8 @@ std::string common_declines(const Product& product, int least_capability) {
 }
 
 std::int64_t tiles_of(const Product& product) { return ceil_div(product.columns.value(), tile_columns); }
+/// Of one token, whose tiles are rounded two at a time.
+std::int64_t rounded_bytes(const Product& product) { return round_up(tiles_of(product), 2) * 320; }
 /// The registers that a lane needs for one group of weights, roughly.
 std::int64_t cell_words(const Product& product) { return Tiling(product.w.type, 256, {}).row_bytes() / 32 + 1; }
 std::int64_t codebook_bytes(const Product& product) {
@@ -43,7 +45,7 @@ struct MatvecShape {
         : rounded(is_quantized(product.w.type) && product.call.precision == Precision::fast),
           group_pairs(
               std::clamp<std::int64_t>(ceil_div(product.pairs(band_rows).value(), units_each(product)), 1, 256)),
-          local_bytes(tiles_of(product) * (rounded ? rounded_tile_bytes : 4 * tile_columns) + stage_warps * 8 +
+          local_bytes((rounded ? rounded_bytes(product) : tiles_of(product) * 4 * tile_columns) + stage_warps * 8 +
                       (stage_warps + group_pairs) * band_rows * 8 + codebook_bytes(product)) {}
 
     bool rounded;
@@ -147,6 +149,7 @@ std::vector<Launch> few(const Call& call, Workspace& workspace) {
         launch.pass("parts", workspace.scratch(runs.max() * splits * (group_pairs * slot_bytes + 32)))
             .pass("arrivals", workspace.counters(runs.max()));
     launch.chainable = !product.routed;
+    launch.decodes_to_f16 = true;
     launches.push_back(std::move(launch));
     return launches;
 }
@@ -271,6 +274,7 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
     const Size squares = ceil_div(product.pairs(band_rows), shape.warps) * ceil_div(product.tokens, shape.tokens);
     Launch multiply{"nvidia/gemm.cl",          "gemm",  squares * shape.splits, shape.warps * nvidia::warp_items,
                     shape.local_bytes(engine), is_stage};
+    multiply.decodes_to_f16 = true;
     product.pass_pairs(multiply, band_rows);
     multiply.define("TOKENS", shape.tokens)
         .define("SPLITS", shape.splits)
@@ -309,16 +313,16 @@ std::string dp4a_declines(const Call& call) {
 std::vector<Launch> gemm_dp4a(const Call& call, Workspace& workspace) {
     constexpr std::int64_t warps = 4;
     Product product(call);
-    const std::int64_t tokens = product.matrix_tokens() <= 8 ? 8 : 16;
+    const std::int64_t tokens = product.matrix_tokens() <= 1 ? 1 : product.matrix_tokens() <= 8 ? 8 : 16;
     std::vector<Launch> launches;
     product.route(tokens, workspace, launches);
     Launch launch{"nvidia/gemm_dp4a.cl", "round_tokens", product.tokens, warps * nvidia::warp_items};
     product.pass_normed_apart(launch, workspace, launches);
     product.pass_pairs(launch, band_rows);
     launch.define("COLUMNS", product.columns.value()).define("TOKENS", tokens);
-    launches.push_back(
-        launch.pass("rounded", workspace.scratch(product.tokens.max() * tiles_of(product) * rounded_tile_bytes)));
+    launches.push_back(launch.pass("rounded", workspace.scratch(product.tokens.max() * rounded_bytes(product))));
     launch.function = "gemm_dp4a";
+    launch.local_bytes = tokens * launch.group_size * 8;
     launch.groups = ceil_div(product.pairs(band_rows), warps) * ceil_div(product.tokens, tokens);
     launches.push_back(launch);
     return launches;

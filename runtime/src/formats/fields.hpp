@@ -165,12 +165,17 @@ constexpr Format make_format(std::string_view name, const Codebook& (*codebook)(
             }
         }
     };
-    return {name,          D::groups * group_values,
-            D::bytes,      D::words,
-            D::head_bytes, D::tail_bytes,
-            split,         join,
-            decode,        D::encode,
-            codebook};
+    const auto greatest_scale = [](const Block& block) {
+        float greatest = 0;
+        for (int half = 0; half < 2 * D::groups; ++half) {
+            const Line line = D::line(block.groups[half / 2], block.shared, half % 2);
+            const float scale = std::fabs(line.scale) + std::fabs(line.offset) / 256;
+            greatest = std::max(greatest, scale < INFINITY ? scale : 0);
+        }
+        return greatest;
+    };
+    return {name,   D::groups * group_values, D::bytes,  D::words, D::head_bytes, D::tail_bytes, split, join,
+            decode, greatest_scale,           D::encode, codebook};
 }
 
 }  // namespace quern::detail

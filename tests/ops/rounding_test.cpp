@@ -1,0 +1,129 @@
+// What rounding under Precision::fast must not lose.
+#include <cmath>
+
+#include "graph/src/checks/comparison.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/described.hpp"
+#include "tests/support/harness.hpp"
+#include "tests/support/quick_builds.hpp"
+
+namespace quern::test::rounding {
+namespace {
+
+using Counts = std::vector<std::int64_t>;
+
+/// The first `count` columns of every `period` are `factor` times the others, and their weights are zero.
+struct Outliers {
+    double factor;
+    std::int64_t count, period;
+
+    bool has(const Spot& spot) const { return spot.index % period < count; }
+};
+
+constexpr std::int64_t columns = 768;
+constexpr std::array kinds_of_outliers{Outliers{8, 1, 32},    Outliers{30, 1, 32},    Outliers{300, 1, columns},
+                                       Outliers{1000, 1, 32}, Outliers{1000, 3, 96},  Outliers{30, 8, 32},
+                                       Outliers{100, 12, 32}, Outliers{1000, 16, 256}};
+
+Counts token_counts() { return is_gpu() ? Counts{1, 5, 20, 100} : Counts{1, 5, 140}; }
+
+Coverage check_outliers(Type type, const Outliers& outliers, const Counts& tokens, const Forms& forms) {
+    INFO(name_of(type) << " with " << outliers.count << " of " << outliers.period << " times " << outliers.factor);
+    const auto activation = [=](const Spot& spot) {
+        return outliers.has(spot) ? outliers.factor * uniform(0.3, 1)(spot) : std::normal_distribution()(spot.random);
+    };
+    // Formats with an offset hold a zero exactly if it is their least value.
+    const Fill usual_weight = uniform(type == q4_k || type == q2_k ? 0 : -0.1, 0.1);
+    const auto weight = [=](const Spot& spot) { return outliers.has(spot) ? 0 : usual_weight(spot); };
+    Case c;
+    c.rounded_tolerance = 0.02;
+    const Value x = c.input(f32, {c.symbol("tokens", tokens), columns}, activation);
+    return c.check({mul_mat(x, c.weight(type, {513, columns}, weight))}, forms);
+}
+
+void check_stand_in(const Capabilities& described, const std::string& variant, const Counts& tokens, Type type) {
+    const Capabilities gpu = stand_in_for(described);
+    for (const Outliers& outliers : {Outliers{30, 1, 32}, Outliers{1000, 3, 96}})
+        CHECK(check_outliers(type, outliers, tokens, {.exact = false, .described = &gpu, .rivals = false})
+                  .variants.contains("mul_mat " + variant));
+}
+
+TEST_CASE("outliers do not wipe out their neighbours", "[product]") {
+    const Type type = GENERATE(q4_0, q8_0, q4_k, q6_k, f16);
+    for (const Outliers& outliers : kinds_of_outliers) check_outliers(type, outliers, token_counts(), {.exact = false});
+}
+
+TEST_CASE("outliers do not wipe out their neighbours in any format", "[.slow][product]") {
+    for (const Type type : all_types())
+        if (!is_integer(type)) check_outliers(type, {1000, 1, 32}, {1, 20}, {.exact = false});
+}
+
+TEST_CASE("equal neighbours of an outlier, whose errors add up, stay within 2%", "[product]") {
+    for (const double outlier : {5.2, 6.5, 12.1, 30.0, 85.0, 254.0, 300.0, 1000.0}) {
+        INFO(outlier);
+        Case c;
+        c.rounded_tolerance = 0.02;
+        const Value x = c.input(f32, {c.symbol("tokens", {1, 9}), 32},
+                                [=](const Spot& spot) { return spot.index % 32 == 0 ? outlier : 1; });
+        const Value y = mul_mat(x, c.weight(q8_0, {1, 32}, except(repeating({1}), 0, 0)));
+        CHECK(std::abs(c.reference(y).at(0) - 31) < 0.01);
+        c.check({y}, {.exact = false});
+    }
+}
+
+TEST_CASE("an expert's outliers do not wipe out their neighbours", "[product]") {
+    const Outliers outliers{1000, 1, 32};
+    Case c;
+    c.rounded_tolerance = 0.02;
+    const Size tokens = c.symbol("tokens", {1, 40});
+    const auto weight = [=](const Spot& spot) { return outliers.has(spot) ? 0 : uniform(-1, 1)(spot); };
+    const auto activation = [=](const Spot& spot) { return outliers.has(spot) ? 1000 : uniform(-2, 2)(spot); };
+    c.check({mul_mat_id(c.input(f32, {tokens, 1, 256}, activation), c.weight(q4_0, {4, 48, 256}, weight),
+                        c.input(i32, {tokens, 2}, below(4)))},
+            {.exact = false});
+}
+
+TEST_CASE("block formats keep their range, which is wider than f16's", "[product]") {
+    const auto [type, size] =
+        GENERATE(table<Type, double>({{q4_0, 4e5}, {q8_0, 1e6}, {q6_k, 1e8}, {mxfp4, 1e20}, {mxfp4, 1e-20}}));
+    for (const std::int64_t tokens : token_counts()) {
+        INFO(name_of(type) << " up to " << size << " for " << tokens);
+        Case c;
+        const Value x = c.graph.input("x", f32, {tokens, columns});
+        const Value w = c.weight(type, {130, columns}, uniform(-size, size)), y = mul_mat(x, w);
+        const HostArray ones{f32, {tokens, columns}, std::vector<double>(tokens * columns, 1)};
+        Plan plan = compile(c.graph, {y}, device());
+        plan.set(x, std::vector<float>(ones.values.size(), 1));
+        plan.run();
+        const auto results = plan.read<float>(y);
+        CHECK(detail::discrepancy(std::vector<double>(results.begin(), results.end()),
+                                  detail::interpret(c.graph.data(), {{x.index(), ones}}, {})[y.index()].values,
+                                  1e-2) == "");
+    }
+}
+
+TEST_CASE("outliers do not wipe out their neighbours without NVIDIA's tensor cores", "[product]") {
+    Capabilities turing = device().capabilities();
+    if (turing.family != Family::nvidia) SKIP("needs an NVIDIA GPU");
+    turing.compute_capability = 75;
+    const Type type = GENERATE(q4_0, q4_k, q6_k, q2_k);
+    check_stand_in(turing, "nvidia/matvec", {1}, type);
+    check_stand_in(turing, "nvidia/dp4a", {20}, type);
+}
+
+TEST_CASE("outliers do not wipe out their neighbours on Intel's GPUs", "[.][standin][intel]") {
+    if (!device().capabilities().platform.starts_with("Intel")) SKIP("needs one of Intel's OpenCL drivers");
+    check_stand_in(iris_xe(), "intel/matvec", {1}, q4_k);
+    check_stand_in(iris_xe(), "intel/gemm", {11}, q4_0);
+    check_stand_in(arc_a750(), "intel/dpas", {11}, q6_k);
+    check_stand_in(arc_b580(), "intel/dpas", {11}, q4_0);
+}
+
+TEST_CASE("outliers do not wipe out their neighbours on an Adreno", "[.][standin][adreno]") {
+    if (!device().capabilities().has_sub_group_size(64)) SKIP("needs sub-groups of 64 lanes");
+    const QuickBuilds quick;
+    check_stand_in(adreno_x1(), "adreno/gemm_int8", {11}, q4_0);
+}
+
+}  // namespace
+}  // namespace quern::test::rounding
