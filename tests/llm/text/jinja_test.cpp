@@ -60,6 +60,9 @@ TEST_CASE("what the interpreter lacks is named, with its line", "[jinja]") {
                                      "(-9223372036854775807 - 1) // -1", "'99999999999999999999' | int"})
         CHECK_ERROR(Failure, "an integer of more than 64 bits", rendered("{{ " + number + " }}"));
 
+    for (const std::string power : {"-2 ** x", "(1 - 3) ** x", "-0.0 ** x"})
+        CHECK_ERROR(Failure, "a power of a negative number", rendered("{% set x = 2 %}{{ " + power + " }}"));
+
     const std::string in_loop =
         "{% set ns = namespace() %}{% for n in [1] %}{% macro m() %}{{ n }}{% endmacro %}"
         "{% set ns.m, ns.loop = m, loop %}{% endfor %}";

@@ -61,6 +61,8 @@ Value calculate_numbers(const Value& left, Operator operation, const Value& righ
     const bool divides =
         operation == Operator::divide || operation == Operator::floor_divide || operation == Operator::remainder;
     if (divides && !right.truth()) fail("it divides by zero");
+    // jinja2 takes the sign first or last, depending on which of the two numbers it can work out while compiling.
+    if (operation == Operator::power && std::signbit(left.real())) unsupported("a power of a negative number");
     if (left.is_whole() && right.is_whole()) return calculate_integers(left.integer(), operation, right.integer());
     return calculate_floats(left.real(), operation, right.real());
 }
