@@ -30,7 +30,6 @@ TEST_CASE("A GGUF setting that is not implemented is refused by name, from the h
                                                     {"rope.scaling.yarn_attn_factor", 0.5},
                                                     {"rope.scaling.yarn_ext_factor", 0.5},
                                                     {"rope.scaling.yarn_log_multiplier", 0.1},
-                                                    {"use_parallel_residual", true},
                                                     {"yet.to.be.invented", Integer{0}}}) {
         CAPTURE(fixture, key);
         EditedGguf edited = clean;
@@ -75,11 +74,29 @@ TEST_CASE("GGUF settings that change nothing are accepted", "[llm]") {
                                                     {"rope.scaling.finetuned", true},
                                                     {"rope.scaling.original_context_length", Integer{16}},
                                                     {"rope.scaling.type", "none"s},
-                                                    {"tensor_data_layout", "Meta AI original pth"s}})
+                                                    {"tensor_data_layout", "Meta AI original pth"s},
+                                                    {"use_parallel_residual", true}})
         llama.set(key, value);
     llama.settings.insert({{"general.type", "model"s}, {"publisher.note", "mine"s}, {"qwen2.logit_scale", 2.0}});
     CHECK(llama.error() < equivalent);
     CHECK(EditedGguf("tiny-qwen3-moe").set("expert_shared_feed_forward_length", Integer{0}).error() < equivalent);
+}
+
+TEST_CASE("What only images pass through changes nothing", "[llm]") {
+    EditedGguf gemma("tiny-gemma3");
+    gemma.set("vision.block_count", Integer{27}).set("mm.tokens_per_image", Integer{256});
+    for (const char* name : {"v.blk.0.attn_q.weight", "mm.mm_input_projection.weight"})
+        gemma.tensors.emplace(name, filled({4, 32}, 1));
+    CHECK(gemma.error() < equivalent);
+}
+
+TEST_CASE("yarn_attn_factor is refused only where its two meanings give other logits", "[llm]") {
+    EditedGguf qwen("tiny-qwen3");
+    const std::vector<float> usual = qwen.set("rope.scaling.factor", 4.0).logits();
+    // YaRN's own magnitude, and its inverse as DeepSeek-R1-0528-Qwen3 has it.
+    for (const double factor : {1.0F, 1.1386294F, 0.87824886F})
+        CHECK(qwen.set("rope.scaling.yarn_attn_factor", factor).logits() == usual);
+    CHECK_ERROR(FileError, "yarn_attn_factor' is 0.9", qwen.set("rope.scaling.yarn_attn_factor", 0.9).load());
 }
 
 TEST_CASE("attn_factor multiplies the turned queries and keys, under any scaling", "[llm]") {

@@ -49,7 +49,6 @@ std::vector<Metadata::Item> neutral_values(const std::string& key, const Dimensi
     if (absent_at_one.contains(key)) return {1.0, 0.0};
     if (key == "attention.scale") return {1 / std::sqrt(d.head_width), 0.0};
     if (key == "embedding_length_out") return {d.width, 0.0};
-    if (key == "use_parallel_residual") return {false};
     if (key == "tensor_data_layout") return {std::string("reference"), std::string("Meta AI original pth")};
     return {};
 }
@@ -98,6 +97,10 @@ Design read_decoder(const Settings& settings, RopeStyle style, std::optional<std
 void refuse_other_settings(const Settings& settings, const Dimensions& dimensions) {
     // These serve an embedding or a class, and not the logits.
     settings.ignore({"pooling_type", "classifier.output_labels"});
+    // The converter once wrote it as true for any model, as in Qwen1.5's files. None of these architectures heeds it.
+    settings.ignore({"use_parallel_residual"});
+    // These describe what only images pass through.
+    for (const Settings& group : {settings.within("vision"), settings.within("mm")}) group.ignore(group.unread());
     for (const std::string& key : settings.unread())
         if (const auto neutral = neutral_values(key, dimensions); !neutral.empty()) settings.require_any(key, neutral);
     settings.refuse_unread();

@@ -21,9 +21,11 @@ Design design_of(const Metadata& metadata) {
     return design;
 }
 
-/// A reranker's head, and the rotary frequencies that early converters stored although the settings give them.
+/// A reranker's head, what only images pass through, and the rotary frequencies that early converters stored although
+/// the settings give them.
 bool is_spare(const std::string& name) {
-    return name == "cls.output.weight" || name.find(".attn_rot_embd") != name.npos;
+    return name == "cls.output.weight" || name.starts_with("v.") || name.starts_with("mm.") ||
+           name.find(".attn_rot_embd") != name.npos;
 }
 
 }  // namespace

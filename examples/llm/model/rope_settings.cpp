@@ -26,8 +26,9 @@ float base_in(const Settings& rope, const std::string& key) {
 
 Yarn read_yarn(const Settings& scaling, const Dimensions& d, float stretch) {
     scaling.require_any("yarn_ext_factor", {1.0, -1.0});
-    // llama.cpp's converter writes both a magnitude and a factor of the magnitude here, and its loader reads neither.
-    scaling.require_any("yarn_attn_factor", {1.0, yarn_magnitude(stretch)});
+    // llama.cpp's converter writes here either a config's "attention_factor", which to transformers is the magnitude,
+    // or its "attn_factor", which neither of them reads. The inverse of the usual magnitude can only be the latter.
+    scaling.require_any("yarn_attn_factor", {1.0, yarn_magnitude(stretch), 1 / yarn_magnitude(stretch)});
     const std::string original = "original_context_length";
     const Yarn yarn{
         .original_context = static_cast<int>(scaling.is_set(original) ? scaling.count(original) : d.context),

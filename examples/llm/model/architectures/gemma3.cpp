@@ -101,6 +101,8 @@ Translation translate_gemma3(const Config& config) {
     const Metadata text = config.with_defaults(gemma_defaults(), "text_config.");
     const Metadata outer = config.with_defaults({{"tie_word_embeddings", true}});
     Translation translation = translate_gemma3_text(Settings(text, "text_config."));
+    // transformers caps the logits of the text model alone.
+    translation.settings.erase("final_logit_softcapping");
     const Settings settings(outer);
     settings.require("is_causal", true);
     translate_common(settings, translation);
