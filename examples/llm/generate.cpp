@@ -19,10 +19,9 @@ struct Request {
 
 Request request_for(const std::string& text, const Tokenizer& tokenizer, const GenerateOptions& options) {
     const Vocabulary& vocabulary = tokenizer.vocabulary();
+    if (options.raw) return {tokenizer.encode_raw(text), vocabulary.stops};
     Conversation conversation = options.new_conversation();
     const bool wants_chat = conversation.system || !options.template_family.empty();
-    if (options.raw && wants_chat) throw programs::UsageError("--raw goes with neither --system nor --template");
-    if (options.raw) return {tokenizer.encode_raw(text), vocabulary.stops};
     if (!wants_chat && vocabulary.chat_template.empty()) return {tokenizer.encode_plain(text), vocabulary.stops};
     conversation.question = text;
     const ChatTemplate chat_template = options.chat_template(tokenizer);
@@ -78,8 +77,10 @@ void add_generate(programs::Command& program) {
     const auto options = std::make_shared<GenerateOptions>();
     programs::Command command = program.subcommand("generate", "Answer or continue a prompt");
     options->prompt.declare(command, "The text to answer or continue");
-    command.flag("--raw", options->raw, "Leave out the chat template, and let the prompt spell control tokens");
+    programs::Argument raw =
+        command.flag("--raw", options->raw, "Leave out the chat template, and let the prompt spell control tokens");
     options->declare(command, "The tokens that the KV cache holds; default: the prompt and 2048 or more, if they fit");
+    raw.excludes(*options->system_flag).excludes(*options->template_flag);
     command.on_run([options] { generate(*options); });
 }
 

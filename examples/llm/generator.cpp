@@ -23,8 +23,8 @@ void GenerationOptions::declare(programs::Command& command, const std::string& c
     command.option("-n,--max-tokens", max_tokens,
                    "The most tokens in an answer; default: as many as the context holds");
     system_flag = command.option("--system", system, "The system prompt; default: the template's own");
-    command.option("--template", template_family,
-                   fmt::format("{}; default: the model's own", ChatTemplate::family_names));
+    template_flag = command.option("--template", template_family,
+                                   fmt::format("{}; default: the model's own", ChatTemplate::family_names));
     command.option("--temp", sampling.temperature, "The sampling temperature; 0 takes the likeliest token");
     command.option("--top-k", sampling.top_k, "Sample from this many of the likeliest tokens; 0 for all");
     command.option("--top-p", sampling.top_p, "Sample from the fewest tokens that together have this probability");

@@ -21,7 +21,7 @@ struct GenerationOptions : ModelOptions {
     std::int64_t seed = -1;
     std::int64_t max_tokens = no_limit;
     std::string system, template_family;
-    std::optional<programs::Argument> system_flag;
+    std::optional<programs::Argument> system_flag, template_flag;
 
     void declare(programs::Command& command, const std::string& context_help);
     /// Throws a UsageError for a setting that is out of range.

@@ -82,7 +82,8 @@ TEST_CASE_METHOD(TextModel, "quern-llm generate", "[programs]") {
                                    {"-p", "a", "--temp", "-1"},
                                    {"-p", "a", "--top-p", "nan"},
                                    {"-p", "a", "--template", "vicuna"},
-                                   {"-p", "a", "--raw", "--system", "b"}})
+                                   {"-p", "a", "--raw", "--system", "b"},
+                                   {"-p", "a", "--raw", "--template", "chatml"}})
         CHECK(run("generate", wrong).status == 2);
     CHECK_THAT(run("generate", {"-p", "cdefg", "--context", "4"}).err,
                ContainsSubstring("5 tokens, but the context holds 4"));
