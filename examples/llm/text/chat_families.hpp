@@ -10,6 +10,7 @@ struct ChatFamily {
     std::string_view name, end_of_turn, source;
 };
 
+/// `space` is SentencePiece's space in front of a text, where the tokenizer puts none after a control token.
 constexpr std::array<ChatFamily, 4> chat_families{
     {{"chatml", "<|im_end|>", R"(
 {{- bos_token }}
@@ -34,9 +35,9 @@ constexpr std::array<ChatFamily, 4> chat_families{
 {{- bos_token }}
 {%- for message in messages if message.role != 'system' %}
     {%- if message.role == 'user' %}
-        {{- '[INST]' ~ (preface if loop.first) ~ message.content ~ '[/INST]' }}
+        {{- '[INST]' ~ space ~ (preface if loop.first) ~ message.content ~ '[/INST]' }}
     {%- else %}
-        {{- message.content ~ eos_token }}
+        {{- space ~ message.content ~ eos_token }}
     {%- endif %}
 {%- endfor %})"},
 

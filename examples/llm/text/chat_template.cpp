@@ -88,6 +88,7 @@ ChatTemplate::ChatTemplate(const Tokenizer& tokenizer, std::string_view family)
         std::string prefix;
         for (const Token token : vocabulary.prefix) prefix += vocabulary.entries[token].spelling;
         inputs_["bos_token"] = token_spelling(vocabulary, prefix);
+        inputs_["space"] = jinja::text_of(vocabulary.leading_space == LeadingSpace::first ? " " : "");
     }
     const auto end_of_turn =
         family.empty() ? token_after_answer() : tokenizer.find_added(family_named(family).end_of_turn);
@@ -103,7 +104,7 @@ std::vector<Token> ChatTemplate::encode(const Conversation& conversation) const 
     }
     messages.push_back(chat_message("user", conversation.question));
     try {
-        return tokenizer_.encode(prompt_of(render(messages, true)));
+        return tokenizer_.encode_chat(prompt_of(render(messages, true)));
     } catch (const jinja::Refusal& refusal) {
         throw ArgumentError(fmt::format("the model's chat template refuses this chat: {}", refusal.what()));
     } catch (const jinja::Failure& failure) {

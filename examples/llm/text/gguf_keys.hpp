@@ -27,9 +27,10 @@ constexpr std::array<std::pair<const char*, const char*>, 7> gguf_named_tokens{{
 constexpr std::array<const char*, 3> gguf_stop_keys{"eos_token_id", "eot_token_id", "eom_token_id"};
 
 /// Own keys that hold a flag.
-constexpr std::array<std::pair<const char*, bool Vocabulary::*>, 5> own_flags{
+constexpr std::array<std::pair<const char*, bool Vocabulary::*>, 6> own_flags{
     {{"composes", &Vocabulary::composes},
      {"prepends_space", &Vocabulary::prepends_space},
+     {"doubts_prepending", &Vocabulary::doubts_prepending},
      {"marks_spaces", &Vocabulary::marks_spaces},
      {"prefer_whole_words", &Vocabulary::prefer_whole_words},
      {"fuses_unknown", &Vocabulary::fuses_unknown}}};

@@ -17,8 +17,9 @@ public:
     const std::string& text() const { return text_; }
     /// Where the runs of markup and of plain text end, in turn. The first run is markup, and may be empty.
     const std::vector<std::size_t>& run_ends() const { return run_ends_; }
+    bool starts_with_markup() const { return run_ends_.front() > 0; }
     /// Whether it has both markup and plain text.
-    bool is_mixed() const { return run_ends_.size() > (run_ends_.front() == 0 ? 2 : 1); }
+    bool is_mixed() const { return run_ends_.size() > (starts_with_markup() ? 1 : 2); }
 
     /// The bytes from `begin` to `end`.
     Prompt slice(std::size_t begin, std::size_t end) const;

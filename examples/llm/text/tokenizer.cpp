@@ -54,11 +54,12 @@ AddedTokens Tokenizer::added_tokens(bool after_normalizing) const {
     return added;
 }
 
-std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
+std::vector<Token> Tokenizer::tokens_of(const Prompt& prompt, bool trusts_spaces) const {
     std::vector<Token> tokens;
     const auto add = [&](Token token) { tokens.push_back(token); };
     raw_added_.split(prompt, add, [&](const Prompt& raw, bool starts_prompt) {
-        normalized_added_.split(normalized(raw), add, [&](const Prompt& stretch, bool starts_raw) {
+        const bool has_its_space = trusts_spaces && raw.starts_with_markup() && raw.text().starts_with(' ');
+        normalized_added_.split(normalized(raw, has_its_space), add, [&](const Prompt& stretch, bool starts_raw) {
             encode_words(stretch, starts_prompt && starts_raw, tokens);
         });
     });
@@ -76,8 +77,8 @@ std::vector<Token> Tokenizer::framed(const Prompt& prompt) const {
     return tokens;
 }
 
-Prompt Tokenizer::normalized(const Prompt& stretch) const {
-    bool prepends = vocabulary_.prepends_space;
+Prompt Tokenizer::normalized(const Prompt& stretch, bool has_its_space) const {
+    bool prepends = vocabulary_.prepends_space && !has_its_space;
     return stretch.rewritten([&](std::string_view run) {
         std::string normal = vocabulary_.composes ? composed(run) : std::string(run);
         if (std::exchange(prepends, false)) normal.insert(0, space_sign);

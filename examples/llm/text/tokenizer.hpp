@@ -16,7 +16,11 @@ public:
     const Vocabulary& vocabulary() const { return vocabulary_; }
 
     /// The prompt's tokens and no others.
-    std::vector<Token> encode(const Prompt& prompt) const;
+    std::vector<Token> encode(const Prompt& prompt) const { return tokens_of(prompt, /*trusts_spaces=*/false); }
+    /// The same for what a chat template wrote.
+    std::vector<Token> encode_chat(const Prompt& prompt) const {
+        return tokens_of(prompt, vocabulary_.doubts_prepending);
+    }
     /// The text's tokens, of which none is a control token, between the vocabulary's prefix and suffix.
     std::vector<Token> encode_plain(std::string_view text) const { return framed(Prompt().plain(text)); }
     /// The same for text that may spell control tokens. A prefix or suffix that it spells itself is not added again.
@@ -31,8 +35,10 @@ public:
     std::optional<Token> find_added(std::string_view spelling) const;
 
 private:
+    /// With `trusts_spaces`, no space is put in front of one in the markup.
+    std::vector<Token> tokens_of(const Prompt& prompt, bool trusts_spaces) const;
     std::vector<Token> framed(const Prompt& prompt) const;
-    Prompt normalized(const Prompt& stretch) const;
+    Prompt normalized(const Prompt& stretch, bool has_its_space = false) const;
     AddedTokens added_tokens(bool after_normalizing) const;
     void encode_words(const Prompt& stretch, bool is_first, std::vector<Token>& tokens) const;
 

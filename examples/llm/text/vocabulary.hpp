@@ -77,6 +77,9 @@ struct Vocabulary {
     /// Normalizing a stretch of text may put it in Unicode's form NFC, put `space_sign` in front of it whatever it
     /// starts with, and write its spaces as that sign.
     bool composes = false, prepends_space = false, marks_spaces = false;
+    /// Whether that sign in front is only assumed, since the file does not say. A chat template that writes a space
+    /// after a control token then knows better, and gets no second one.
+    bool doubts_prepending = false;
     LeadingSpace leading_space = LeadingSpace::none;
     /// Regular expressions that cut text into words, each applied to the pieces of the one before.
     std::vector<std::string> word_patterns{};

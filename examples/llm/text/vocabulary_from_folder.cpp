@@ -203,7 +203,9 @@ private:
 
     /// How an answer is sampled, and how long it may be, is left to the flags.
     void read_generation_config(const json& config) {
-        vocabulary_.add_stops(ids_in(config, "eos_token_id"));
+        const std::vector<std::int64_t> ends = ids_in(config, "eos_token_id");
+        vocabulary_.add_stops(ends);
+        generation_names_ends_ = !ends.empty();
         AnswerRules& rules = vocabulary_.answer_rules;
         const auto refuse = [&](const char* key) {
             rules.refusal = fmt::format("{}: its setting '{}' is not supported", path_, key);
@@ -234,9 +236,17 @@ private:
         if (entry.kind == TokenKind::control) vocabulary_.named_tokens.emplace(name, entry.spelling);
     }
 
+    /// transformers passes over config.json's ends if generation_config.json has its own, so they may be left from
+    /// another vocabulary, and would then cut answers at some letter or word.
+    bool is_stale_end(std::int64_t id) const {
+        return generation_names_ends_ && vocabulary_.has(id) && !vocabulary_.matching.contains(static_cast<Token>(id));
+    }
+
     void read_model_config(const json& config) {
         for (const json* part : {&config, &json_field(config, "text_config")}) {
-            vocabulary_.add_stops(ids_in(*part, "eos_token_id"));
+            std::vector<std::int64_t> ends = ids_in(*part, "eos_token_id");
+            std::erase_if(ends, [this](std::int64_t id) { return is_stale_end(id); });
+            vocabulary_.add_stops(ends);
             if (!mentions_bos_) name_from_config(*part, "bos_token");
             if (!mentions_eos_) name_from_config(*part, "eos_token");
         }
@@ -252,6 +262,7 @@ private:
     /// Where tokenizer_config.json does, two older files are not read.
     bool lists_added_tokens_ = false;
     bool mentions_bos_ = false, mentions_eos_ = false;
+    bool generation_names_ends_ = false;
 };
 
 }  // namespace

@@ -33,6 +33,12 @@ public:
         if (!metadata_.contains(key) || is_empty_list(metadata_.items().at(key))) return {};
         return metadata_.get<std::vector<T>>(key);
     }
+    /// The token's id under a name such as "bos_token_id", or else the one that was assumed for it.
+    std::optional<std::int64_t> find_id(const std::string& name) {
+        const auto id = find<std::int64_t>(gguf_key(name));
+        return !id && assumed_ids_.contains(name) ? assumed_ids_.at(name) : id;
+    }
+    void assume_id(const std::string& name, std::int64_t id) { assumed_ids_[name] = id; }
     /// Those that start with `prefix`, and have not been read.
     std::vector<std::string> unread(std::string_view prefix) const {
         std::vector<std::string> keys;
@@ -58,6 +64,7 @@ private:
 
     const Metadata& metadata_;
     std::set<std::string> read_;
+    std::map<std::string, std::int64_t> assumed_ids_;
 };
 
 std::optional<TokenKind> kind_of(std::string_view spelling, GgufTokenType type) {
@@ -119,6 +126,22 @@ bool read_byte_level(TokenizerKeys& keys, Vocabulary& vocabulary) {
     return found->adds_bos;
 }
 
+/// GGUF does not say whether a text after a control token gets SentencePiece's space too. Llama's tokenizer gives it
+/// one, as llama.cpp does for all. Those of Mistral's that have a token for [INST] leave it to the text.
+void read_leading_space(TokenizerKeys& keys, Vocabulary& vocabulary) {
+    if (!keys.find<bool>(gguf_key("add_space_prefix")).value_or(true)) return;
+    if (std::ranges::count(vocabulary.entries, "[INST]", &VocabularyEntry::spelling) > 0)
+        vocabulary.leading_space = LeadingSpace::first;
+    else
+        vocabulary.prepends_space = vocabulary.doubts_prepending = true;
+}
+
+/// Early converters left out the ids that SentencePiece gives these tokens unless it is told otherwise.
+void assume_usual_markers(TokenizerKeys& keys, const Vocabulary& vocabulary) {
+    for (const auto& [name, id] : {std::pair{"bos_token_id", 1}, {"eos_token_id", 2}})
+        if (vocabulary.has(id) && vocabulary.entries[id].kind == TokenKind::control) keys.assume_id(name, id);
+}
+
 bool read_sentence_piece(TokenizerKeys& keys, Vocabulary& vocabulary) {
     // Without scores, GGUF counts all tokens as equally likely.
     auto scores =
@@ -132,16 +155,17 @@ bool read_sentence_piece(TokenizerKeys& keys, Vocabulary& vocabulary) {
         vocabulary.merges = keys.list<std::string>(gguf_key("merges"));
     if (vocabulary.merges.empty()) vocabulary.scores = std::move(scores);
 
-    vocabulary.prepends_space = keys.find<bool>(gguf_key("add_space_prefix")).value_or(true);
+    read_leading_space(keys, vocabulary);
+    assume_usual_markers(keys, vocabulary);
     vocabulary.marks_spaces = vocabulary.fuses_unknown = true;
-    if (const auto id = keys.find<std::int64_t>(gguf_key("unknown_token_id")); id && vocabulary.has(*id))
+    if (const auto id = keys.find_id("unknown_token_id"); id && vocabulary.has(*id))
         vocabulary.unknown = static_cast<Token>(*id);
     return true;
 }
 
 /// The token of a key that text and answers depend on. Some converters left such a marker as a normal token.
 std::optional<Token> read_marker(TokenizerKeys& keys, Vocabulary& vocabulary, const char* name) {
-    const auto id = keys.find<std::int64_t>(gguf_key(name));
+    const auto id = keys.find_id(name);
     if (!id) return std::nullopt;
     if (!vocabulary.has(*id))
         keys.refuse(fmt::format("{} is {}, but there are {} tokens", gguf_key(name), *id, vocabulary.entries.size()));
@@ -172,7 +196,7 @@ std::vector<Token> read_tokens(TokenizerKeys& keys, const Vocabulary& vocabulary
 void read_roles(TokenizerKeys& keys, Vocabulary& vocabulary) {
     for (const auto& [name, key] : gguf_named_tokens) {
         // A model without a padding token often has -1 for it.
-        if (const auto id = keys.find<std::int64_t>(gguf_key(key)); id && vocabulary.has(*id))
+        if (const auto id = keys.find_id(key); id && vocabulary.has(*id))
             vocabulary.named_tokens[name] = vocabulary.entries[*id].spelling;
     }
     for (const char* key : gguf_stop_keys)

@@ -171,6 +171,17 @@ TEST_CASE("SentencePiece's scores may be left out", "[tokenizer]") {
     CHECK(pieces(tokenizer, "aba") == " /ab/a");
 }
 
+TEST_CASE("SentencePiece's usual BOS and EOS tokens count where a GGUF names none", "[tokenizer]") {
+    Metadata::Items items{{"tokenizer.ggml.model", std::string("llama")},
+                          {"tokenizer.ggml.tokens", Strings{"<unk>", "<s>", "</s>", "▁", "a"}},
+                          {"tokenizer.ggml.token_type", std::vector<std::int64_t>{2, 3, 3, 1, 1}}};
+    CHECK(tokenizer_of(items).encode_plain("a") == std::vector{1, 3, 4});
+    CHECK(tokenizer_of(items).vocabulary().stops == std::vector{2});
+    CHECK(tokenizer_of(items).vocabulary().named_tokens.at("eos_token") == "</s>");
+    items["tokenizer.ggml.eos_token_id"] = std::int64_t{0};
+    CHECK(tokenizer_of(items).vocabulary().stops == std::vector{0});
+}
+
 TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
     Metadata::Items items = tiny_gguf();
     // Some files mark a chat's tokens as merely user-defined.
@@ -269,11 +280,18 @@ TEST_CASE_METHOD(TinyFolder, "the files around tokenizer.json add tokens and nam
     CHECK_THROWS_WITH(open(), ContainsSubstring("tokenizer_config.json: its setting 'split_special_tokens'"));
 }
 
+TEST_CASE_METHOD(TinyFolder, "config.json ends an answer at a letter only where transformers does", "[tokenizer]") {
+    write("config.json", R"({"eos_token_id": 2, "text_config": {"eos_token_id": [6, 99]}})");
+    CHECK(open().vocabulary().stops == std::vector{2, 6});
+    write("generation_config.json", R"({"eos_token_id": 5})");
+    CHECK(open().vocabulary().stops == std::vector{5, 6});
+}
+
 TEST_CASE_METHOD(TinyFolder, "all that a folder says of answers is kept, also in GGUF", "[tokenizer]") {
     write("tokenizer_config.json", R"({"eos_token": "<s>"})");
-    write("generation_config.json", R"({"eos_token_id": [6, 5, 3], "suppress_tokens": [0], "bad_words_ids": [[4], [6]],
+    write("generation_config.json",
+          R"({"eos_token_id": [6, 5, 3, 2, 1], "suppress_tokens": [0], "bad_words_ids": [[4], [6]],
         "begin_suppress_tokens": [1], "stop_strings": "ab", "temperature": 0.6})");
-    write("config.json", R"({"eos_token_id": 2, "text_config": {"eos_token_id": [1, 99]}})");
     const Vocabulary original = open().vocabulary();
     for (const Vocabulary& vocabulary : {original, read_gguf_vocabulary({"", gguf_settings_of(original, 8)})}) {
         CHECK(vocabulary.stops == std::vector{6, 5, 3, 2, 1});

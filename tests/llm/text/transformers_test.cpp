@@ -12,22 +12,29 @@ const std::filesystem::path tiny_tokenizers = QUERN_FIXTURES "/tokenizers";
 const std::vector<std::string> tiny_names{"qwen",  "llama3",      "older-mistral",   "mistral",
                                           "gemma", "fussy-bytes", "fussy-characters"};
 
-void compare_with_transformers(const Tokenizer& tokenizer, const std::string& name) {
+/// `kind` is "text" or "chat".
+void compare_tokens(const std::string& name, const std::string& kind,
+                    const std::function<std::vector<Token>(const std::string&)>& encode) {
     const Metadata expected = read_config_json(tiny_tokenizers / name / "expected.json");
-    const auto tokens_at = [&](const std::string& group, std::size_t i) {
-        const auto ids = expected.get<std::vector<std::int64_t>>(group + "." + std::to_string(i));
-        return std::vector<Token>(ids.begin(), ids.end());
-    };
-    const auto texts = expected.get<std::vector<std::string>>("texts");
-    for (std::size_t i = 0; i < texts.size(); ++i) {
-        CAPTURE(name, texts[i]);
-        CHECK(tokenizer.encode_raw(texts[i]) == tokens_at("text_tokens", i));
+    const auto inputs = expected.get<std::vector<std::string>>(kind + "s");
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        CAPTURE(name, inputs[i]);
+        const auto ids = expected.get<std::vector<std::int64_t>>(kind + "_tokens." + std::to_string(i));
+        CHECK(encode(inputs[i]) == std::vector<Token>(ids.begin(), ids.end()));
     }
-    const auto chats = expected.get<std::vector<std::string>>("chats");
-    for (std::size_t i = 0; i < chats.size(); ++i) {
-        CAPTURE(name, chats[i]);
-        CHECK(ChatTemplate(tokenizer).encode(parse_conversation(chats[i])) == tokens_at("chat_tokens", i));
-    }
+}
+
+void compare_with_transformers(const Tokenizer& tokenizer, const std::string& name) {
+    compare_tokens(name, "text", [&](const std::string& text) { return tokenizer.encode_raw(text); });
+    compare_tokens(name, "chat",
+                   [&](const std::string& chat) { return ChatTemplate(tokenizer).encode(parse_conversation(chat)); });
+}
+
+/// From a GGUF without Quern's own keys, as other converters write it.
+Tokenizer as_published(const std::string& name) {
+    Metadata::Items settings = gguf_settings_of(read_folder_vocabulary(tiny_tokenizers / name), 400);
+    std::erase_if(settings, [](const auto& item) { return item.first.starts_with("tokenizer.quern."); });
+    return Tokenizer(read_gguf_vocabulary({"published.gguf", settings}));
 }
 
 TEST_CASE("tokens and chat prompts equal transformers'", "[tokenizer]") {
@@ -54,12 +61,32 @@ TEST_CASE("a vocabulary gives the same tokens from GGUF's settings", "[tokenizer
     }
 }
 
-TEST_CASE("GGUF's own keys give SentencePiece's tokens around a control token", "[tokenizer]") {
-    Metadata::Items settings = gguf_settings_of(read_folder_vocabulary(tiny_tokenizers / "older-mistral"), 400);
-    std::erase_if(settings, [](const auto& item) { return item.first.starts_with("tokenizer.quern."); });
-    const Tokenizer tokenizer(read_gguf_vocabulary({"published.gguf", settings}));
-    compare_with_transformers(tokenizer, "older-mistral");
-    CHECK(tokenizer.encode_raw("a</s> b") != tokenizer.encode_raw("a</s>b"));
+TEST_CASE("a published GGUF gives SentencePiece's tokens around a control token", "[tokenizer]") {
+    compare_with_transformers(as_published("mistral"), "mistral");
+    const Tokenizer older = as_published("older-mistral");
+    compare_tokens("older-mistral", "text", [&](const std::string& text) { return older.encode_raw(text); });
+    CHECK(older.encode_raw("a</s> b") != older.encode_raw("a</s>b"));
+}
+
+TEST_CASE("a published GGUF's chat has one space after a control token, whoever writes it", "[tokenizer]") {
+    const auto prompt = [](const char* source, const char* question) {
+        Vocabulary vocabulary = as_published("older-mistral").vocabulary();
+        vocabulary.chat_template = source;
+        const Tokenizer tokenizer(vocabulary);
+        std::string text;
+        for (const Token token : ChatTemplate(tokenizer).encode({.question = question}))
+            text += tokenizer.decode(token);
+        return text;
+    };
+    CHECK(prompt("<s>[INST] {{ messages[0].content }}", "a") == " [INST] a");
+    CHECK(prompt("<s> [INST] {{ messages[0].content }}", "a") == " [INST] a");
+    CHECK(prompt("<s>{{ messages[0].content }}", " a") == "  a");
+}
+
+TEST_CASE("--template mistral writes the spaces that the tokenizer leaves to the text", "[tokenizer]") {
+    const Conversation chat{.history = {{"the stone", "the miller"}}, .question = "one"};
+    for (const Tokenizer& tokenizer : {Tokenizer::open(tiny_tokenizers / "mistral"), as_published("mistral")})
+        CHECK(ChatTemplate(tokenizer, "mistral").encode(chat) == ChatTemplate(tokenizer).encode(chat));
 }
 
 TEST_CASE("a raw text that starts with the BOS token gets no second one", "[tokenizer]") {
