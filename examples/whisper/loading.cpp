@@ -3,7 +3,6 @@
 
 #include <quern/error.hpp>
 
-#include "llm/model/finite.hpp"
 #include "llm/model/loader.hpp"
 #include "llm/model/split_files.hpp"
 #include "llm/model/weight_views.hpp"
@@ -25,13 +24,11 @@ struct Half {
     Weight stored(const std::string& name, const Extents& shape) const {
         return checkpoint.weight(fmt::format("model.{}.{}", side, name), shape);
     }
-    Weight floats(const std::string& name, const Extents& shape) const {
-        return llm::convert(stored(name, shape), f32);
-    }
+    Weight floats(const std::string& name, const Extents& shape) const { return stored(name, shape).converted(f32); }
 
     llm::Linear linear(const std::string& name, std::int64_t outputs, std::int64_t inputs, bool biased = true) const {
         const Weight matrix = stored(name + ".weight", {outputs, inputs});
-        return {type ? llm::convert(matrix, llm::matrix_type(*type, inputs)) : matrix,
+        return {type ? matrix.converted(llm::matrix_type(*type, inputs)) : matrix,
                 biased ? std::optional(floats(name + ".bias", {outputs})) : std::nullopt};
     }
 
@@ -77,7 +74,7 @@ Decoder load_decoder(const Half& half) {
     for (std::int64_t i = 0; i < half.config.count("decoder_layers"); ++i)
         layers.push_back({half.attention(i, "self_attn"), half.attention(i, "encoder_attn"), half.feed_forward(i)});
     const auto table = [&](const Weight& stored) {
-        return half.type ? llm::convert(stored, llm::output_type(*half.type, half.width)) : stored;
+        return half.type ? stored.converted(llm::output_type(*half.type, half.width)) : stored;
     };
     const Extents shape{half.config.count("vocab_size"), half.width};
     const Weight input = half.stored("embed_tokens.weight", shape), embedding = table(input);

@@ -7,6 +7,7 @@
 
 #include "runtime/src/fail.hpp"
 #include "runtime/src/formats/format.hpp"
+#include "runtime/src/formats/overflow.hpp"
 #include "runtime/src/host_data.hpp"
 #include "runtime/src/parallel.hpp"
 #include "runtime/src/shapes.hpp"
@@ -41,6 +42,10 @@ Weight::Weight(std::string name, Type type, Extents shape, HostData values) {
         fail<ArgumentError>("{} is {}, but {} values were given", owner, detail::describe(type, shape), given);
     auto stored = std::make_shared<std::vector<std::byte>>(bytes_of(type, count));
     detail::store_host_data(type, values, stored->data());
+    if (!detail::holds_stored_bytes(type, values)) {
+        const std::span given(reinterpret_cast<const float*>(values.bytes.data()), count);
+        detail::refuse_overflowing_block(owner, type, given, stored->data());
+    }
     const std::int64_t row_bytes = bytes_of(type, shape.empty() ? 1 : shape.back());
     *this = from_rows(std::move(name), type, std::move(shape), [=](std::int64_t first_row, std::span<std::byte> bytes) {
         std::copy_n(stored->begin() + first_row * row_bytes, bytes.size(), bytes.begin());
@@ -109,6 +114,10 @@ Weight Weight::converted(Type type, std::vector<float> importance) const {
                 if (!run.empty()) run = run.subspan((first_row + row) / run_rows * columns, columns);
                 detail::decode_into(from.type(), &stored[bytes_of(from.type(), (row - begin) * columns)], values);
                 detail::encode_into(type, values, &bytes[row * row_bytes], run);
+                if (const auto value = detail::overflowing_value(type, values, &bytes[row * row_bytes]))
+                    fail<NumericError>("tensor '{}' holds {:g} in row {}, which is too large for {}; choose {}",
+                                       from.name(), *value, first_row + row, name_of(type),
+                                       type == bf16 ? "f32" : "bf16");
             }
         });
     };

@@ -40,26 +40,6 @@ TEST_CASE("Stored bytes are refused just when they decode to a value that is not
     }
 }
 
-TEST_CASE("A conversion keeps a large value, or names its tensor", "[llm]") {
-    for (const Type type : all_types()) {
-        if (is_integer(type)) continue;
-        for (const float large : {1e4F, -1e6F, 1e8F, 1e12F, -1e20F, 1e30F, 3.4e38F}) {
-            CAPTURE(name_of(type), large);
-            const Weight weight = with_value(filled({2, 256}, 0.5), 300, large);
-            try {
-                const std::vector<float> values =
-                    values_of(convert(weight, type, std::vector<float>(needs_importance(type) ? 256 : 0, 1)));
-                CHECK(all_finite(values));
-                // The coarsest types cannot keep much of a lone value.
-                CHECK(values[300] / large > 0.1);
-            } catch (const NumericError& error) {
-                CHECK(std::abs(large) > 65504);
-                CHECK_THAT(error.what(), ContainsSubstring("tensor 'filled' holds") && ContainsSubstring("in row 1"));
-            }
-        }
-    }
-}
-
 TEST_CASE("A weight that is not finite is named, even where no token reaches it", "[llm]") {
     for (const auto& [fixture, name] : {std::pair{"tiny-llama", "model.embed_tokens.weight"},
                                         {"tiny-qwen3-moe", "model.layers.0.mlp.gate.weight"},

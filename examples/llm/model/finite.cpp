@@ -70,34 +70,17 @@ std::optional<BadValue> first_bad_value(Type type, std::span<const std::byte> by
 
 const char* kind_of(float bad) { return std::isnan(bad) ? "NaN" : "infinity"; }
 
-/// Reading a value that is not finite calls `refuse` with its row.
-Weight watched(const Weight& weight, std::function<void(std::int64_t row, float value)> refuse) {
-    const auto read = [weight, refuse = std::move(refuse)](std::int64_t first_row, std::span<std::byte> bytes) {
-        weight.read_rows(first_row, bytes);
-        if (const auto bad = first_bad_value(weight.type(), bytes))
-            refuse(first_row + bad->index / weight.columns(), bad->value);
-    };
-    return Weight::from_rows(weight.name(), weight.type(), weight.shape(), read);
-}
-
 }  // namespace
 
 Weight finite(const Weight& stored, std::string file) {
-    return watched(stored, [name = stored.name(), file = std::move(file)](std::int64_t row, float value) {
-        throw FileError(
-            fmt::format("{}: tensor '{}' holds {} in row {}; the file is damaged", file, name, kind_of(value), row));
-    });
-}
-
-Weight convert(const Weight& weight, Type type, std::vector<float> importance) {
-    if (type == weight.type()) return weight;
-    return watched(weight.converted(type, std::move(importance)), [weight, type](std::int64_t row, float /*value*/) {
-        std::vector<std::byte> bytes(bytes_of(weight.type(), weight.columns()));
-        weight.read_rows(row, bytes);
-        const float largest = std::ranges::max(decode(weight.type(), bytes), {}, [](float x) { return std::abs(x); });
-        throw NumericError(fmt::format("tensor '{}' holds {:g} in row {}, which is too large for {}; choose {}",
-                                       weight.name(), largest, row, name_of(type), type == bf16 ? "f32" : "bf16"));
-    });
+    const auto read = [stored, file = std::move(file)](std::int64_t first_row, std::span<std::byte> bytes) {
+        stored.read_rows(first_row, bytes);
+        if (const auto bad = first_bad_value(stored.type(), bytes)) {
+            throw FileError(fmt::format("{}: tensor '{}' holds {} in row {}; the file is damaged", file, stored.name(),
+                                        kind_of(bad->value), first_row + bad->index / stored.columns()));
+        }
+    };
+    return Weight::from_rows(stored.name(), stored.type(), stored.shape(), read);
 }
 
 void check_logits(std::span<const float> logits, std::int64_t position) {

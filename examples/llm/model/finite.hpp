@@ -9,9 +9,6 @@ namespace quern::llm {
 /// The same weight, but reading a value that is not finite throws a FileError that names it and its `file`.
 Weight finite(const Weight& stored, std::string file);
 
-/// As `Weight::converted`, but reading a value that is too large for `type` throws a NumericError that names it.
-Weight convert(const Weight& weight, Type type, std::vector<float> importance = {});
-
 /// Throws a NumericError unless the logits that follow the token at `position` are all finite.
 void check_logits(std::span<const float> logits, std::int64_t position);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "llm/model/finite.hpp"
 #include "llm/model/rope_settings.hpp"
 #include "llm/model/weight_views.hpp"
 #include "quern/error.hpp"
@@ -55,7 +54,7 @@ Weight Loader::floats(const std::string& name, const Extents& shape) const {
 
 Weight Loader::matrix(const std::string& name, const Extents& shape) const {
     const Weight stored = take(name + ".weight", shape);
-    return quant_ ? convert(stored, matrix_type(*quant_, stored.columns())) : stored;
+    return quant_ ? stored.converted(matrix_type(*quant_, stored.columns())) : stored;
 }
 
 std::optional<Weight> Loader::bias(const std::string& name, std::int64_t outputs) const {
@@ -146,7 +145,7 @@ Loader::Ends Loader::ends() const {
     const Extents shape{d.vocabulary, d.width};
     const bool tied = !has("output");
     const Weight stored = take(tied ? "token_embd.weight" : "output.weight", shape);
-    const Weight output = quant_ ? convert(stored, output_type(*quant_, d.width)) : stored;
+    const Weight output = quant_ ? stored.converted(output_type(*quant_, d.width)) : stored;
     return {{tied ? output : matrix("token_embd", shape)}, {output, bias("output", d.vocabulary)}};
 }
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "llm/model/finite.hpp"
 #include "llm/model/loader.hpp"
 #include "quern/error.hpp"
 
@@ -96,7 +95,7 @@ std::vector<NamedWeight> apply_recipe(const Recipe& recipe, const Model& model, 
     std::vector<NamedWeight> converted;
     for (const NamedWeight& named : model.stored) {
         const Type type = type_for(named, recipe, model);
-        converted.push_back({named.name, convert(named.weight, type, importance_for(named, type, importance))});
+        converted.push_back({named.name, named.weight.converted(type, importance_for(named, type, importance))});
     }
     converted.insert(converted.end(), model.spare.begin(), model.spare.end());
     return converted;

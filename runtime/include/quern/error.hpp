@@ -46,8 +46,8 @@ public:
     using DeviceError::DeviceError;
 };
 
-/// An optimiser met a loss, gradient or rate that is not finite; or a run with `DebugOptions` met a NaN, or a step that
-/// differs from its reference.
+/// An optimiser met a loss, gradient or rate that is not finite; a value is too large for the type that it is encoded
+/// in; or a run with `DebugOptions` met a NaN, or a step that differs from its reference.
 class NumericError : public Error {
 public:
     using Error::Error;

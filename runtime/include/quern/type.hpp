@@ -44,7 +44,7 @@ std::int64_t block_size(Type type);
 std::int64_t bytes_of(Type type, std::int64_t count);
 
 /// Rounds `values` to a float or block type, on all cores. With `importance`, they are rows of that many columns, and
-/// each number says how much a squared error in its column costs.
+/// each number says how much a squared error in its column costs. A block that overflows is a NumericError.
 std::vector<std::byte> encode(Type type, std::span<const float> values, std::span<const float> importance = {});
 /// The values that `bytes` hold.
 std::vector<float> decode(Type type, std::span<const std::byte> bytes);

@@ -35,8 +35,8 @@ public:
     /// All of it as it is stored. `decode` makes floats of that.
     std::vector<std::byte> bytes() const;
 
-    /// This weight in another float or block type, converted on all cores when it is read. `importance` is as for
-    /// `encode`: a number for each column, or for each column of each matrix if the weight is a stack of them.
+    /// This weight in another float or block type, converted when it is read; a value too large is a NumericError.
+    /// `importance` is as for `encode`: a number for each column, or for each column of each matrix of a stack.
     Weight converted(Type type, std::vector<float> importance = {}) const;
 
     /// True for copies. Values are not compared.

@@ -6,6 +6,7 @@
 
 #include "runtime/src/fail.hpp"
 #include "runtime/src/formats/half.hpp"
+#include "runtime/src/formats/overflow.hpp"
 #include "runtime/src/parallel.hpp"
 #include "runtime/src/shapes.hpp"
 #include "runtime/src/text.hpp"
@@ -134,8 +135,10 @@ std::vector<std::byte> encode(Type type, std::span<const float> values, std::spa
     const std::int64_t count = std::ssize(values);
     const std::int64_t piece = detail::round_up(1 << 15, std::max<std::int64_t>(std::ssize(importance), 1));
     detail::parallel_for(std::max<std::int64_t>(detail::ceil_div(count, piece), 1), [&](std::int64_t i) {
-        detail::encode_into(type, values.subspan(i * piece, std::min(piece, count - i * piece)),
-                            bytes.data() + bytes_of(type, i * piece), importance);
+        const std::span given = values.subspan(i * piece, std::min(piece, count - i * piece));
+        std::byte* encoded = bytes.data() + bytes_of(type, i * piece);
+        detail::encode_into(type, given, encoded, importance);
+        detail::refuse_overflowing_block("encode", type, given, encoded);
     });
     return bytes;
 }
