@@ -7,6 +7,9 @@
 
 namespace quern::detail {
 
+/// A run that has got past such a node is not cancelled, so that an optimiser updates all its parameters or none.
+inline bool commits_run(const Node& node) { return node.op->name == "admit_batch"; }
+
 /// What an executor needs before it can run. Values are known by their numbers in the graph.
 struct Demands {
     /// Those that some step uses.

@@ -21,6 +21,17 @@ std::vector<bool> varying_values(const GraphData& graph, const std::vector<Value
     return varies;
 }
 
+std::vector<bool> values_behind(const GraphData& graph, const Value& loss) {
+    std::vector<bool> is_behind(graph.values.size());
+    is_behind[loss.index()] = true;
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+        if (node->op->name == "stop_gradient") continue;
+        if (std::ranges::none_of(node->outputs, [&](int output) { return is_behind[output]; })) continue;
+        for (const int input : node->inputs) is_behind[input] = !is_integer(graph.values[input].type.type);
+    }
+    return is_behind;
+}
+
 class Differentiation {
 public:
     Differentiation(Graph& graph, const std::vector<Value>& parameters)

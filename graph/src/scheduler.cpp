@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/src/debugger.hpp"
+#include "graph/src/executor.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/program_text.hpp"
 #include "runtime/src/logging.hpp"
@@ -18,6 +19,12 @@ namespace {
                     error.what(), describe(task.node.where));
     if (dynamic_cast<const OutOfMemoryError*>(&error) != nullptr) throw OutOfMemoryError(message);
     throw DeviceError(message);
+}
+
+/// The last step before which a run can be cancelled.
+std::size_t last_step_to_cancel(const StepList& list) {
+    const auto commits = [&](const Step& step) { return commits_run(list.tasks[step.task].node); };
+    return std::ranges::find_if(list.steps, commits) - list.steps.begin();
 }
 
 /// The one of these runs of steps, which are in order, that starts at `step`. Otherwise null.
@@ -141,6 +148,7 @@ void Scheduler::enqueue_all(std::size_t list, const Queue& queue, std::span<cons
                             const std::atomic<bool>* cancelled) {
     // OpenCL cannot take work back, so a run that may be cancelled stays at most two batches ahead of the device.
     constexpr std::size_t batch_steps = 32;
+    const std::size_t last_chance = cancelled == nullptr ? 0 : last_step_to_cancel(blueprint_.lists[list]);
     std::size_t batch_end = 0;
     std::optional<Event> previous_batch;
 
@@ -150,7 +158,7 @@ void Scheduler::enqueue_all(std::size_t list, const Queue& queue, std::span<cons
     for (std::size_t step = 0; step < lists_[list].steps.size(); ++step) {
         if (debugger) debugger->reach(step);
         try {
-            if (cancelled != nullptr && step >= batch_end) {
+            if (cancelled != nullptr && step >= batch_end && step <= last_chance) {
                 batch_end = step + batch_steps;
 
                 const Event batch = queue.flush();

@@ -84,7 +84,7 @@ public:
 
     /// Waits for its end. Throws what `Plan::run` would, or a CancelledError.
     void wait();
-    /// Stops it after the steps that the device already has. State keeps the writes of those steps.
+    /// Stops it after the steps that the device has, whose writes state keeps. An optimiser's updates are never cut.
     void cancel();
 
 private:

@@ -34,6 +34,11 @@ std::vector<Symbol> symbols_used_by(const GraphData& graph) {
     return symbols;
 }
 
+std::size_t last_stage_to_cancel(const std::vector<Piece>& pieces) {
+    const auto commits = [](const Piece& piece) { return std::ranges::any_of(piece.graph.nodes, commits_run); };
+    return std::ranges::find_if(pieces, commits) - pieces.begin();
+}
+
 }  // namespace
 
 Pipeline::Pipeline(const Flow& flow, const std::vector<Piece>& pieces, std::vector<std::unique_ptr<Stage>> stages,
@@ -41,7 +46,8 @@ Pipeline::Pipeline(const Flow& flow, const std::vector<Piece>& pieces, std::vect
     : values_(flow.graph().values),
       results_(flow.results()),
       demands_{{}, {}, symbols_used_by(flow.graph()), requirements_of(flow.graph())},
-      memory_(memory) {
+      memory_(memory),
+      last_to_cancel_(last_stage_to_cancel(pieces)) {
     std::set<int> states;
     for (std::size_t stage = 0; stage < pieces.size(); ++stage) {
         const Piece& piece = pieces[stage];

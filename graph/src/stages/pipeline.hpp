@@ -79,6 +79,8 @@ private:
     /// Whether some state is used by two stages, so that a run must end before the next begins.
     bool shares_state_ = false;
     bool profiling_ = false;
+    /// The last stage in which a run can be cancelled.
+    std::size_t last_to_cancel_;
 
     HostValues inputs_, landed_;
     std::map<int, Tensor> bound_;

@@ -80,7 +80,7 @@ void Pipeline::hand_over(std::size_t stage, const Flight& flight) {
 }
 
 void Pipeline::begin(std::size_t stage, const std::atomic<bool>* cancelled) {
-    members_[stage].stage->begin(members_[stage].order, cancelled);
+    members_[stage].stage->begin(members_[stage].order, stage <= last_to_cancel_ ? cancelled : nullptr);
 }
 
 void Pipeline::finish(std::size_t stage, Flight& flight) {

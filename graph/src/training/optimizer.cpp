@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/src/gradients.hpp"
 #include "graph/src/training/parameters.hpp"
 #include "ops/src/training/optimizer_ops.hpp"
 #include "quern/ops.hpp"
@@ -72,13 +73,18 @@ Value Optimizer::minimize(Graph& graph, const Value& loss, const Value& learning
     const Value ends_step = reshape(slice(factors, 0, StepFactor::step, StepFactor::step + 1), {});
 
     const std::vector<std::string> moments = moments_of(rule_);
-    for (auto sum = sums.begin(); const auto& [name, tensor] : parameters_) {
-        std::vector operands{graph.state(tensor)};
+    const std::vector<bool> is_behind_loss = values_behind(graph.data(), loss);
+    for (auto next = sums.begin(); const auto& [name, tensor] : parameters_) {
+        const Value parameter = graph.state(tensor), gradient = *next++;
+        const bool has_gradient = is_behind_loss[parameter.index()];
+        if (!has_gradient && !accumulates) continue;
+        std::vector operands{parameter};
         for (const std::string& moment : moments) operands.push_back(own(moment + name));
-        operands.insert(operands.end(), {*sum, factors});
+        // Another graph's batch may have given it one earlier in this step. Factors of zero make no update.
+        operands.insert(operands.end(),
+                        {gradient, has_gradient ? factors : factors * step(sum(abs(gradient), {.axis = all_axes}))});
         graph.apply(update_ops[moments.size()], operands, Attributes::from(update_rule_of(rule_)), where);
-        if (accumulates) overwrite(own("gradient_sum." + name), quern::where(ends_step, 0, *sum), where);
-        ++sum;
+        if (accumulates) overwrite(own("gradient_sum." + name), quern::where(ends_step, 0, gradient), where);
     }
     return norm;
 }
