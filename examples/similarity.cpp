@@ -67,6 +67,8 @@ public:
     }
 
     std::vector<int> operator()(std::string text) const {
+        if (std::ranges::any_of(text, [](unsigned char c) { return c > 127; }))
+            throw std::runtime_error("this small tokenizer takes only ASCII, and not: " + text);
         std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
         std::vector<int> tokens{ids_.at("[CLS]")};
         const std::regex word("[a-z0-9]+|\\S");
