@@ -60,7 +60,7 @@ foreach(program quern-bench quern-info quern-llm quern-train quern-whisper)
 endforeach()
 
 set(manual ${CMAKE_INSTALL_DATAROOTDIR}/doc/quern)
-install(FILES LICENSE README.md DESTINATION ${manual})
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${manual})
 install(DIRECTORY docs DESTINATION ${manual})
 # The manual links to these.
 file(GLOB short_examples CONFIGURE_DEPENDS examples/*.cpp)

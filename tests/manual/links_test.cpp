@@ -49,7 +49,7 @@ std::set<std::string> anchors_in(const fs::path& page) {
 
 TEST_CASE("each link of the manual leads to a file and a heading", "[manual]") {
     std::vector<fs::path> pages = manual_pages();
-    pages.push_back(repository / "README.md");
+    pages.insert(pages.end(), {repository / "README.md", repository / "CHANGELOG.md"});
     for (const fs::path& page : pages)
         for (const std::string& link : links_in(page)) {
             INFO(page.filename() << " links to " << link);
