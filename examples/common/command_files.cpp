@@ -59,16 +59,8 @@ void check_one_reader(std::span<const FileArgument> arguments) {
     }
 }
 
-}  // namespace
-
-void check_files(std::span<const FileArgument> arguments) {
-    check_one_reader(arguments);
-    std::vector<FileUse> outputs = uses_of(arguments, true);
-    std::erase_if(outputs, [](const FileUse& output) { return keeps_no_bytes(output.path); });
-    if (outputs.empty()) return;
-
-    std::vector<FileUse> taken = uses_of(arguments, false);
-    for (FileUse& output : outputs) {
+void check_apart(std::span<const FileUse> outputs, std::vector<FileUse> taken) {
+    for (const FileUse& output : outputs) {
         const auto refuse = [&](const std::string& victim) {
             throw UsageError(fmt::format("{} would replace {}; give it another name", output.describe(), victim));
         };
@@ -79,8 +71,20 @@ void check_files(std::span<const FileArgument> arguments) {
         // /dev/stdout is no such name, since it is written through the stream.
         if (std::error_code missing; !fs::is_symlink(destination, missing) && is_open_as(stdout, destination))
             refuse("the file that standard output goes to");
-        taken.push_back(std::move(output));
+        taken.push_back(output);
     }
+}
+
+}  // namespace
+
+void check_files(std::span<const FileArgument> arguments) {
+    check_one_reader(arguments);
+    std::vector<FileUse> outputs = uses_of(arguments, true);
+    std::erase_if(outputs, [](const FileUse& output) { return keeps_no_bytes(output.path); });
+    if (outputs.empty()) return;
+    check_apart(outputs, uses_of(arguments, false));
+    // Finding out at the end that one cannot be written would lose the work.
+    for (const FileUse& output : outputs) const AtomicFile trial(output.path);
 }
 
 }  // namespace quern::programs

@@ -25,7 +25,7 @@ struct FileArgument {
 };
 
 /// Throws a UsageError if an output is an input or another output, under whichever name. The files that standard input
-/// and output are redirected to count too.
+/// and output are redirected to count too. Throws a FileError if an output cannot be written.
 void check_files(std::span<const FileArgument> arguments);
 
 }  // namespace quern::programs

@@ -98,11 +98,19 @@ std::string hint_for_flag(const Syntax& syntax, const std::string& name) {
         nearest.empty() ? fmt::format("see `{} --help`", syntax.command) : "did you mean " + nearest + "?"));
 }
 
-/// All of `word` but the value in "--seed=1" or "-n5". Only digits may follow a letter directly, since "-otxt" or
-/// "-prompt" is far more likely another program's flag than -o or -p with a value.
+/// All of `word` but the value in "--seed=1", "-n5" or "-oout.txt". A mere word may not follow a letter directly, since
+/// "-otxt" or "-prompt" is far more likely another program's flag than -o or -p with a value.
 std::string flag_name_in(const std::string& word) {
-    if (word.starts_with("--")) return word.substr(0, word.find('='));
-    return word.size() > 2 && std::all_of(word.begin() + 2, word.end(), is_digit) ? word.substr(0, 2) : word;
+    const std::size_t equals = word.find('=');
+    if (word.starts_with("--")) return word.substr(0, equals);
+    const bool has_value = word.size() > 2 && (std::all_of(word.begin() + 2, word.end(), is_digit) ||
+                                               word.find_first_of("./ ", 2) < equals);
+    return has_value ? word.substr(0, 2) : word;
+}
+
+/// A text such as "-m names the model" only starts like one.
+bool is_flag(const Syntax& syntax, const std::string& word) {
+    return word.find(' ') == std::string::npos && find_flag(syntax, flag_name_in(word)) != nullptr;
 }
 
 }  // namespace
@@ -132,7 +140,7 @@ std::optional<std::size_t> check_spelling(const Syntax& syntax, std::span<const 
             throw UsageError(fmt::format("{} is given twice", long_name));
         } else if (word == name + '=' || (word == name && ++at == words.size())) {
             throw UsageError(fmt::format("{} needs a value", name));
-        } else if (word == name && find_flag(syntax, flag_name_in(words[at])) != nullptr) {
+        } else if (word == name && is_flag(syntax, words[at])) {
             throw UsageError(
                 fmt::format("{0} needs a value, but the flag {1} follows; if that is the value, write {2}={1}", name,
                             words[at], long_name));

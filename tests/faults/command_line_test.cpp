@@ -82,6 +82,18 @@ TEST_CASE_METHOD(CommandFolder, "an output may lie beside its inputs, or be stan
     CHECK((read("text") == "kept" + read("tiny/graph")));
 }
 
+TEST_CASE_METHOD(CommandFolder, "an output that cannot be written is found before any work", "[faults][programs]") {
+    for (const char* line : {"quern-llm logits -m m.gguf --tokens 1 --out new --profile missing/p",
+                             "quern-llm export -m m.gguf --out missing/graph", "quern-llm export -m m.gguf --out hf",
+                             "quern-train --data data --checkpoint missing/saved"}) {
+        CAPTURE(line);
+        const Outcome outcome = run(line);
+        CHECK(outcome.status == 1);
+        CHECK_THAT(outcome.err, ContainsSubstring("cannot write"));
+    }
+    CHECK_FALSE(fs::exists(*this / "new"));
+}
+
 TEST_CASE_METHOD(CommandFolder, "a mistake in a command is status 2, with a hint", "[faults][programs]") {
     if (!has_every_command()) SKIP("needs quern-whisper");
     const std::vector<std::pair<std::string, std::string>> mistakes{
@@ -117,12 +129,15 @@ TEST_CASE_METHOD(CommandFolder, "a mistake in a command is status 2, with a hint
     }
 }
 
-TEST_CASE_METHOD(CommandFolder, "values may look like flags, and numbers may follow a letter", "[faults][programs]") {
+TEST_CASE_METHOD(CommandFolder, "values may look like flags, and numbers or paths follow a letter",
+                 "[faults][programs]") {
     if (!has_every_command()) SKIP("needs quern-whisper");
     // These get as far as the model.
     for (const char* line :
          {"quern-llm generate -m m.gguf -n5 -p -x", "quern-llm generate --model=m.gguf --prompt=--raw",
-          "quern-llm generate -m m.gguf -p '- a list' --seed 1", "quern-info inspect -- m.gguf"}) {
+          "quern-llm generate -m m.gguf -p '- a list' --seed 1", "quern-info inspect -- m.gguf",
+          "quern-llm generate -mm.gguf -p'two words'",
+          "quern-llm generate -m./m.gguf -p '-m names it. --seed=1 does not'"}) {
         CAPTURE(line);
         const Outcome outcome = run(line);
         CHECK(outcome.status == 1);
