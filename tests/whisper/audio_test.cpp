@@ -116,10 +116,33 @@ TEST_CASE("a compressed stream is read past the length that it states", "[whispe
     const std::string wav = wav_of(chirps(4)), mp3 = converted(wav, "-q:a 2 a.mp3"), flac = converted(wav, "a.flac");
     check_holds(hear(with(mp3, mp3.find("Xing") + 8, std::string("\0\0\0\x09", 4))), chirps(4));
     check_holds(hear(with(flac, 22, std::string("\0\0\x09\0", 4))), chirps(4));
+}
 
-    const Heard half = hear(mp3.substr(0, mp3.size() / 2));
-    CHECK(half.seconds() > 1.5);
+TEST_CASE("an MP3 file that breaks off within a frame, before its stated end, is an error", "[whisper][audio]") {
+    if (!has_ffmpeg()) SKIP("it needs the program ffmpeg");
+    constexpr std::size_t frame_bytes = 288;
+    const std::string mp3 = converted(wav_of(chirps(4)), "-b:a 64k a.mp3");
+    const std::size_t whole_frames = mp3.size() - 55 * frame_bytes;
+    for (const std::size_t more : {1, 100, 287})
+        CHECK_ERROR(FileError, "cut short at 2.", hear(mp3.substr(0, whole_frames + more)));
+
+    // Nothing tells this from a header that is wrong.
+    const Heard half = hear(mp3.substr(0, whole_frames));
+    CHECK(half.seconds() == Approx(2).margin(0.1));
     CHECK_THAT(half.warnings, ContainsSubstring("may have been cut short"));
+}
+
+TEST_CASE("the pauses that a phone leaves out of AMR speech are silence", "[whisper][audio]") {
+    const auto frame = [](int type, std::size_t bytes) { return static_cast<char>(type << 3 | 4) + junk(bytes); };
+    const bool is_wide = GENERATE(false, true);
+    const std::string speech = frame(0, is_wide ? 17 : 12), noise = frame(is_wide ? 9 : 8, 5), empty = frame(15, 0);
+    std::string file = is_wide ? "#!AMR-WB\n" : "#!AMR\n";
+    for (int i = 0; i < 200; ++i) file += i % 100 < 25 ? speech : i % 8 == 1 ? noise : empty;
+    const Heard heard = hear(file);
+    REQUIRE(heard.seconds() == Approx(4).margin(0.01));
+    CHECK(heard.warnings == "");
+    CHECK(energy_of(std::span(heard.samples).subspan(9000, 22000)) == 0);
+    CHECK(energy_of(std::span(heard.samples).subspan(32000, 8000)) > 0);
 }
 
 TEST_CASE("tags and padding are not sound", "[whisper][audio]") {

@@ -107,6 +107,7 @@ bool Demuxer::read(AVPacket& packet) {
         const auto sound = std::ranges::find_if(bytes, [](std::uint8_t byte) { return byte != 0; });
         if (sound == bytes.end()) return read(packet);
         skipped_bytes_ = std::max<std::int64_t>(packet.pos - end_of_packets_, 0) + (sound - bytes.begin());
+        last_packet_ = packet.pos;
         end_of_packets_ = packet.pos + packet.size;
     }
     return true;
@@ -117,6 +118,21 @@ bool Demuxer::stops_at_tag() {
     if (tag_length(part_.read(file_, end_of_packets_, tag_header_bytes)) == 0) return false;
     part_.stop_at(part_.begin + end_of_packets_);
     return true;
+}
+
+bool Demuxer::ends_within_frame() const {
+    if (!is_bare_) return false;
+    std::string packet = part_.read(file_, last_packet_, end_of_packets_ - last_packet_);
+    const auto size = static_cast<int>(packet.size());
+    packet.append(AV_INPUT_BUFFER_PADDING_SIZE, '\0');
+    // A parser holds a frame back until it is whole.
+    const Owned<AVCodecParserContext> parser = own(av_parser_init(track_->codecpar->codec_id));
+    const Owned<AVCodecContext> codec = own(avcodec_alloc_context3(avcodec_find_decoder(track_->codecpar->codec_id)));
+    std::uint8_t* frame = nullptr;
+    int frame_size = 0;
+    av_parser_parse2(parser.get(), codec.get(), &frame, &frame_size, reinterpret_cast<std::uint8_t*>(packet.data()),
+                     size, AV_NOPTS_VALUE, AV_NOPTS_VALUE, 0);
+    return frame_size == 0;
 }
 
 void Demuxer::check_index() const {

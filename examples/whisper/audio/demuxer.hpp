@@ -25,6 +25,8 @@ public:
     std::int64_t skipped_bytes() const { return skipped_bytes_; }
     /// Final once `read` has returned false.
     const Part& part() const { return part_; }
+    /// Whether the last packet of MP3 or AAC with no container was only the start of a frame.
+    bool ends_within_frame() const;
 
 private:
     static int read_bytes(void* demuxer, std::uint8_t* bytes, int count);
@@ -50,7 +52,7 @@ private:
     AVStream* track_ = nullptr;
     /// Whether it is MP3 or AAC frames with no container, between which anything may lie.
     bool is_bare_ = false;
-    std::int64_t end_of_packets_ = 0, skipped_bytes_ = 0;
+    std::int64_t last_packet_ = 0, end_of_packets_ = 0, skipped_bytes_ = 0;
 };
 
 }  // namespace quern::whisper

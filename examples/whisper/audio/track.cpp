@@ -19,6 +19,16 @@ bool is_compressed_losslessly(AVCodecID codec) {
            av_get_bits_per_sample(codec) == 0;
 }
 
+/// Phones leave out the pauses of AMR speech. Each 20 ms of one is a frame that describes the noise, or an empty frame
+/// (RFC 4867). FFmpeg's decoders would take those for damage.
+bool is_pause(AVCodecID codec, const AVPacket& packet) {
+    constexpr int longest_pause_frame = 6, empty = 15;
+    const bool is_amr = codec == AV_CODEC_ID_AMR_NB || codec == AV_CODEC_ID_AMR_WB;
+    if (!is_amr || packet.size == 0 || packet.size > longest_pause_frame) return false;
+    const int type = packet.data[0] >> 3 & 15, noise = codec == AV_CODEC_ID_AMR_NB ? 8 : 9;
+    return type == noise || type == empty;
+}
+
 }  // namespace
 
 Track::Track(FileBytes& file, std::int64_t begin, double& gap_allowance)
@@ -42,6 +52,8 @@ bool Track::play(Mixer& mixer) {
     if (!has_frame_) {
         if (!decode_frame()) {
             check_loss(true);
+            // Either alone is ordinary: a header may be wrong, and a broadcast is left at any byte.
+            if (is_shorter_than_stated() && demuxer_.ends_within_frame()) fail_here();
             const bool promises_sound = avformat_index_get_entries_count(&demuxer_.track()) > 0;
             if (good_bytes_ == 0 && promises_sound) file_.fail("its sound is not in the file itself");
             return false;
@@ -68,21 +80,35 @@ bool Track::decode_frame() {
         const int status = avcodec_receive_frame(codec_.get(), frame_.get());
         if (status >= 0) return true;
         if (status == AVERROR_EOF) return false;
-        if (status != AVERROR(EAGAIN))
+        if (status != AVERROR(EAGAIN)) {
             reject_packet();
-        else if (is_draining_)
+        } else if (is_draining_) {
             return false;
-        else
+        } else if (!demuxer_.read(*packet_)) {
+            is_draining_ = true;
+            avcodec_send_packet(codec_.get(), nullptr);
+        } else if (is_pause(codec_->codec_id, *packet_)) {
+            make_silent_frame();
+            return true;
+        } else {
             send_packet();
+        }
     }
 }
 
+void Track::make_silent_frame() {
+    constexpr int frames_per_second = 50;
+    frame_->pts = packet_->pts;
+    frame_->format = codec_->sample_fmt;
+    frame_->sample_rate = codec_->sample_rate;
+    frame_->nb_samples = codec_->sample_rate / frames_per_second;
+    av_channel_layout_default(&frame_->ch_layout, 1);
+    if (av_frame_get_buffer(frame_.get(), 0) < 0) fail_here();
+    av_samples_set_silence(frame_->extended_data, 0, frame_->nb_samples, 1, codec_->sample_fmt);
+    good_bytes_ += packet_->size;
+}
+
 void Track::send_packet() {
-    is_draining_ = !demuxer_.read(*packet_);
-    if (is_draining_) {
-        avcodec_send_packet(codec_.get(), nullptr);
-        return;
-    }
     // An empty one would be taken for the end.
     if (packet_->size == 0) return;
     if ((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0) suspect_until_ = decoded_ + 1;
@@ -123,16 +149,20 @@ void Track::keep_time() {
     if ((gap_allowance_ -= gap_) < 0) file_.fail("the gaps in its sound are longer than Quern's limit");
 }
 
+bool Track::is_shorter_than_stated() const {
+    const AVStream& track = demuxer_.track();
+    const bool states_length =
+        track.duration != AV_NOPTS_VALUE && demuxer_.format().duration_estimation_method == AVFMT_DURATION_FROM_STREAM;
+    return demuxer_.part().seems_cut ||
+           (states_length && static_cast<double>(track.duration) * av_q2d(track.time_base) > played_ + 1);
+}
+
 void Track::fail_here() const { file_.fail_midway(fmt::format("it is damaged or cut short at {:.1f} s", played_)); }
 
 std::vector<std::string> Track::warnings() const {
     std::vector<std::string> warnings;
     const AVFormatContext& format = demuxer_.format();
-    const AVStream& track = demuxer_.track();
-    const bool states_length =
-        track.duration != AV_NOPTS_VALUE && format.duration_estimation_method == AVFMT_DURATION_FROM_STREAM;
-    const double stated = states_length ? static_cast<double>(track.duration) * av_q2d(track.time_base) : 0;
-    if (demuxer_.part().seems_cut || stated > played_ + 1)
+    if (is_shorter_than_stated())
         warnings.emplace_back("it holds less sound than its header says, so it may have been cut short");
     if (has_glitch_) warnings.emplace_back("a moment of it is damaged");
     const auto is_sound = [](const AVStream* stream) { return stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO; };

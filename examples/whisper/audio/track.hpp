@@ -21,10 +21,12 @@ public:
 private:
     bool decode_frame();
     void send_packet();
+    void make_silent_frame();
     void reject_packet();
     void keep_time();
     /// Weighs the bytes that gave no sound, of which the ends of a stream may have a few more.
     void check_loss(bool at_edge);
+    bool is_shorter_than_stated() const;
     [[noreturn]] void fail_here() const;
 
     FileBytes& file_;
