@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,12 @@ bool is_terminal(std::FILE* stream);
 bool is_open_as(std::FILE* stream, const std::filesystem::path& path);
 /// Standard input, with no change to the ends of its lines.
 std::FILE* binary_standard_input();
+struct FileCloser {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using OpenFile = std::unique_ptr<std::FILE, FileCloser>;
 /// As `std::fopen`, which on Windows cannot name every file.
-std::FILE* open_file(const std::filesystem::path& path, const char* mode);
+OpenFile open_file(const std::filesystem::path& path, const char* mode);
 /// A write to a closed pipe, or past the limit on a file's size, then fails like any other and does not end the
 /// program.
 void survive_failed_writes();

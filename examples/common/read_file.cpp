@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstring>
-#include <memory>
 #include <quern/error.hpp>
 
 #include "common/command_files.hpp"
@@ -23,8 +22,7 @@ std::string read_file(const std::filesystem::path& path, std::size_t most_bytes)
         return FileError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
     };
     const bool is_standard_input = path == standard_stream;
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(is_standard_input ? nullptr : open_file(path, "rb"),
-                                                                 std::fclose);
+    const OpenFile opened = is_standard_input ? nullptr : open_file(path, "rb");
     std::FILE* file = is_standard_input ? binary_standard_input() : opened.get();
     if (file == nullptr) throw failure();
     std::string text;

@@ -1,7 +1,6 @@
 #include "whisper/languages.hpp"
 
-#include <algorithm>
-#include <cctype>
+#include "common/trimming.hpp"
 
 namespace quern::whisper {
 namespace {
@@ -25,8 +24,7 @@ constexpr std::string_view language_codes =
 
 std::string language_code(std::string_view language) {
     if (language.starts_with("<|") && language.ends_with("|>")) language = language.substr(2, language.size() - 4);
-    std::string name(language);
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    std::string name = programs::lower_case(language);
     const std::size_t entry = language_codes.find(',' + name + '=');
     if (entry == std::string_view::npos) return name;
     const std::string_view rest = language_codes.substr(entry + name.size() + 2);

@@ -128,7 +128,7 @@ Model Model::open(const std::filesystem::path& folder, std::optional<Type> type)
         throw FileError(
             fmt::format("{} is not a folder; Whisper models are read as transformers saves them", folder.string()));
     const Metadata settings = read_config(folder);
-    const llm::Checkpoint checkpoint(WeightFile(settings, llm::open_safetensors(folder).weights()));
+    const llm::Checkpoint checkpoint(WeightFile::joined(settings, {llm::open_safetensors(folder)}));
     Model model{load_encoder({checkpoint, type, "encoder"}), load_decoder({checkpoint, type, "decoder"})};
     // A key's bias adds the same to all scores of a query, which the softmax takes away.
     checkpoint.refuse_untaken([](const std::string& name) { return name.ends_with(".k_proj.bias"); });

@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "common/command_line.hpp"
+#include "common/trimming.hpp"
 
 namespace quern::whisper {
 namespace {
@@ -43,8 +42,7 @@ Format choose_format(const std::string& name, const std::filesystem::path& file)
     if (const std::optional<Format> format = format_named(name)) return *format;
     if (!name.empty())
         throw programs::UsageError(fmt::format("--format is '{}', but must be text, srt, vtt or json", name));
-    std::string ending = file.extension().string().erase(0, 1);
-    std::ranges::transform(ending, ending.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string ending = programs::lower_case(file.extension().string()).erase(0, 1);
     return format_named(ending).value_or(Format::text);
 }
 

@@ -11,8 +11,6 @@
 #include <quern/ops.hpp>
 #include <utility>
 
-#include "common/os.hpp"
-
 namespace quern::whisper {
 namespace {
 

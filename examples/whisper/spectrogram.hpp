@@ -3,8 +3,8 @@
 #include <limits>
 #include <quern/plan.hpp>
 
+#include "common/os.hpp"
 #include "whisper/audio/audio.hpp"
-#include "whisper/audio/file_bytes.hpp"
 
 namespace quern::whisper {
 
@@ -43,7 +43,7 @@ public:
 private:
     std::int64_t bands_, frames_ = 0;
     float peak_ = -std::numeric_limits<float>::infinity();
-    OpenFile file_;
+    programs::OpenFile file_;
 };
 
 /// Turns sound into spectrograms, on the device.

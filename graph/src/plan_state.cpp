@@ -112,8 +112,7 @@ void PlanState::infer_symbols() {
             if (const auto [least, greatest] = solver.range_of(symbol); least != greatest)
                 fail<ArgumentError>(
                     "the symbol '{}' has no value, and the {} values of the input '{}', which is {}, do not settle "
-                    "it{}; "
-                    "give it one with `Plan::set`",
+                    "it{}; give it one with `Plan::set`",
                     symbol.name, equations[i].value, values_[sources[i]].name, values_[sources[i]].type.to_string(),
                     describe_bindings());
 }

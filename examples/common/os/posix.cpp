@@ -22,7 +22,9 @@ void remove_drafts_and_end(int number) {
 
 std::vector<std::string> arguments_of(int argc, char** argv) { return {argv + (argc > 0 ? 1 : 0), argv + argc}; }
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
-std::FILE* open_file(const std::filesystem::path& path, const char* mode) { return std::fopen(path.c_str(), mode); }
+OpenFile open_file(const std::filesystem::path& path, const char* mode) {
+    return OpenFile(std::fopen(path.c_str(), mode));
+}
 std::FILE* binary_standard_input() { return stdin; }
 
 bool is_open_as(std::FILE* stream, const std::filesystem::path& path) {

@@ -26,8 +26,8 @@ std::vector<std::string> arguments_of(int /*argc*/, char** /*argv*/) {
 
 bool is_terminal(std::FILE* stream) { return _isatty(_fileno(stream)) != 0; }
 
-std::FILE* open_file(const std::filesystem::path& path, const char* mode) {
-    return _wfopen(path.c_str(), std::wstring(mode, mode + std::strlen(mode)).c_str());
+OpenFile open_file(const std::filesystem::path& path, const char* mode) {
+    return OpenFile(_wfopen(path.c_str(), std::wstring(mode, mode + std::strlen(mode)).c_str()));
 }
 
 std::FILE* binary_standard_input() {

@@ -4,7 +4,6 @@
 
 #include <cerrno>
 #include <cstring>
-#include <memory>
 
 #include "common/os.hpp"
 #include "common/progress_line.hpp"
@@ -14,22 +13,22 @@ namespace quern::llm {
 namespace {
 
 namespace fs = std::filesystem;
-using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+using programs::OpenFile;
 
 [[noreturn]] void fail_to_write(const fs::path& path) {
     throw FileError(fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
 }
 
-File open_to_append(const fs::path& path) {
+OpenFile open_to_append(const fs::path& path) {
     fs::create_directories(path.parent_path());
-    File file(programs::open_file(path, "ab"), std::fclose);
+    OpenFile file = programs::open_file(path, "ab");
     if (!file) fail_to_write(path);
     return file;
 }
 
 /// The lock lasts until the file is closed. Python's client takes the same one.
-File take_lock(const Download& job) {
-    File file = open_to_append(job.lock);
+OpenFile take_lock(const Download& job) {
+    OpenFile file = open_to_append(job.lock);
     if (!programs::try_to_lock(file.get()) && errno == EWOULDBLOCK) {
         fmt::print(stderr, "waiting for another process that is downloading {}\n", job.name);
         if (!programs::wait_for_lock(file.get())) fail_to_write(job.lock);
@@ -53,7 +52,7 @@ std::int64_t inspect_start(const Download& job, const fs::path& partial, std::in
 
 /// Asks once for the bytes that `partial` lacks.
 void fetch_rest(const Download& job, const fs::path& partial) {
-    const File file = open_to_append(partial);
+    const OpenFile file = open_to_append(partial);
     std::int64_t have = size_of(partial);
     http::Request request = job.request;
     request.first_byte = have;
@@ -95,7 +94,7 @@ void fetch_rest(const Download& job, const fs::path& partial) {
 
 void download(const Download& job) {
     if (fs::exists(job.target)) return;
-    const File lock = take_lock(job);
+    const OpenFile lock = take_lock(job);
     if (fs::exists(job.target)) return;
 
     const fs::path partial = job.target.string() + ".incomplete";

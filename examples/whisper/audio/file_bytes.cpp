@@ -10,13 +10,13 @@
 #include <limits>
 #include <quern/error.hpp>
 
-#include "common/os.hpp"
+#include "common/command_files.hpp"
 
 namespace quern::whisper {
 
-FileBytes::FileBytes(const std::string& path) : name_(path == "-" ? "standard input" : path) {
-    if (path != "-") {
-        file_.reset(programs::open_file(path, "rb"));
+FileBytes::FileBytes(const std::string& path) : name_(path == programs::standard_stream ? "standard input" : path) {
+    if (path != programs::standard_stream) {
+        file_ = programs::open_file(path, "rb");
         if (!file_) fail(errno == ENOENT ? "there is no such file" : std::strerror(errno));
         if (std::filesystem::is_regular_file(path)) {
             size_ = static_cast<std::int64_t>(std::filesystem::file_size(path));

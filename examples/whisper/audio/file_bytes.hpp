@@ -2,16 +2,12 @@
 
 #include <cstdint>
 #include <cstdio>
-#include <memory>
 #include <string>
 #include <string_view>
 
-namespace quern::whisper {
+#include "common/os.hpp"
 
-struct FileCloser {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using OpenFile = std::unique_ptr<std::FILE, FileCloser>;
+namespace quern::whisper {
 
 /// The bytes of a file, in any order. What comes from a pipe is kept in a temporary file, since a container may have
 /// its index at the end. Failures are FileErrors.
@@ -35,7 +31,7 @@ private:
     void spool_until(std::int64_t offset);
 
     std::string name_;
-    OpenFile file_, named_pipe_;
+    programs::OpenFile file_, named_pipe_;
     /// Null once it has ended, and for an ordinary file.
     std::FILE* pipe_ = nullptr;
     std::int64_t size_ = 0;
