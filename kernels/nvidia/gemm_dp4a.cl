@@ -7,8 +7,9 @@
 #include "nvidia/int8.cl"
 #include "product/activations.cl"
 
+// The places of absent tokens stay unwritten, and their results are dropped.
 INLINE global RoundedTile* rounded_at(const Args* a, int tile, int token) {
-    return (global RoundedTile*)a->rounded + tile * (long)a->tokens + token;
+    return (global RoundedTile*)a->rounded + tile * (long)a->capacity + token;
 }
 
 INLINE void round_tokens(const Args* a, int token, int groups, local uchar* scratch) {
@@ -29,22 +30,27 @@ INLINE void gemm_dp4a(const Args* a, int group, int groups, local uchar* scratch
     // Registers cannot be picked by a number that is only known now.
     local float2* rest_sums = (local float2*)scratch + ITEM;
     UNROLL for (int i = 0; i < TOKENS; ++i) rest_sums[i * GROUP_SIZE] = 0;
+    const uint present = (1 << min((int)TOKENS_END(first_token) - first_token, TOKENS)) - 1;
     Cells ahead;
     load_cells(&ahead, &slabs, 0);
 #pragma unroll 1
     for (int tile = 0; tile < TILES; ++tile) {
         const Cells cells = ahead;
         load_cells(&ahead, &slabs, min(tile + 1, TILES - 1));
-#define TILE_OF(i) rounded_at(a, tile, min(first_token + (i), (int)a->tokens - 1))
+        global const RoundedTile* x = rounded_at(a, tile, first_token);
         uint with_rests = 0;
-        UNROLL for (int i = 0; i < TOKENS; ++i)
-            with_rests |= multiply_rounded(sums[i], &cells, TILE_OF(i), true, false) << i;
+        UNROLL for (int i = 0; i < TOKENS; ++i) {
+            with_rests |= multiply_rounded(sums[i], &cells, x + i, true, false) << i;
+            // The compiler would put off the scaling until after the rests, and take twice the registers.
+            asm volatile("" : "+f"(sums[i][0]), "+f"(sums[i][1]));
+        }
+        with_rests &= present;
 #pragma unroll 1
         while (with_rests != 0) {
             const int i = 31 - clz(with_rests);
             with_rests ^= 1 << i;
             float rest[2] = {0, 0};
-            multiply_rounded(rest, &cells, TILE_OF(i), false, true);
+            multiply_rounded(rest, &cells, x + i, false, true);
             rest_sums[i * GROUP_SIZE] += vload2(0, rest);
         }
     }

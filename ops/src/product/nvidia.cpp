@@ -320,7 +320,9 @@ std::vector<Launch> gemm_dp4a(const Call& call, Workspace& workspace) {
     product.pass_normed_apart(launch, workspace, launches);
     product.pass_pairs(launch, band_rows);
     launch.define("COLUMNS", product.columns.value()).define("TOKENS", tokens);
-    launches.push_back(launch.pass("rounded", workspace.scratch(product.tokens.max() * rounded_bytes(product))));
+    const std::int64_t capacity = round_up(product.tokens.max(), tokens);
+    launch.pass("rounded", workspace.scratch(capacity * rounded_bytes(product))).pass("capacity", capacity);
+    launches.push_back(launch);
     launch.function = "gemm_dp4a";
     launch.local_bytes = tokens * launch.group_size * 8;
     launch.groups = ceil_div(product.pairs(band_rows), warps) * ceil_div(product.tokens, tokens);
