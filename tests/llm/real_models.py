@@ -17,25 +17,43 @@ MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 PROMPT = "A quern is a pair of stones for grinding grain by hand. The lower stone stays still, while the upper one"
 NEW_TOKENS = 32
 TOLERANCE = 1e-3
+LICENCE = Path("/usr/share/common-licenses/GPL-3")
+# What rounding the activations may add to the KL divergence that quantizing the weights causes.
+MOST_DIVERGENCE_RATIO = 1.6
 
 
 def run_quern(program: Path, command: str, name: str, *flags: str) -> str:
-    done = subprocess.run([program, command, "-m", name, "--exact", *flags], capture_output=True, check=False)
+    done = subprocess.run([program, command, "-m", name, *flags], capture_output=True, check=False)
     if done.returncode != 0:
         sys.exit(f"quern-llm {command} failed on {name}:\n{done.stderr.decode(errors='replace')}")
     return done.stdout.decode(errors="replace")
 
 
-def quern_logits(program: Path, name: str, tokens: list[int], batch: int) -> Any:
+def quern_logits(program: Path, name: str, tokens: list[int], batch: int, *flags: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/logits.npy"
-        run_quern(program, "logits", name, "--tokens", ",".join(map(str, tokens)), "--batch", str(batch), "--out", path)
+        listed = ",".join(map(str, tokens))
+        run_quern(program, "logits", name, "--tokens", listed, "--batch", str(batch), "--out", path, *flags)
         return np.load(path)
 
 
 def report(passed: bool, finding: str) -> bool:
     print(f"{'ok  ' if passed else 'FAIL'} {finding}", flush=True)
     return passed
+
+
+def check_rounding(program: Path, name: str, tokenizer: Any, model: Any) -> bool:
+    tokens = tokenizer(LICENCE.read_text()[3000:6000]).input_ids[:256]
+    with torch.no_grad():
+        expected = model(torch.tensor([tokens])).logits[0].double().log_softmax(-1)
+
+    def divergence(batch: int, *flags: str) -> float:
+        logits = torch.from_numpy(quern_logits(program, name, tokens, batch, "--quant", "q8_0", *flags))
+        return float((expected.exp() * (expected - logits.double().log_softmax(-1))).sum(-1).mean())
+
+    exact, prompt, decode = divergence(len(tokens), "--exact"), divergence(len(tokens)), divergence(1)
+    finding = f"{name} in q8_0: KL divergence {prompt:.5f} at once and {decode:.5f} one by one, {exact:.5f} if exact"
+    return report(max(prompt, decode) <= MOST_DIVERGENCE_RATIO * exact, finding)
 
 
 def check(program: Path, name: str) -> bool:
@@ -50,15 +68,16 @@ def check(program: Path, name: str) -> bool:
     results = [report(len(answer) == NEW_TOKENS, f"{name}: transformers continues for {len(answer)} tokens")]
 
     for batch in (len(tokens), 7, 1):
-        difference = quern_logits(program, name, tokens, batch) - expected
+        difference = quern_logits(program, name, tokens, batch, "--exact") - expected
         worst = (np.linalg.norm(difference, axis=1) / np.linalg.norm(expected, axis=1)).max()
         finding = f"{name}: {len(tokens)} tokens, {batch} at a time, worst relative L2 {worst:.1e}"
         results.append(report(worst <= TOLERANCE, finding))
 
-    text = run_quern(program, "generate", name, "-p", PROMPT, "-n", str(NEW_TOKENS), "--temp", "0", "--raw")
+    text = run_quern(program, "generate", name, "-p", PROMPT, "-n", str(NEW_TOKENS), "--temp", "0", "--raw", "--exact")
     wanted = tokenizer.decode(answer, clean_up_tokenization_spaces=False)
     same = text in (wanted, wanted + "\n")
     results.append(report(same, f"{name}: greedy text {text!r}" + ("" if same else f", not {wanted!r}")))
+    results.append(check_rounding(program, name, tokenizer, model))
     return all(results)
 
 
