@@ -153,9 +153,9 @@ INLINE void weigh_block(const Args* a, const Work* work, Side others, Softmax so
             }
             const Real capped = CAPPED(products[i] * a->scale, 1), score = scores_of(a, work, capped, other, end);
             const Real weight = exp(score - softmax.peak) * softmax.factor;
-            // Keys past a sequence's length may hold anything.
+            // A hidden key may hold anything, and so may the measures of a query that it is hidden from.
             work->slopes[slot] = score == -INFINITY ? (Real)0 : weight * (pulls[i] - softmax.delta) * SCORE_SLOPE(capped);
-            if (OWNS_KEYS) work->weights[slot] = weight;
+            if (OWNS_KEYS) work->weights[slot] = score == -INFINITY ? (Real)0 : weight;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -19,5 +19,3 @@
 #else
 #define SCORE_SLOPE(capped) a->scale
 #endif
-
-#define SEES(position, key, length) (((key) >= FIRST_SEEN(position)) & ((key) < END_SEEN(position, length)))

@@ -29,6 +29,7 @@ INLINE int length_of(const Args* a, long batch) { return check_length(a, batch),
 #else
 #define END_SEEN(position, length) (length)
 #endif
+#define SEES(position, key, length) (((key) >= FIRST_SEEN(position)) & ((key) < END_SEEN(position, length)))
 
 #if SOFT_CAPPED
 #define CAPPED(score, unit) (a->soft_cap * (unit) * tanh((score) * (1 / (a->soft_cap * (unit)))))
@@ -37,9 +38,11 @@ INLINE int length_of(const Args* a, long batch) { return check_length(a, batch),
 #endif
 
 #ifdef MASK_TYPE
-#define MASKED(score, batch, head, query, key) \
-    ((score) + LOAD(MASK_TYPE, 1, a->mask,     \
-                    MASK_AT(((batch) * HEADS + (head)) * a->queries + (query)) + (key) * MASK_STEP))
+// A mask of -inf hides a key whatever its score.
+INLINE float with_mask(float score, float mask) { return mask == -INFINITY ? mask : score + mask; }
+#define MASKED(score, batch, head, query, key)   \
+    with_mask(score, LOAD(MASK_TYPE, 1, a->mask, \
+                          MASK_AT(((batch) * HEADS + (head)) * a->queries + (query)) + (key) * MASK_STEP))
 #else
 #define MASKED(score, batch, head, query, key) (score)
 #endif

@@ -3,6 +3,7 @@
 // With SPLIT, it takes only a share of the keys and leaves a part for merge_splits.cl.
 #include "attention/cache.cl"
 #include "attention/scores.cl"
+#include "attention/mend.cl"
 #include "lanes.cl"
 #include "rows/reduce.cl"
 
@@ -123,17 +124,28 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
     // PoCL 5 miscompiles this before a barrier.
     check_length(a, batch);
 
+#define RESULT_OF(lane) ((batch * a->queries + QUERY_OF(lane)) * HEADS + HEAD_OF(lane))
+#define Y_OF(lane)         \
+    ((global float*)a->y + \
+     (SPLIT ? (RESULT_OF(lane) * a->splits + split) * (VALUE_WIDTH + 2) : RESULT_OF(lane) * VALUE_WIDTH))
     peaks.all = peak, totals.all = total;
+    Lanes probe = {0};
     FOR_EACH_COLUMN(c) {
         const int column = c * GROUP_SIZE + ITEM;
+        probe.all += sums[c];
         const Lanes results = {SPLIT ? sums[c] : total == 0.0f ? (Real)0.0f : sums[c] / total};
         UNROLL for (int lane = 0; lane < LANES; ++lane) {
             if (first_row + lane >= rows || column >= VALUE_WIDTH) continue;
-            const long row = (batch * a->queries + QUERY_OF(lane)) * HEADS + HEAD_OF(lane);
-            global float* y =
-                (global float*)a->y + (SPLIT ? (row * a->splits + split) * (VALUE_WIDTH + 2) : row * VALUE_WIDTH);
+            global float* y = Y_OF(lane);
             y[column] = results.each[lane];
             if (SPLIT && column == 0) y[VALUE_WIDTH] = peaks.each[lane], y[VALUE_WIDTH + 1] = totals.each[lane];
         }
+    }
+
+    const int spoiled_rows = isfinite(probe.each[0]) ? 0 : min(LANES, rows - first_row);
+    NOT_UNROLLED for (int lane = 0; lane < spoiled_rows; ++lane) {
+        const Walk walk = {batch, QUERY_OF(lane), HEAD_OF(lane), length, begin, end, split == 0};
+        const float factor = SPLIT ? SUM_OF_LANES(LANE_NUMBERS == lane ? total : (Real)0) : 1;
+        mend(a, &walk, (Columns){ITEM, 1, GROUP_SIZE, VALUE_WIDTH}, Y_OF(lane), factor);
     }
 }

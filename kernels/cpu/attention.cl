@@ -1,6 +1,7 @@
 // Attention for many queries. A group takes ROW_VECTORS vectors of the rows of q that share a head of keys, a lane
 // each, so that scores and weighted sums are both small matrix products, and the softmax never crosses lanes.
 #include "cpu/keys.cl"
+#include "attention/mend.cl"
 
 #define ROWS (ROW_VECTORS * LANES)
 // The keys, or the columns of the values, whose sums are in registers at once.
@@ -79,8 +80,8 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         peaks[r] = s->peaks[r], totals[r] = s->totals[r];
         positions[r] = POSITION_OF(min(first_row + r * LANES + LANE_NUMBERS, last_row));
     }
-    const int end = END_SEEN(POSITION_OF(last_row), length);
-    for (int first = FIRST_SEEN(POSITION_OF(first_row)); first < end; first += KEY_BLOCK) {
+    const int begin = FIRST_SEEN(POSITION_OF(first_row)), end = END_SEEN(POSITION_OF(last_row), length);
+    for (int first = begin; first < end; first += KEY_BLOCK) {
         const int count = min(KEY_BLOCK, end - first);
         stage_keys(&s->stage, &head, first, count, STRIP);
         Rows shrink;
@@ -92,10 +93,16 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         add_values(s, count, shrink);
     }
 
-    for (int i = 0; i < VALUE_WIDTH; ++i)
+    Real probe = 0;
+    for (int i = 0; i < VALUE_WIDTH; ++i) {
+        probe += s->sums[i][0];
         FOR_EACH_VECTOR(r) s->sums[i][r] = totals[r] == 0.0f ? (Real)0 : s->sums[i][r] / totals[r];
+    }
     for (int row = first_row; row <= last_row; ++row) {
         const long at = ((batch * a->queries + row / SHARING) * HEADS + HEAD_OF(row)) * VALUE_WIDTH;
         for (int i = 0; i < VALUE_WIDTH; ++i) STORE(f32, 1, a->y, at + i, ((local float*)s->sums[i])[row - first_row]);
+        if (isfinite(probe.s0)) continue;
+        const Walk walk = {batch, row / SHARING, HEAD_OF(row), length, begin, end, true};
+        mend(a, &walk, (Columns){0, 1, 1, VALUE_WIDTH}, (global float*)a->y + at, 1);
     }
 }

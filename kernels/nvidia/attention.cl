@@ -7,6 +7,7 @@
 #include "nvidia/ptx.cl"
 #include "attention/cache.cl"
 #include "attention/scores.cl"
+#include "attention/mend.cl"
 
 #define SHARING (HEADS / KEY_HEADS)
 #if ROW_WARPS > 1
@@ -189,16 +190,26 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         add_values(sums, scores, tile + VALUES_AT);
     }
 
+#define RESULT_OF(row) ((batch * a->queries + (row) / SHARING) * HEADS + HEAD_OF(row))
+#define Y_OF(row)           \
+    ((global float2*)a->y + \
+     (SPLIT ? (RESULT_OF(row) * a->splits + split) * (VALUE_WIDTH + 2) : RESULT_OF(row) * VALUE_WIDTH) / 2)
+    float probe = 0;
+    UNROLL for (int piece = 0; piece < VALUE_PIECES; ++piece) probe += sums[piece][0] + sums[piece][1];
     FOR_EACH_ROW {
-        const float row_total = sum_over_lanes(total[r], 1, 4), inverse = SPLIT            ? 1
-                                                                          : row_total == 0 ? 0
-                                                                                           : 1 / row_total;
+        total[r] = sum_over_lanes(total[r], 1, 4);
+        const float inverse = SPLIT ? 1 : total[r] == 0 ? 0 : 1 / total[r];
         if (!has_rows || ROW(r) >= rows) continue;
-        const long row = (batch * a->queries + ROW(r) / SHARING) * HEADS + HEAD_OF(ROW(r));
-        global float2* y =
-            (global float2*)a->y + (SPLIT ? (row * a->splits + split) * (VALUE_WIDTH + 2) : row * VALUE_WIDTH) / 2;
+        global float2* y = Y_OF(ROW(r));
         UNROLL for (int piece = 0; piece < VALUE_PIECES; ++piece)
             y[4 * (FIRST_PIECE + piece) + LANE % 4] = (float2)(sums[piece][2 * r], sums[piece][2 * r + 1]) * inverse;
-        if (SPLIT && LANE % 4 == 0 && FIRST_PIECE == 0) y[VALUE_WIDTH / 2] = (float2)(peak[r] * M_LN2_F, row_total);
+        if (SPLIT && LANE % 4 == 0 && FIRST_PIECE == 0) y[VALUE_WIDTH / 2] = (float2)(peak[r] * M_LN2_F, total[r]);
+    }
+
+    if (isfinite(probe)) return;
+    NOT_UNROLLED for (int r = 0; r < 2 && ROW(r) < rows; ++r) {
+        const Walk walk = {batch, ROW(r) / SHARING, HEAD_OF(ROW(r)), length, begin, end, split == 0};
+        const Columns own = {8 * FIRST_PIECE + LANE % 4 * 2, 2, 8, 8 * (FIRST_PIECE + VALUE_PIECES)};
+        mend(a, &walk, own, (global float*)Y_OF(ROW(r)), !SPLIT ? 1 : r == 0 ? total[0] : total[1]);
     }
 }

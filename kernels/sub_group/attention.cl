@@ -1,7 +1,9 @@
 // Attention by sub-groups. Each brings its rows of q into local memory, and share.cl does the rest.
 #define KEYS_TYPE K_TYPE
 #define VALUES_TYPE V_TYPE
+#include "attention/cache.cl"
 #include "sub_group/share.cl"
+#include "attention/mend.cl"
 
 INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
     local Scratch* own = (local Scratch*)scratch + SUB_GROUP;
@@ -17,5 +19,15 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
 
     const Head keys = {a->k + START(k, share.key_head) * BYTES_OF(K_TYPE), a->k_token},
                values = {a->v + START(v, share.key_head) * BYTES_OF(V_TYPE), a->v_token};
-    attend_share(a, &share, keys, values, own);
+    const Outcome outcome = attend_share(a, &share, keys, values, own);
+
+    const int spoiled_rows =
+        outcome.is_finite || TEAM != 0 ? 0 : min(LANES, (int)a->queries * SHARING - share.first_row);
+    NOT_UNROLLED for (int i = 0; i < spoiled_rows; ++i) {
+        const int row = share.first_row + i;
+        const Walk walk = {share.batch, query_of(a, row), head_of(a, &share, row), share.length,
+                           share.begin, share.end,        share.split == 0};
+        const float factor = SPLIT ? SUM_OF_LANES(LANE_NUMBERS == i ? outcome.totals : (Real)0) : 1;
+        mend(a, &walk, (Columns){COLUMN(0), 4, 4 * TEAM_SIZE, VALUE_WIDTH}, y_of(a, &share, row), factor);
+    }
 }

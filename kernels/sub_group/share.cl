@@ -47,6 +47,12 @@ typedef struct {
     long step;
 } Head;
 
+// What attention/mend.cl needs of a finished share.
+typedef struct {
+    Real totals;
+    bool is_finite;
+} Outcome;
+
 // Rows past the last repeat it.
 INLINE int query_of(const Args* a, int row) { return min(row, (int)a->queries * SHARING - 1) / SHARING; }
 INLINE int head_of(const Args* a, const Share* share, int row) {
@@ -121,12 +127,16 @@ INLINE Real sum_over_teams(Real value, local Real* slots) {
     return sum;
 }
 
+INLINE global float* y_of(const Args* a, const Share* share, int row) {
+    const long result = (share->batch * a->queries + query_of(a, row)) * HEADS + head_of(a, share, row);
+    return (global float*)a->y + (result * a->splits + share->split) * (VALUE_WIDTH + (SPLIT ? 2 : 0));
+}
+
 INLINE void store_rows(const Args* a, const Share* share, const Rows* sums, Rows peaks, Rows totals) {
     FOR_EACH_ROW(i) {
         const int row = share->first_row + i;
         if (row >= a->queries * SHARING || TEAM != 0) continue;
-        const long result = (share->batch * a->queries + query_of(a, row)) * HEADS + head_of(a, share, row);
-        global float* y = (global float*)a->y + (result * a->splits + share->split) * (VALUE_WIDTH + (SPLIT ? 2 : 0));
+        global float* y = y_of(a, share, row);
         const float factor = SPLIT ? 1 : totals.each[i] == 0 ? 0 : 1 / totals.each[i];
         UNROLL for (int c = 0; c < LANE_COLUMNS; c += 4) {
             const float4 four = {sums[c].each[i], sums[c + 1].each[i], sums[c + 2].each[i], sums[c + 3].each[i]};
@@ -137,7 +147,7 @@ INLINE void store_rows(const Args* a, const Share* share, const Rows* sums, Rows
 }
 
 // All lanes see `own->q` already.
-INLINE void attend_share(const Args* a, const Share* share, Head keys, Head values, local Scratch* own) {
+INLINE Outcome attend_share(const Args* a, const Share* share, Head keys, Head values, local Scratch* own) {
     Rows peaks, totals;
     FOR_EACH_ROW(i) {
         const float2 start = softmax_start(a, head_of(a, share, share->first_row + i), share->split == 0, 1);
@@ -167,4 +177,7 @@ INLINE void attend_share(const Args* a, const Share* share, Head keys, Head valu
     FOR_EACH_COLUMN(c) results[c].all = sum_over_teams(sums[c], own->weights);
     FOR_EACH_ROW(i) totals.each[i] = sub_group_reduce_add(totals.each[i]);
     store_rows(a, share, results, peaks, totals);
+    float probe = 0;
+    FOR_EACH_COLUMN(c) probe += results[c].each[0];
+    return (Outcome){totals.all, isfinite(probe)};
 }

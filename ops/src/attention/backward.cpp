@@ -86,13 +86,23 @@ std::vector<Launch> dispatch_backward(const Call& call, Workspace& workspace) {
         return add(launch.define("BLOCK", tile.block).define("OWNS_KEYS", owns_keys));
     };
 
+    const Address dq = call.outputs[BackwardForm::dq].address, dk = call.outputs[BackwardForm::dk].address,
+                  dv = call.outputs[BackwardForm::dv].address;
+    const Size reach = attention.window == 0 ? attention.keys + attention.queries : attention.window;
     add_walk(false, attention.heads, attention.queries)
-        .pass("dq", call.outputs[BackwardForm::dq].address)
+        .pass("dq", dq)
         .pass("sink_shares", call.outputs[BackwardForm::sink_shares].address);
-    add_walk(true, attention.key_heads, attention.keys)
-        .pass("dk", call.outputs[BackwardForm::dk].address)
-        .pass("dv", call.outputs[BackwardForm::dv].address)
-        .pass("reach", attention.window == 0 ? attention.keys + attention.queries : attention.window);
+    add_walk(true, attention.key_heads, attention.keys).pass("dk", dk).pass("dv", dv).pass("reach", reach);
+    if (attention.causal || attention.window != 0 || attention.masked || attention.has_lengths) {
+        const Size rows =
+            attention.batches * (attention.queries * attention.heads + 2 * attention.keys * attention.key_heads);
+        Launch mend = spread(call.device, "attention/mend_gradients.cl", "mend_gradients", rows, attention.key_width);
+        add(mend.define("TILE", tile.teams * tile.lanes)
+                .pass("dq", dq)
+                .pass("dk", dk)
+                .pass("dv", dv)
+                .pass("reach", reach));
+    }
     if (form.wants_mask) {
         const Operand& dmask = call.outputs[BackwardForm::dmask];
         add(spread(call.device, "attention/mask_gradient.cl", "mask_gradient", dmask.count(), attention.key_width))

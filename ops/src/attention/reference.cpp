@@ -34,7 +34,7 @@ public:
     void attend(std::span<double> y) const {
         const std::vector<double> shares = weights();
         for (std::int64_t key = first_key(); key < end_key(); ++key)
-            add_scaled(y, shares[key - first_key()], row_of(inputs_[2].values, key, y.size()));
+            if (!is_masked(key)) add_scaled(y, shares[key - first_key()], row_of(inputs_[2].values, key, y.size()));
     }
 
     /// Adds this row's part to each output of `attention_gradient`.
@@ -43,6 +43,7 @@ public:
         const std::vector<double> shares = weights();
         const auto dq = std::span(outputs[Output::dq].values).subspan(row_ * query().size(), query().size());
         for (std::int64_t key = first_key(); key < end_key(); ++key) {
+            if (is_masked(key)) continue;
             const double share = shares[key - first_key()];
             const double of_score = share * (dot(g, row_of(inputs_[2].values, key, g.size())) - delta);
             const double saturation = form_.soft_cap == 0 ? 0 : capped_product(key) / form_.soft_cap;
@@ -94,12 +95,15 @@ private:
                                ((batch_ * heads_ + head_) * queries_ + query_) * keys_ + key);
     }
 
+    bool is_masked(std::int64_t key) const { return form_.masked && inputs_[3].values[mask_index(key)] == -HUGE_VAL; }
+
     double capped_product(std::int64_t key) const {
         const double product = form_.scale * dot(query(), row_of(inputs_[1].values, key, query().size()));
         return form_.soft_cap == 0 ? product : form_.soft_cap * std::tanh(product / form_.soft_cap);
     }
 
     double score(std::int64_t key) const {
+        if (is_masked(key)) return -HUGE_VAL;
         double score = capped_product(key);
         if (form_.masked) score += inputs_[3].values[mask_index(key)];
         if (form_.has_slopes)

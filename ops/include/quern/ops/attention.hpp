@@ -14,7 +14,7 @@ struct AttentionOptions {
     bool causal = false;
     /// Multiplies q·k. Default: 1 / sqrt(width).
     std::optional<float> scale{};
-    /// Added to the scores. It broadcasts to [batch, heads, queries, keys].
+    /// Added to the scores, and -inf hides a key. It broadcasts to [batch, heads, queries, keys].
     std::optional<Value> mask{};
     /// A query sees only keys that are fewer than this many positions from its own. The others cost no time.
     std::optional<int> window{};
