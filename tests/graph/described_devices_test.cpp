@@ -55,8 +55,8 @@ TEST_CASE("an Arc's prompts take DPAS, and an Iris Xe's the sub-group GEMM", "[p
     }
     CHECK(choices_for(arc_a750(), 512, f32) == "intel/attention intel/gemm");
     CHECK_THAT(explained_for(iris_xe()), ContainsSubstring("intel/dpas needs DPAS"));
-    // One launch for each of four products, and two for attention.
-    CHECK_THAT(explained_for(arc_a750()), ContainsSubstring("6 steps for tokens from 1 to 1"));
+    // One launch for each of four products, two for attention, and one to round the longest x.
+    CHECK_THAT(explained_for(arc_a750()), ContainsSubstring("7 steps for tokens from 1 to 1"));
     CHECK_THAT(explained_for(arc_a750(), {.precision = Precision::exact}), ContainsSubstring("intel/dpas rounds x"));
 }
 
