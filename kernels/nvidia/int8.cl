@@ -76,8 +76,8 @@ INLINE void add_bytes(int2 dots[2], const Cells* cells, int4 low, int4 high) {
     }
 }
 
-// Adds the products with the steps of a lane's block, with its rests, or with both. Returns whether it has rests.
-INLINE bool multiply_rounded(float sums[2], const Cells* cells, TILE_SPACE const RoundedTile* tile, bool with_steps,
+// Adds the products with the steps of a lane's block, with its rests, or with both. Returns 1 if it has rests.
+INLINE uint multiply_rounded(float sums[2], const Cells* cells, TILE_SPACE const RoundedTile* tile, bool with_steps,
                              bool with_rests) {
     int4 block = tile->blocks[LANE % 4];
     if (!with_steps) block.yz = 0;
