@@ -4,7 +4,9 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 
+#include "runtime/src/checksum.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/formats/format.hpp"
 #include "runtime/src/formats/overflow.hpp"
@@ -16,6 +18,21 @@ namespace quern {
 
 using detail::fail;
 
+namespace {
+
+std::uint32_t checksum_of_sample(std::int64_t rows, std::int64_t row_bytes, const Weight::RowReader& read) {
+    if (rows == 0 || row_bytes == 0) return 0;
+    std::vector<std::byte> bytes(row_bytes);
+    std::uint32_t checksum = 0;
+    for (const std::int64_t row : std::set<std::int64_t>{0, rows / 2, rows - 1}) {
+        read(row, bytes);
+        checksum = detail::crc32_of(bytes, checksum);
+    }
+    return checksum;
+}
+
+}  // namespace
+
 struct Weight::Source {
     std::uint64_t id;
     std::string name;
@@ -24,6 +41,8 @@ struct Weight::Source {
     /// Shared with its row ranges, which cannot hold the source that holds them.
     std::shared_ptr<const RowReader> reader;
     mutable std::map<std::pair<std::int64_t, std::int64_t>, Weight> ranges{};
+    /// Set, before the weight is handed out, if Quern quantizes it.
+    mutable std::function<std::uint32_t()> checksum_before_quantizing{};
 };
 
 Weight Weight::from_rows(std::string name, Type type, Extents shape, RowReader reader) {
@@ -50,6 +69,12 @@ Weight::Weight(std::string name, Type type, Extents shape, HostData values) {
     *this = from_rows(std::move(name), type, std::move(shape), [=](std::int64_t first_row, std::span<std::byte> bytes) {
         std::copy_n(stored->begin() + first_row * row_bytes, bytes.size(), bytes.begin());
     });
+    if (!is_quantized(type) || detail::holds_stored_bytes(type, values)) return;
+    const std::uint32_t checksum =
+        checksum_of_sample(rows(), bytes_of(f32, columns()), [&](std::int64_t row, std::span<std::byte> bytes) {
+            std::ranges::copy(values.bytes.subspan(row * bytes.size(), bytes.size()), bytes.begin());
+        });
+    source_->checksum_before_quantizing = [checksum] { return checksum; };
 }
 
 std::uint64_t Weight::id() const { return source_->id; }
@@ -72,6 +97,11 @@ std::vector<std::byte> Weight::bytes() const {
     std::vector<std::byte> all(bytes_of(type(), rows() * columns()));
     read_rows(0, all);
     return all;
+}
+
+std::uint32_t Weight::sample_checksum() const {
+    if (source_->checksum_before_quantizing) return source_->checksum_before_quantizing();
+    return checksum_of_sample(rows(), bytes_of(type(), columns()), *source_->reader);
 }
 
 Weight Weight::row_range(std::int64_t first_row, std::int64_t count) const {
@@ -121,7 +151,10 @@ Weight Weight::converted(Type type, std::vector<float> importance) const {
             }
         });
     };
-    return from_rows(name(), type, shape(), std::move(convert));
+    Weight result = from_rows(name(), type, shape(), std::move(convert));
+    if (is_quantized(type))
+        result.source_->checksum_before_quantizing = [from = *this] { return from.sample_checksum(); };
+    return result;
 }
 
 }  // namespace quern

@@ -36,10 +36,10 @@ struct SixWeights {
         for (auto& bytes : read) x = x + g.weight(counted_weight({256, 4}, bytes));
         return x;
     }
-    /// An x for each that was read beyond its first row.
+    /// An x for each that was read beyond the three rows that ranks compare.
     std::string loaded() const {
         std::string marks;
-        for (const auto& bytes : read) marks += bytes > 16 ? 'x' : '-';
+        for (const auto& bytes : read) marks += bytes > 3 * 16 ? 'x' : '-';
         return marks;
     }
 };
@@ -76,6 +76,30 @@ TEST_CASE("ranks that differ are refused, and the others are let go", "[stages][
     CHECK_ERROR(GraphError, "rank 2 holds another graph", with_last_rank(1, 3, Precision::fast));
     CHECK_ERROR(GraphError, "rank 2 holds another graph", with_last_rank(1, 2, Precision::exact));
     CHECK_ERROR(GraphError, "rank 2 holds other weights", with_last_rank(5, 2, Precision::fast));
+}
+
+TEST_CASE("ranks whose quantized weights differ are refused", "[stages][mistakes]") {
+    const std::string origin = GENERATE("stored", "floats", "converted");
+    const int changed_row = GENERATE(0, 7);
+    CAPTURE(origin, changed_row);
+    const auto build = [&](Graph& g, float value) {
+        std::vector<float> values(8 * 32, 1);
+        values[changed_row * 32 + 5] = value;
+        const Weight w = origin == "stored"   ? Weight("w", q8_0, {8, 32}, encode(q8_0, values))
+                         : origin == "floats" ? Weight("w", q8_0, {8, 32}, values)
+                                              : Weight("w", f32, {8, 32}, values).converted(q8_0);
+        return mul_mat(g.input("x", f32, {1, 32}), g.weight(w));
+    };
+    const auto with_last_rank = [&](float value) {
+        ThreadJob job([&](const Device& device, const auto& cluster) {
+            Graph g;
+            serve(g, {build(g, cluster->rank() == 1 ? 1 : value)}, device, *cluster);
+        });
+        Graph g;
+        job.compile(g, {build(g, 1)});
+    };
+    CHECK_ERROR(GraphError, "rank 2 holds other weights", with_last_rank(0.5));
+    CHECK_NOTHROW(with_last_rank(1));
 }
 
 }  // namespace

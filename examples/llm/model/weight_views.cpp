@@ -32,7 +32,10 @@ private:
     Contents original_for(std::int64_t columns) {
         const std::scoped_lock lock(mutex_);
         if (!original_) {
-            original_ = std::make_shared<const std::vector<std::byte>>(matrix_.bytes());
+            Contents fetched = std::make_shared<const std::vector<std::byte>>(matrix_.bytes());
+            // One row is a sample, as ranks take of weights that they may never load.
+            if (columns == 1) return fetched;
+            original_ = std::move(fetched);
             columns_left_ = matrix_.columns();
         }
         columns_left_ -= columns;

@@ -22,11 +22,6 @@ struct FieldWriter {
     void operator()(const Shape& shape) const { std::ranges::for_each(shape, *this); }
 };
 
-/// Machines may round differently when they quantize, or work a constant out, so those are left out.
-bool is_sampled(const Weight& weight) {
-    return !is_quantized(weight.type()) && weight.name() != "constant" && weight.rows() > 0;
-}
-
 }  // namespace
 
 Fingerprint fingerprint_of(const GraphData& graph, const std::vector<int>& outputs, const CompileOptions& options) {
@@ -35,10 +30,9 @@ Fingerprint fingerprint_of(const GraphData& graph, const std::vector<int>& outpu
     for (const Symbol& symbol : graph.symbols) structure.add(symbol.name).add(symbol.bounds.min).add(symbol.bounds.max);
     for (const ValueData& value : graph.values) {
         structure.add(static_cast<std::int64_t>(value.origin)).add(value.name).add(value.type.to_string());
-        if (!value.weight || !is_sampled(*value.weight)) continue;
-        std::string first_row(bytes_of(value.type.type, value.weight->columns()), '\0');
-        value.weight->read_rows(0, std::as_writable_bytes(std::span(first_row)));
-        samples.add(first_row);
+        // Machines may round differently when they work a constant out.
+        if (value.weight && value.weight->name() != "constant")
+            samples.add(std::int64_t{value.weight->sample_checksum()});
     }
     for (const Node& node : graph.nodes) {
         structure.add(node.op->name).add(node.inputs).add(node.outputs);

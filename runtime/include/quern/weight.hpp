@@ -44,6 +44,9 @@ public:
 
     /// Internal: some of its rows, as a matrix. The same rows always give the same weight.
     Weight row_range(std::int64_t first_row, std::int64_t count) const;
+    /// Internal: a checksum of a few rows from its first to its last. Machines may round differently when they
+    /// quantize, so if Quern quantizes it, they are the rows that it is made from.
+    std::uint32_t sample_checksum() const;
     /// Internal: equal for copies, and never used again.
     std::uint64_t id() const;
 
