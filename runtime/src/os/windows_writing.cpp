@@ -5,7 +5,10 @@
 #include <io.h>
 #include <windows.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <string>
 #include <vector>
 
 #include "runtime/src/os.hpp"
@@ -14,6 +17,8 @@
 
 namespace quern::detail {
 namespace {
+
+constexpr DWORD share_all = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 
 void require_true(BOOL result) {
     if (result == 0) throw std::system_error(last_error());
@@ -38,6 +43,37 @@ std::vector<std::byte> security_of(const std::filesystem::path& path) {
 
 bool move_file(const std::filesystem::path& from, const std::filesystem::path& to) {
     return MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING) != 0;
+}
+
+/// Replaces a file that is open in one step, as POSIX does. NTFS can, since Windows 10.
+bool move_over_open_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+    // FileRenameInfoEx and its flags, which MinGW declares only for some targets.
+    constexpr auto rename_with_flags = static_cast<FILE_INFO_BY_HANDLE_CLASS>(22);
+    constexpr DWORD replace_if_exists = 1, posix_semantics = 2, flags = replace_if_exists | posix_semantics;
+    const std::wstring& name = to.native();
+    const std::size_t name_bytes = name.size() * sizeof(wchar_t);
+    std::vector<std::byte> request(sizeof(FILE_RENAME_INFO) + name_bytes);
+    std::memcpy(request.data(), &flags, sizeof flags);
+    reinterpret_cast<FILE_RENAME_INFO*>(request.data())->FileNameLength = static_cast<DWORD>(name_bytes);
+    std::memcpy(&request[offsetof(FILE_RENAME_INFO, FileName)], name.data(), name_bytes);
+
+    HANDLE file = CreateFileW(from.c_str(), DELETE, share_all, nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr);
+    if (file == INVALID_HANDLE_VALUE) return false;
+    const BOOL moved =
+        SetFileInformationByHandle(file, rename_with_flags, request.data(), static_cast<DWORD>(request.size()));
+    CloseHandle(file);
+    return moved != 0;
+}
+
+/// A free name that a person will know for `target`'s, and that no sweep for drafts removes.
+std::filesystem::path move_aside(const std::filesystem::path& target) {
+    for (int number = 1; number <= 1000; ++number) {
+        auto aside = target;
+        aside += ".old-" + std::to_string(number);
+        if (MoveFileExW(target.c_str(), aside.c_str(), 0) != 0) return aside;
+        if (GetLastError() == ERROR_SHARING_VIOLATION) break;
+    }
+    throw std::system_error(last_error());
 }
 
 }  // namespace
@@ -87,18 +123,16 @@ void move_draft(Stream draft, const std::filesystem::path& name, const std::file
     require_success(std::fclose(draft.release()) == 0);
     if (move_file(name, target)) return;
     const std::error_code refusal = last_error();
-    // A mapped file cannot be replaced, but it can be moved aside, and marked to go with its last mapping.
-    auto aside = name;
-    aside += ".old";
-    if (std::error_code ignored; !std::filesystem::is_regular_file(target, ignored) || !move_file(target, aside))
-        throw std::system_error(refusal);
+    if (std::error_code ignored; !std::filesystem::is_regular_file(target, ignored)) throw std::system_error(refusal);
+    if (move_over_open_file(name, target)) return;
+    // Elsewhere an open file can only be moved aside, and marked to go with its last handle.
+    const std::filesystem::path aside = move_aside(target);
     if (!move_file(name, target)) {
         move_file(aside, target);
         throw std::system_error(refusal);
     }
-    constexpr DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
     HANDLE old =
-        CreateFileW(aside.c_str(), DELETE, sharing, nullptr, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE, nullptr);
+        CreateFileW(aside.c_str(), DELETE, share_all, nullptr, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE, nullptr);
     if (old != INVALID_HANDLE_VALUE) CloseHandle(old);
 }
 

@@ -37,7 +37,7 @@ Stream open_named_draft(const std::filesystem::path& name, const std::filesystem
 /// Sends a draft's bytes on, and gives it the permissions of `target` if that exists.
 void finish_draft(std::FILE* draft, const std::filesystem::path& target, Flush flush);
 void give_name(std::FILE* nameless, const std::filesystem::path& name);
-/// Replaces `target`, even if it is mapped. Its mappings keep the old bytes.
+/// Replaces `target`, even if it is open. Its readers keep the old bytes.
 void move_draft(Stream draft, const std::filesystem::path& name, const std::filesystem::path& target, Flush flush);
 
 /// Removes another writer's draft if it can tell that the writer has gone.
