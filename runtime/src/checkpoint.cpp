@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "quern/weight_file.hpp"
+#include "runtime/src/checkpoint.hpp"
 #include "runtime/src/checksum.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/os.hpp"
@@ -23,13 +24,26 @@ constexpr const char* checkpoint_version_key = "quern.checkpoint_version";
 constexpr const char* checkpoint_version = "1";
 constexpr const char* checkpoint_checksum_key = "quern.checksum";
 
+std::uint32_t crc32_in_pieces(const Weight& weight, std::uint32_t so_far) {
+    const std::int64_t row_bytes = bytes_of(weight.type(), weight.columns());
+    if (row_bytes == 0) return so_far;
+    const std::int64_t piece_rows = ceil_div(1 << 22, row_bytes);
+    std::vector<std::byte> piece;
+    for (std::int64_t row = 0; row < weight.rows(); row += piece_rows) {
+        piece.resize(std::min(piece_rows, weight.rows() - row) * row_bytes);
+        weight.read_rows(row, piece);
+        so_far = crc32_of(piece, so_far);
+    }
+    return so_far;
+}
+
 /// As docs/training.md defines it, which does not depend on where the tensors lie in the file.
 std::string checkpoint_checksum(const Notes& notes, std::vector<Weight> weights) {
     std::string text;
     for (const auto& [key, note] : notes) text.append(key).append(1, '\0').append(note).append(1, '\0');
     std::uint32_t checksum = crc32_of(std::as_bytes(std::span(text)));
     std::ranges::sort(weights, {}, &Weight::name);
-    for (const Weight& weight : weights) checksum = crc32_of(weight.bytes(), checksum);
+    for (const Weight& weight : weights) checksum = crc32_in_pieces(weight, checksum);
     return fmt::format("{:08x}", checksum);
 }
 
@@ -42,6 +56,21 @@ Notes notes_in(const WeightFile& file) {
 }
 
 }  // namespace
+
+WeightFile detail::verified(WeightFile file) {
+    if (file.format() != "safetensors") return file;
+    // A file without a version is another program's, and holds plain tensors.
+    if (const auto version = file.metadata().find<std::string>(checkpoint_version_key);
+        version && *version != checkpoint_version)
+        fail<FileError>(
+            "{}: it is a checkpoint of version {}, and this Quern reads up to version {}; use a newer Quern",
+            file.name(), in_quotes(*version), checkpoint_version);
+    if (const auto checksum = file.metadata().find<std::string>(checkpoint_checksum_key);
+        checksum && *checksum != checkpoint_checksum(notes_in(file), file.weights()))
+        fail<FileError>("{}: it is damaged, or another program has changed it and kept its '{}'", file.name(),
+                        checkpoint_checksum_key);
+    return file;
+}
 
 void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors, const Notes& notes) {
     for (const auto& [key, note] : notes)
@@ -64,23 +93,12 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
 
 Notes load_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors) {
     const WeightFile file = WeightFile::open(path);
-    // A file without a version is another program's, and holds plain tensors.
-    if (const auto version = file.metadata().find<std::string>(checkpoint_version_key);
-        version && *version != checkpoint_version)
-        fail<FileError>(
-            "{}: it is a checkpoint of version {}, and this Quern reads up to version {}; use a newer Quern",
-            file.name(), in_quotes(*version), checkpoint_version);
     for (const auto& [name, tensor] : tensors)
         if (const Weight saved = file[name]; saved.type() != tensor.type() || saved.shape() != tensor.shape())
             fail<FileError>("{}: tensor {} is {}, but {} is needed", file.name(), in_quotes(name),
                             describe(saved.type(), saved.shape()), describe(tensor.type(), tensor.shape()));
-    Notes notes = notes_in(file);
-    if (const auto checksum = file.metadata().find<std::string>(checkpoint_checksum_key);
-        checksum && *checksum != checkpoint_checksum(notes, file.weights()))
-        fail<FileError>("{}: it is damaged, or another program has changed it and kept its '{}'", file.name(),
-                        checkpoint_checksum_key);
     for (const auto& [name, tensor] : tensors) Tensor(tensor).write(file[name].bytes());
-    return notes;
+    return notes_in(file);
 }
 
 }  // namespace quern

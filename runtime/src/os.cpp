@@ -4,6 +4,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "runtime/src/fail.hpp"
+
 namespace quern::detail {
 namespace {
 
@@ -56,5 +58,18 @@ void write_file(const std::filesystem::path& path, const std::function<void(std:
     write(stream);
     file.commit(flush);
 }
+
+void ReadableFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+    while (!bytes.empty()) {
+        const std::size_t count = read_some(offset, bytes);
+        if (count == 0) break;
+        offset += count;
+        bytes = bytes.subspan(count);
+    }
+    // Last, since a writer sets the time before it changes any byte.
+    if (!bytes.empty() || stamp() != opened_) refuse("it has been changed since it was opened");
+}
+
+void ReadableFile::refuse(std::string_view reason) const { fail<FileError>("cannot read {}: {}", name_, reason); }
 
 }  // namespace quern::detail

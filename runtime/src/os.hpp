@@ -1,6 +1,7 @@
 // Everything that depends on the operating system or the processor.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -35,18 +36,47 @@ void write_file(const std::filesystem::path& path, std::string_view content, Flu
 /// The same for content that is made piece by piece. An exception from `write` passes through, and leaves no file.
 void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush);
 
-/// A whole file, mapped for reading.
+/// A file as it was when it was opened. It can be renamed, replaced or removed meanwhile. Failures are FileErrors.
+class ReadableFile {
+public:
+    explicit ReadableFile(const std::filesystem::path& path);
+    ~ReadableFile();
+    ReadableFile(const ReadableFile&) = delete;
+    ReadableFile& operator=(const ReadableFile&) = delete;
+
+    /// Fails if the file has been written to since it was opened. Safe in several threads at once.
+    void read(std::uint64_t offset, std::span<std::byte> bytes) const;
+
+private:
+    friend class MappedFile;
+    struct Stamp {
+        std::uint64_t size = 0, written = 0;
+        bool operator==(const Stamp&) const = default;
+    };
+
+    Stamp stamp() const;
+    /// How many bytes it read, which is none at the file's end.
+    std::size_t read_some(std::uint64_t offset, std::span<std::byte> bytes) const;
+    [[noreturn]] void refuse(std::string_view reason) const;
+
+    std::string name_;
+    /// A descriptor, or a HANDLE.
+    std::intptr_t handle_ = -1;
+    Stamp opened_;
+};
+
+/// A whole file, mapped for reading. Keep it only for a moment: a fault in a page that has since been cut off the file
+/// ends the process.
 class MappedFile {
 public:
-    /// Throws a FileError.
-    explicit MappedFile(const std::filesystem::path& path);
+    /// These throw a FileError.
+    explicit MappedFile(const ReadableFile& file);
+    explicit MappedFile(const std::filesystem::path& path) : MappedFile(ReadableFile(path)) {}
     ~MappedFile();
     MappedFile(const MappedFile&) = delete;
     MappedFile& operator=(const MappedFile&) = delete;
 
     std::span<const std::byte> bytes() const { return bytes_; }
-    /// Takes the pages of `part` out of the process's resident memory. They can still be read.
-    void release(std::span<const std::byte> part) const;
 
 private:
     std::span<std::byte> bytes_;

@@ -98,7 +98,7 @@ EditedFolder& EditedFolder::erase(const std::string& key) {
 Checkpoint EditedFolder::open() const {
     std::ostringstream file;
     detail::write_safetensors(file, named_weights(tensors), {});
-    // An earlier model may still have the old file mapped.
+    // An earlier model may still have the old file open.
     std::filesystem::remove(folder / "model.safetensors");
     folder.write("model.safetensors", file.str());
     return Checkpoint::open(folder.path());

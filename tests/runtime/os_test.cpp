@@ -80,15 +80,22 @@ TEST_CASE("a file cannot replace a folder, which stays as it was", "[os]") {
     CHECK(names_in_folder(folder.path()) == std::vector<std::string>{"inner"});
 }
 
-TEST_CASE("released pages can be read again, and an empty file maps to no bytes", "[os]") {
+TEST_CASE("an open file can be replaced, and is still read as it was", "[os]") {
     const test::ScratchFolder folder;
-    const std::string content(3 * huge_page_bytes + 5, 'q');
-    write_file(folder / "large", content);
-    const MappedFile file(folder / "large");
-    file.release(file.bytes().subspan(12345, huge_page_bytes));
-    file.release(file.bytes().last(7));
-    CHECK(std::ranges::equal(file.bytes(), std::as_bytes(std::span(content))));
+    write_file(folder / "file", "first");
+    {
+        const ReadableFile first(folder / "file");
+        write_file(folder / "file", "second");
+        std::string text(3, ' ');
+        first.read(2, std::as_writable_bytes(std::span(text)));
+        CHECK(text == "rst");
+    }
+    CHECK(read_file(folder / "file") == "second");
+    CHECK(names_in_folder(folder.path()) == std::vector<std::string>{"file"});
+}
 
+TEST_CASE("an empty file maps to no bytes", "[os]") {
+    const test::ScratchFolder folder;
     write_file(folder / "empty", "");
     CHECK(MappedFile(folder / "empty").bytes().empty());
 }

@@ -3,10 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
+#include <fstream>
 
 #include "quern/error.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/errors.hpp"
 #include "tests/support/file_bytes.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 using namespace quern;
 using test::counted, test::Gguf, test::packed, test::six_floats, test::u32, test::u64;
@@ -154,7 +158,22 @@ TEST_CASE("A GGUF tensor of a foreign type fails only when it is asked for", "[w
     }
 }
 
-TEST_CASE("Mapped weights outlive their file, and can be read again", "[weight_file]") {
+TEST_CASE("Weights are not read from a file that has been written to since it was opened", "[weight_file]") {
+    const test::ScratchFolder folder;
+    const std::string whole = Gguf().bytes();
+    const auto path = folder / "model.gguf";
+    std::ofstream(path, std::ios::binary) << whole;
+    // A file system's clock may not tick between two writes.
+    std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - std::chrono::hours(1));
+    const Weight weight = WeightFile::open(path)["output.weight"];
+    CHECK(decode(f32, weight.bytes()) == std::vector<float>{1, 2, 3, 4, 5, 6});
+
+    const std::size_t length = GENERATE_REF(std::size_t{0}, whole.size(), 2 * whole.size());
+    std::ofstream(path, std::ios::binary) << std::string(length, 'x');
+    CHECK_ERROR(FileError, "model.gguf: it has been changed since it was opened", weight.bytes());
+}
+
+TEST_CASE("Weights outlive their file, and can be read again", "[weight_file]") {
     const Weight from_gguf = WeightFile::open(fixtures / "tiny-gpt2/model.gguf")["token_embd.weight"];
     const Weight from_safetensors =
         WeightFile::open(fixtures / "tiny-gpt2/model.safetensors")["transformer.wte.weight"];

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "quern/weight_file.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"
@@ -79,6 +80,7 @@ TEST_CASE("a damaged checkpoint is refused, and changes no tensor", "[training][
         damaged[place] ^= 1;
         folder.write("saved", damaged);
         CHECK_ERROR(FileError, "it is damaged", load_checkpoint(folder / "saved", {{"a", a}}));
+        CHECK_ERROR(FileError, "it is damaged", WeightFile::open(folder / "saved"));
     }
     CHECK(a.read<float>() == std::vector<float>(2));
 }

@@ -49,7 +49,7 @@ struct LoadedGraph {
     Tensor state(std::string_view name) const;
 };
 
-/// Builds the graph again, with its states on `device`. The file is mapped, and must not change while its weights live.
+/// Builds the graph again, with its states on `device`. Its weights are read later, as a WeightFile's are.
 /// Whatever is wrong with it is a FileError.
 LoadedGraph load_graph(const std::filesystem::path& path, const Device& device, const LoadGraphOptions& options = {},
                        Location where = Location::current());

@@ -3,6 +3,7 @@
 #include "graph/src/files/reader.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "graph/src/files/format.hpp"
 #include "graph/src/files/formula.hpp"
@@ -21,7 +22,7 @@ public:
     struct Sources {
         std::string path;
         Bytes data;
-        AfterRead after_read;
+        FileBytes file;
         Device device;
         const FindWeight& find_weight;
         Location where;
@@ -137,7 +138,7 @@ private:
         if (offset->integer() < 0 || offset->integer() % graph_file_alignment != 0)
             offset->refuse(fmt::format("must be zero or a positive multiple of {}", graph_file_alignment));
         tensor.data = locate(tensor, sources_.data, offset->integer(), stored_size(tensor) + sizeof(Checksum));
-        return checked_weight(stored_.emplace_back(tensor), sources_.path, sources_.after_read);
+        return checked_weight(stored_.emplace_back(tensor), sources_.path, sources_.file);
     }
 
     void add_weight(const JsonItem& node) {
@@ -204,13 +205,18 @@ bool is_graph_file(const std::filesystem::path& path) { return starts_as_graph(M
 
 ReadGraph read_graph(const std::filesystem::path& path, const std::optional<Device>& device,
                      const FindWeight& find_weight, const OpRegistry& registry, Location where) {
-    const auto file = std::make_shared<const MappedFile>(path);
+    const auto file = std::make_shared<const ReadableFile>(path);
+    const MappedFile mapping(*file);
     try {
-        const auto [version, description, data] = sections_of(file->bytes());
+        const auto [version, description, data] = sections_of(mapping.bytes());
         ReadGraph result{version, {Graph(registry)}};
         // A tensor asks nothing of its device until it is used.
-        GraphReader(result, {utf8_of(path), data, [file](Bytes part) { file->release(part); },
-                             device.value_or(Device(nullptr)), find_weight, where})
+        GraphReader(result, {utf8_of(path),
+                             data,
+                             {mapping.bytes(), std::bind_front(&ReadableFile::read, file)},
+                             device.value_or(Device(nullptr)),
+                             find_weight,
+                             where})
             .read({parse_json(as_text(description), "description"), ""});
         return result;
     } catch (const FileError& error) {

@@ -1,8 +1,9 @@
 #include "graph/src/files/sections.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
-#include <utility>
+#include <optional>
 
 #include "graph/src/files/format.hpp"
 #include "runtime/src/checksum.hpp"
@@ -12,19 +13,18 @@
 namespace quern::detail {
 namespace {
 
-Bytes without_checksum(Bytes part) { return part.first(part.size() - sizeof(Checksum)); }
-
-bool is_intact(Bytes part, const AfterRead& after_read) {
-    // In pieces, each of which can then leave the resident memory.
-    constexpr std::size_t piece_bytes = 1 << 22;
-    Checksum checksum = 0;
-    for (Bytes rest = without_checksum(part); !rest.empty();) {
-        const Bytes piece = rest.first(std::min(rest.size(), piece_bytes));
+/// Whether the `size` bytes from `offset` match the checksum that follows them.
+bool is_intact(const FileBytes::Read& read, std::uint64_t offset, std::uint64_t size) {
+    constexpr std::uint64_t piece_bytes = 1 << 17;
+    Checksum checksum = 0, stored = 0;
+    std::vector<std::byte> piece;
+    for (std::uint64_t done = 0; done < size; done += piece.size()) {
+        piece.resize(std::min(size - done, piece_bytes));
+        read(offset + done, piece);
         checksum = crc32_of(piece, checksum);
-        after_read(piece);
-        rest = rest.subspan(piece.size());
     }
-    return checksum == load_unaligned<Checksum>(part.last(sizeof(Checksum)).data());
+    read(offset + size, std::as_writable_bytes(std::span(&stored, 1)));
+    return checksum == stored;
 }
 
 }  // namespace
@@ -55,21 +55,22 @@ GraphSections sections_of(Bytes file) {
     if (data_start > length || head.data_bytes != length - data_start)
         fail<FileError>("it is cut off or corrupt: its data take {} bytes from offset {}, but the file ends at {}",
                         head.data_bytes, data_start, length);
-    if (!is_intact(file.first(description_end + sizeof(Checksum)), [](Bytes) {}))
+    if (crc32_of(file.first(description_end)) != load_unaligned<Checksum>(&file[description_end]))
         throw FileError("it is corrupt: its description does not match its checksum");
     return {head.version, file.subspan(description_start, head.description_bytes), file.subspan(data_start)};
 }
 
-Weight checked_weight(StoredTensor tensor, const std::string& path, const AfterRead& after_read) {
+Weight checked_weight(StoredTensor tensor, const std::string& path, const FileBytes& file) {
     struct Verdict {
-        std::once_flag reached;
-        bool intact = false;
+        std::mutex mutex;
+        std::optional<bool> intact;
     };
-    const Bytes part = std::exchange(tensor.data, without_checksum(tensor.data));
-    const Weight unchecked = lazy_weight(tensor, tensor.type.value(), after_read);
+    tensor.data = tensor.data.first(tensor.data.size() - sizeof(Checksum));
+    const Weight unchecked = lazy_weight(tensor, tensor.type.value(), file);
+    const auto check = std::bind_front(is_intact, file.read, file.offset_of(tensor.data), tensor.data.size());
     const auto read = [=, verdict = std::make_shared<Verdict>()](std::int64_t first_row, std::span<std::byte> bytes) {
-        std::call_once(verdict->reached, [&] { verdict->intact = is_intact(part, after_read); });
-        if (!verdict->intact)
+        if (const std::scoped_lock lock(verdict->mutex); !verdict->intact) verdict->intact = check();
+        if (verdict->intact != true)
             fail<FileError>("{}: it is corrupt: tensor {} does not match its checksum", path,
                             in_quotes(unchecked.name()));
         unchecked.read_rows(first_row, bytes);

@@ -18,6 +18,6 @@ GraphSections sections_of(Bytes file);
 
 /// The weight of a tensor whose data end with their checksum. Its first read compares that, so that loading need not
 /// read any weight. A mismatch is a FileError that starts with `path`.
-Weight checked_weight(StoredTensor tensor, const std::string& path, const AfterRead& after_read);
+Weight checked_weight(StoredTensor tensor, const std::string& path, const FileBytes& file);
 
 }  // namespace quern::detail

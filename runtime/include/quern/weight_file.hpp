@@ -17,16 +17,21 @@ public:
     using Item = std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>,
                               std::vector<std::string>>;
     using Items = std::map<std::string, Item, std::less<>>;
+    /// GGUF's lists of lists by their keys, each as the bytes that follow its key in the file.
+    using NestedLists = std::map<std::string, std::string, std::less<>>;
 
     /// No settings.
     Metadata() = default;
     /// These settings. Errors say that they come from `source`.
-    Metadata(std::string source, Items items) : source_(std::move(source)), items_(std::move(items)) {}
+    Metadata(std::string source, Items items, NestedLists nested_lists = {})
+        : source_(std::move(source)), items_(std::move(items)), nested_lists_(std::move(nested_lists)) {}
 
     /// What errors call its origin, usually a file's path.
     const std::string& source() const { return source_; }
     /// All settings, sorted by key.
     const Items& items() const { return items_; }
+    /// For writing them again as they were. One that holds both strings and numbers is only here.
+    const NestedLists& nested_lists() const { return nested_lists_; }
     /// Whether there is a setting with this key.
     bool contains(std::string_view key) const { return items_.contains(key); }
 
@@ -47,6 +52,7 @@ private:
 
     std::string source_;
     Items items_;
+    NestedLists nested_lists_;
 };
 
 namespace detail {
@@ -54,10 +60,11 @@ struct WeightIndex;
 }
 
 /// Named weights with their metadata, from GGUF (versions 2 and 3) or safetensors, told apart by content. The header is
-/// checked on opening, and faults are FileErrors. Copies share the file, and its weights keep it open.
+/// checked on opening, as is a checkpoint's checksum, and faults are FileErrors. Copies share the file, and its weights
+/// keep it open.
 class WeightFile {
 public:
-    /// Maps the file, which must not change while its weights live.
+    /// Weights are read when they are needed, which is a FileError if the file has been written to by then.
     static WeightFile open(const std::filesystem::path& path);
     /// Reads a file's bytes. Errors call it `name`.
     static WeightFile from_memory(std::vector<std::byte> bytes, std::string name = "the file in memory");

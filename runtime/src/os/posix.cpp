@@ -4,14 +4,14 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
+#include <tuple>
 
-#include "runtime/src/fail.hpp"
 #include "runtime/src/os.hpp"
 
 namespace quern::detail {
@@ -46,34 +46,43 @@ void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_
 #endif
 }
 
-MappedFile::MappedFile(const std::filesystem::path& path) {
+ReadableFile::ReadableFile(const std::filesystem::path& path) : name_(utf8_of(path)) {
+    // Only a regular file has a size. Opening a pipe would wait for its writer.
     std::error_code error;
-    const std::size_t size = std::filesystem::file_size(path, error);
-    if (!error && size > 0) {
-        const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-        void* address = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-        if (address == MAP_FAILED)
-            error = last_error();
-        else
-            bytes_ = {static_cast<std::byte*>(address), size};
-        if (file >= 0) close(file);
+    std::ignore = std::filesystem::file_size(path, error);
+    if (error) refuse(error.message());
+    handle_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (handle_ < 0) refuse(last_error().message());
+    opened_ = stamp();
+}
+
+ReadableFile::~ReadableFile() { close(static_cast<int>(handle_)); }
+
+ReadableFile::Stamp ReadableFile::stamp() const {
+    struct stat status{};
+    if (fstat(static_cast<int>(handle_), &status) != 0) refuse(last_error().message());
+    return {static_cast<std::uint64_t>(status.st_size),
+            static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
+std::size_t ReadableFile::read_some(std::uint64_t offset, std::span<std::byte> bytes) const {
+    for (;;) {
+        const ssize_t count = pread(static_cast<int>(handle_), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+        if (count >= 0) return count;
+        if (errno != EINTR) refuse(last_error().message());
     }
-    if (error) fail<FileError>("cannot read {}: {}", utf8_of(path), error.message());
+}
+
+MappedFile::MappedFile(const ReadableFile& file) {
+    const std::size_t size = file.opened_.size;
+    if (size == 0) return;
+    void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, static_cast<int>(file.handle_), 0);
+    if (address == MAP_FAILED) file.refuse(last_error().message());
+    bytes_ = {static_cast<std::byte*>(address), size};
 }
 
 MappedFile::~MappedFile() {
     if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
-}
-
-void MappedFile::release(std::span<const std::byte> part) const {
-    // A fault maps its neighbours too, so the range is widened to take those back.
-    constexpr std::size_t margin = 1 << 16;
-    const std::size_t offset = part.data() - bytes_.data();
-    // Linux may map up to a huge page, with parts that were released before. A part that leaves one sweeps it again.
-    const bool leaves_huge_page = offset / huge_page_bytes != (offset + part.size()) / huge_page_bytes;
-    const std::size_t back = leaves_huge_page ? huge_page_bytes : margin;
-    const std::size_t begin = (offset - std::min(offset, back)) / back * back;
-    madvise(bytes_.data() + begin, std::min(bytes_.size(), offset + part.size() + margin) - begin, MADV_DONTNEED);
 }
 
 }  // namespace quern::detail

@@ -91,7 +91,7 @@ Header read_gguf(Bytes file) {
     check_gguf_settings(cursor, settings);
     std::vector<TableEntry> table(tensors);
     for (TableEntry& entry : table) entry = read_table_entry(cursor);
-    header.metadata = read_gguf_settings(settings_start, settings);
+    read_gguf_settings(settings_start, settings, header);
 
     const auto quantization = format_setting(header.metadata, "general.quantization_version", known_quantization);
     const auto alignment = format_setting(header.metadata, "general.alignment", default_alignment);

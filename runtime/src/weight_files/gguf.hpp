@@ -47,6 +47,6 @@ private:
 /// Checks `count` settings and moves past them. It keeps nothing, so a refusal costs no memory.
 void check_gguf_settings(GgufCursor& cursor, std::uint64_t count);
 /// Reads settings that have been checked.
-Metadata::Items read_gguf_settings(GgufCursor& cursor, std::uint64_t count);
+void read_gguf_settings(GgufCursor& cursor, std::uint64_t count, Header& header);
 
 }  // namespace quern::detail

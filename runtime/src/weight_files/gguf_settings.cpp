@@ -123,6 +123,11 @@ std::optional<Metadata::Item> read_item(GgufCursor& cursor) {
     return std::get<std::int64_t>(item);
 }
 
+bool is_list_of_lists(GgufCursor cursor) {
+    if (read_kind(cursor) != Kind::list) return false;
+    return read_kind(cursor) == Kind::list;
+}
+
 }  // namespace
 
 void check_gguf_settings(GgufCursor& cursor, std::uint64_t count) {
@@ -140,13 +145,14 @@ void check_gguf_settings(GgufCursor& cursor, std::uint64_t count) {
         fail<FileError>("its metadata has the key {} twice", in_quotes(*twice));
 }
 
-Metadata::Items read_gguf_settings(GgufCursor& cursor, std::uint64_t count) {
-    Metadata::Items settings;
+void read_gguf_settings(GgufCursor& cursor, std::uint64_t count, Header& header) {
     for (std::uint64_t i = 0; i < count; ++i) {
         const std::string_view key = cursor.text();
-        if (auto item = read_item(cursor)) settings.emplace(key, *std::move(item));
+        GgufCursor start = cursor;
+        if (auto item = read_item(cursor)) header.metadata.emplace(key, *std::move(item));
+        if (is_list_of_lists(start))
+            header.nested_lists.emplace(key, as_text(start.take(cursor.position() - start.position())));
     }
-    return settings;
 }
 
 }  // namespace quern::detail

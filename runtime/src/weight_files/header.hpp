@@ -20,6 +20,7 @@ struct StoredTensor {
 struct Header {
     std::string format;
     Metadata::Items metadata{};
+    Metadata::NestedLists nested_lists{};
     std::vector<StoredTensor> tensors{};
 };
 
@@ -43,8 +44,16 @@ Bytes locate(const StoredTensor& tensor, Bytes section, std::uint64_t offset, st
 /// Fails if the data of two overlap.
 void check_apart(const std::vector<StoredTensor>& tensors);
 
-/// Called with each part of a file once it has been copied. It also keeps the file's bytes alive.
-using AfterRead = std::function<void(Bytes)>;
-Weight lazy_weight(const StoredTensor& tensor, Type type, const AfterRead& after_read);
+struct FileBytes {
+    using Read = std::function<void(std::uint64_t offset, std::span<std::byte> bytes)>;
+
+    /// The whole file. Headers are parsed from it, and nothing may keep it.
+    Bytes view;
+    /// How weights read it later. This keeps the file open.
+    Read read;
+
+    std::uint64_t offset_of(Bytes part) const { return part.data() - view.data(); }
+};
+Weight lazy_weight(const StoredTensor& tensor, Type type, const FileBytes& file);
 
 }  // namespace quern::detail

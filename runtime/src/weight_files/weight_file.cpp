@@ -1,8 +1,10 @@
 #include "quern/weight_file.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
+#include "runtime/src/checkpoint.hpp"
 #include "runtime/src/fail.hpp"
 #include "runtime/src/os.hpp"
 #include "runtime/src/weight_files/header.hpp"
@@ -24,29 +26,35 @@ struct WeightIndex {
     }
 };
 
-Weight lazy_weight(const StoredTensor& tensor, Type type, const AfterRead& after_read) {
+Weight lazy_weight(const StoredTensor& tensor, Type type, const FileBytes& file) {
     const std::int64_t row_bytes = bytes_of(type, tensor.shape.empty() ? 1 : tensor.shape.back());
-    const auto read = [data = tensor.data, row_bytes, after_read](std::int64_t first_row, std::span<std::byte> bytes) {
-        const Bytes rows = data.subspan(first_row * row_bytes, bytes.size());
-        std::ranges::copy(rows, bytes.begin());
-        after_read(rows);
+    const auto read_rows = [read = file.read, start = file.offset_of(tensor.data), row_bytes](
+                               std::int64_t first_row, std::span<std::byte> bytes) {
+        read(start + first_row * row_bytes, bytes);
     };
-    return Weight::from_rows(tensor.name, type, tensor.shape, read);
+    return Weight::from_rows(tensor.name, type, tensor.shape, read_rows);
 }
 
 namespace {
 
-std::shared_ptr<const WeightIndex> index_of(Bytes file, std::string name, const AfterRead& after_read) {
+FileBytes bytes_in_memory(Bytes view, const std::shared_ptr<const void>& owner) {
+    return {view, [view, owner](std::uint64_t offset, std::span<std::byte> bytes) {
+                std::ranges::copy(view.subspan(offset, bytes.size()), bytes.begin());
+            }};
+}
+
+std::shared_ptr<const WeightIndex> index_of(const FileBytes& file, std::string name) {
     Header header;
     try {
-        header = read_header(file);
+        header = read_header(file.view);
     } catch (const FileError& fault) {
         fail<FileError>("{}: {}", name, fault.what());
     }
-    WeightIndex index{header.format, Metadata(std::move(name), std::move(header.metadata))};
+    WeightIndex index{header.format,
+                      Metadata(std::move(name), std::move(header.metadata), std::move(header.nested_lists))};
     for (const auto& tensor : header.tensors) {
         if (tensor.type)
-            index.add(tensor.name, lazy_weight(tensor, *tensor.type, after_read));
+            index.add(tensor.name, lazy_weight(tensor, *tensor.type, file));
         else
             index.add(tensor.name, tensor.foreign_type);
     }
@@ -86,18 +94,18 @@ std::string suggestion_for(std::string_view name, const WeightIndex& index) {
 using namespace detail;
 
 WeightFile WeightFile::open(const std::filesystem::path& path) {
-    const auto file = std::make_shared<const MappedFile>(path);
-    // What has been read is on its way to a device, so keeping it resident would double the model's memory.
-    return WeightFile(index_of(file->bytes(), utf8_of(path), [file](Bytes part) { file->release(part); }));
+    const auto file = std::make_shared<const ReadableFile>(path);
+    const MappedFile mapping(*file);
+    return verified(WeightFile(index_of({mapping.bytes(), std::bind_front(&ReadableFile::read, file)}, utf8_of(path))));
 }
 
 WeightFile WeightFile::from_memory(std::vector<std::byte> bytes, std::string name) {
     const auto owned = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
-    return WeightFile(index_of(*owned, std::move(name), [owned](Bytes) {}));
+    return verified(WeightFile(index_of(bytes_in_memory(*owned, owned), std::move(name))));
 }
 
 WeightFile WeightFile::borrow(std::span<const std::byte> bytes, std::string name) {
-    return WeightFile(index_of(bytes, std::move(name), [](Bytes) {}));
+    return verified(WeightFile(index_of(bytes_in_memory(bytes, nullptr), std::move(name))));
 }
 
 WeightFile::WeightFile(Metadata metadata, const std::vector<Weight>& weights) {
