@@ -21,6 +21,21 @@ struct QuantizeOptions {
     TokenizerOptions tokenizer;
 };
 
+/// The result would silently lack a tokenizer that the folder has in a form other than tokenizer.json.
+void refuse_other_tokenizers(const fs::path& folder) {
+    for (const fs::path& file : fs::directory_iterator(folder)) {
+        const std::string name = file.filename().string();
+        const bool is_vocabulary = name.starts_with("tokenizer.model") || name.starts_with("vocab.") ||
+                                   name == "merges.txt" || name == "tekken.json" || name.ends_with(".model") ||
+                                   name.ends_with(".tiktoken");
+        if (!is_vocabulary) continue;
+        throw FileError(
+            fmt::format("{} has a tokenizer in {}, but only tokenizer.json can be read; make that with transformers' "
+                        "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
+                        folder.string(), name));
+    }
+}
+
 Metadata::Items settings_to_write(const fs::path& path, const Metadata& metadata, const Model& model) {
     Metadata::Items settings = metadata.items();
     std::erase_if(settings, [](const auto& item) {
@@ -35,6 +50,7 @@ Metadata::Items settings_to_write(const fs::path& path, const Metadata& metadata
     if (fs::exists(path / "tokenizer.json")) {
         settings.merge(gguf_settings_of(read_folder_vocabulary(path), model.dimensions.vocabulary));
     } else {
+        refuse_other_tokenizers(path);
         fmt::print(stderr, "{} has no tokenizer.json, so the result will work on token ids alone\n", path.string());
         settings["tokenizer.ggml.model"] = std::string("none");
     }
@@ -74,8 +90,10 @@ void quantize(const QuantizeOptions& options) {
         fmt::print(stderr, "{} is quantized already; its original would give a better result\n", options.model);
 
     programs::ProgressLine line;
-    write_gguf(options.out, settings, weights,
-               [&](std::int64_t done, std::int64_t total) { line.update("quantizing", done, total); });
+    write_gguf(
+        options.out, settings, weights,
+        [&](std::int64_t done, std::int64_t total) { line.update("quantizing", done, total); },
+        checkpoint.metadata().nested_lists());
     summarize(options.out, weights);
 }
 

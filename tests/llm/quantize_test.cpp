@@ -13,6 +13,8 @@
 #include "llm/quantize/recipe.hpp"
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/file_bytes.hpp"
+#include "tests/support/run_program.hpp"
 
 namespace quern::llm::tiny {
 namespace {
@@ -91,6 +93,35 @@ TEST_CASE("A program that is killed while it writes leaves the folder as it was"
         CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
         CHECK(folder.read("out.gguf") == "old");
     }
+}
+
+TEST_CASE("quantize keeps lists of lists as they are", "[llm]") {
+    using test::Gguf;
+    const test::ScratchFolder folder;
+    const auto nested = [](const std::string& first, const std::string& second) {
+        return test::u32(Gguf::list) + Gguf::list_of(Gguf::list, 2, first + second);
+    };
+    const std::string numbers = Gguf::list_of(Gguf::u8, 2, "\x01\xff"),
+                      words = Gguf::list_of(Gguf::string, 1, test::counted("a"));
+    const Metadata::NestedLists lists{{"own.numbers", nested(numbers, numbers)}, {"own.mixed", nested(numbers, words)}};
+    const Checkpoint checkpoint = Checkpoint::open(fixtures / "tiny-llama/model.gguf");
+    write_gguf(folder / "in.gguf", checkpoint.metadata().items(), load_model(checkpoint).stored, {}, lists);
+
+    REQUIRE(test::run_program("quern-llm", {"quantize", folder / "in.gguf", folder / "out.gguf", "f16"}).status == 0);
+    for (const auto& [key, bytes] : lists)
+        CHECK(folder.read("out.gguf").find(test::counted(key) + bytes) != std::string::npos);
+    CHECK(WeightFile::open(folder / "out.gguf").metadata().nested_lists() == lists);
+}
+
+TEST_CASE("quantize does not drop a tokenizer that it cannot read", "[llm]") {
+    const test::ScratchFolder folder;
+    const std::string name = GENERATE("tokenizer.model", "vocab.json", "qwen.tiktoken");
+    std::filesystem::copy(fixtures / "tiny-llama", folder / "model");
+    folder.write("model/" + name, "words");
+    const auto result = test::run_program("quern-llm", {"quantize", folder / "model", folder / "out.gguf", "f16"});
+    CHECK(result.status == 1);
+    CHECK_THAT(result.err, ContainsSubstring("has a tokenizer in " + name));
+    CHECK_FALSE(std::filesystem::exists(folder / "out.gguf"));
 }
 
 TEST_CASE("Every architecture keeps its logits as GGUF", "[llm]") {

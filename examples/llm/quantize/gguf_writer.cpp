@@ -67,6 +67,8 @@ public:
             list<std::int64_t>(ValueKind::i64, values);
     }
 
+    void verbatim(std::string_view bytes) { bytes_ += bytes; }
+
     std::string padded() const { return bytes_ + std::string(padding_after(std::ssize(bytes_)), '\0'); }
 
 private:
@@ -92,16 +94,22 @@ private:
     std::string bytes_ = "GGUF";
 };
 
-std::string header_of(const Metadata::Items& settings, const std::vector<NamedWeight>& weights) {
+std::string header_of(const Metadata::Items& settings, const Metadata::NestedLists& nested_lists,
+                      const std::vector<NamedWeight>& weights) {
     Metadata::Items items = settings;
+    for (const auto& list : nested_lists) items.erase(list.first);
     items.erase("general.alignment");
     GgufHeader header;
     header.number<std::uint32_t>(3);
     header.number<std::uint64_t>(weights.size());
-    header.number<std::uint64_t>(items.size());
+    header.number<std::uint64_t>(items.size() + nested_lists.size());
     for (const auto& [key, item] : items) {
         header.text(key);
         std::visit([&](const auto& value) { header.item(value); }, item);
+    }
+    for (const auto& [key, bytes] : nested_lists) {
+        header.text(key);
+        header.verbatim(bytes);
     }
     std::int64_t offset = 0;
     for (const auto& [name, weight] : weights) {
@@ -122,12 +130,13 @@ std::string header_of(const Metadata::Items& settings, const std::vector<NamedWe
 }  // namespace
 
 void write_gguf(const std::filesystem::path& path, const Metadata::Items& settings,
-                const std::vector<NamedWeight>& weights, const WriteProgress& on_progress) {
+                const std::vector<NamedWeight>& weights, const WriteProgress& on_progress,
+                const Metadata::NestedLists& nested_lists) {
     std::int64_t done = 0, total = 0;
     for (const NamedWeight& named : weights) total += stored_bytes(named.weight);
 
     AtomicFile file(path);
-    file.write(header_of(settings, weights));
+    file.write(header_of(settings, nested_lists, weights));
     std::vector<std::byte> bytes;
     for (const auto& [name, weight] : weights) {
         const std::int64_t step = 1 + values_at_a_time / std::max<std::int64_t>(weight.columns(), 1);
