@@ -46,7 +46,9 @@ Transcriber::Transcriber(Listener& model, const Grammar& grammar, const llm::Tok
       activity_(spectrogram),
       decoder_(model, grammar, spectrogram),
       longest_window_(model.window()) {
-    if (task_.language.empty()) task_.language = detect_language();
+    if (!task_.language.empty()) return;
+    task_.language = detect_language();
+    tracker_.emplace(decoder_, activity_, task_.language);
 }
 
 std::optional<Stretch> Transcriber::window_from(std::int64_t frame) const {
@@ -76,7 +78,7 @@ std::vector<Token> Transcriber::opening() const {
     std::vector<Token> tokens = task_.prompt;
     tokens.push_back(grammar_.start);
     if (!grammar_.languages.empty()) {
-        tokens.push_back(grammar_.languages.at(task_.language));
+        tokens.push_back(grammar_.languages.at(tracker_ ? tracker_->language() : task_.language));
         tokens.push_back(grammar_.tasks.at(task_.translate ? "translate" : "transcribe"));
     }
     return tokens;
@@ -172,8 +174,19 @@ std::vector<Segment> Transcriber::cut_into_segments(std::span<const Token> token
     return segments;
 }
 
+void Transcriber::stop_at_change(std::vector<Segment>& segments, Stretch window) {
+    if (!tracker_) return;
+    std::vector<Stretch> times(segments.size());
+    std::ranges::transform(segments, times.begin(), &Segment::time);
+    if (const auto change = tracker_->find_change(window, times, window_from(position_))) {
+        position_ = *change;
+        std::erase_if(segments, [&](const Segment& segment) { return segment.time.start >= position_; });
+    }
+}
+
 std::vector<Segment> Transcriber::next_segments() {
     Stretch window = window_from(position_).value();
+    if (tracker_) tracker_->enter(window);
     const std::optional<Draft> draft = transcribe(window);
     if (!draft) {
         // Speech may start too near the end of a full window to be noticed.
@@ -181,8 +194,9 @@ std::vector<Segment> Transcriber::next_segments() {
         position_ = window.end - (is_cut ? window.size() / 10 : 0);
         return {};
     }
-    std::vector<Segment> spoken;
-    for (Segment& segment : cut_into_segments(draft->tokens, window)) {
+    std::vector<Segment> segments = cut_into_segments(draft->tokens, window), spoken;
+    stop_at_change(segments, window);
+    for (Segment& segment : segments) {
         const std::optional<Stretch> time = activity_.fit(segment.time, end_of_last_segment_);
         if (!time || segment.text.empty()) continue;
         segment.time = *time;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "whisper/activity.hpp"
+#include "whisper/language_tracker.hpp"
 #include "whisper/task.hpp"
 #include "whisper/window_decoder.hpp"
 
@@ -25,7 +26,7 @@ public:
     /// The next window's.
     std::vector<Segment> next_segments();
 
-    /// Empty if there is nothing to detect it from.
+    /// The one that was given, or that the first windows voted for. Empty if there is nothing to detect it from.
     const std::string& language() const { return task_.language; }
     /// In frames.
     std::int64_t position() const { return position_; }
@@ -44,6 +45,8 @@ private:
     Segment segment_of(std::span<const Token> tokens, Stretch time) const;
     /// Also moves on to where the next window should start.
     std::vector<Segment> cut_into_segments(std::span<const Token> tokens, Stretch window);
+    /// Leaves the segments after a change of language to the next window.
+    void stop_at_change(std::vector<Segment>& segments, Stretch window);
 
     const Grammar& grammar_;
     const llm::Tokenizer& tokenizer_;
@@ -51,6 +54,8 @@ private:
     Task task_;
     Activity activity_;
     WindowDecoder decoder_;
+    /// None if the language is given.
+    std::optional<LanguageTracker> tracker_;
     std::int64_t longest_window_, position_ = 0, end_of_last_segment_ = 0;
 };
 

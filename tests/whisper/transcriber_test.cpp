@@ -2,6 +2,7 @@
 #include "whisper/transcriber.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "tests/support/device.hpp"
 #include "tests/whisper/recordings.hpp"
@@ -27,6 +28,8 @@ struct Script {
     std::vector<Line> lines{};
     std::string language = "en";
     bool hears_speech = true, is_sure = true;
+    /// The share of English, if the language is another.
+    float english = 0;
 };
 
 struct Window {
@@ -34,6 +37,8 @@ struct Window {
     float peak;
     /// Whether it holds much above 4 kHz, which only `speech` does.
     bool has_speech;
+    /// The share of its frames that are loud near 1.6 kHz, as only `german` is.
+    float german;
 };
 
 class ScriptedModel : public whisper::Listener {
@@ -45,7 +50,14 @@ public:
     void listen(std::span<const float> levels, float peak) override {
         bool has_speech = false;
         for (std::size_t at = 72; at < levels.size(); at += mel_bands) has_speech |= levels[at] > peak - 2.5F;
-        windows.push_back({static_cast<double>(levels.size()) / mel_bands / 100, peak, has_speech});
+        float german = 0, sounding = 1e-3F;
+        for (std::size_t at = 0; at < levels.size(); at += mel_bands) {
+            const auto frame = levels.subspan(at, mel_bands);
+            if (std::ranges::max(frame) < peak - 2) continue;
+            ++sounding;
+            if (std::ranges::max(frame.subspan(32, 16)) > peak - 2) ++german;
+        }
+        windows.push_back({static_cast<double>(levels.size()) / mel_bands / 100, peak, has_speech, german / sounding});
         script_ = write_(windows.back());
         transcript_.clear();
         const auto at = [](double time) { return static_cast<llm::Token>(first_timestamp + std::lround(time * 50)); };
@@ -61,10 +73,12 @@ public:
         fed.push_back(token);
         std::vector<float> logits(all_tokens, -30);
         if (token == grammar.start) {
-            logits[grammar.languages.at(script_.language)] = 0;
+            logits[grammar.languages.at("en")] = std::log(script_.english + 1e-12F);
+            logits[grammar.languages.at(script_.language)] = std::log(1 - script_.english + 1e-12F);
             logits[grammar.no_speech()] = script_.hears_speech ? -9 : 2;
             return logits;
         }
+        if (place == 1) decoded_as = token;
         const std::size_t written = std::ranges::find(fed.rbegin(), fed.rend(), grammar.start) - fed.rbegin() - 2;
         if (!script_.is_sure) std::fill_n(logits.begin(), 20, -0.1F);
         logits[grammar.end] = -10;
@@ -78,6 +92,7 @@ public:
     whisper::Grammar grammar = whisper::Grammar::open(tiny_whisper, all_tokens);
     std::vector<Window> windows;
     std::vector<llm::Token> fed;
+    llm::Token decoded_as = 0;
 
 private:
     std::function<Script(const Window&)> write_;
@@ -88,6 +103,8 @@ private:
 struct Transcript {
     std::vector<Segment> segments;
     std::string language;
+    /// What each segment was decoded as.
+    std::vector<llm::Token> languages{};
 };
 
 Transcript transcript_of(const Samples& sound, ScriptedModel& model, const whisper::Wishes& wishes = {}) {
@@ -100,7 +117,10 @@ Transcript transcript_of(const Samples& sound, ScriptedModel& model, const whisp
                                      {wishes, model.grammar, tokenizer, model.context()});
     Transcript transcript{{}, transcriber.language()};
     while (!transcriber.is_done())
-        for (const Segment& segment : transcriber.next_segments()) transcript.segments.push_back(segment);
+        for (const Segment& segment : transcriber.next_segments()) {
+            transcript.segments.push_back(segment);
+            transcript.languages.push_back(model.decoded_as);
+        }
     return transcript;
 }
 
@@ -123,6 +143,7 @@ Samples syllables(double seconds, double volume, double low, double high) {
     });
 }
 Samples speech(double seconds, double volume = 0.2) { return syllables(seconds, volume, 3000, 37600); }
+Samples german(double seconds) { return syllables(seconds, 0.2, 10000, 37600); }
 Samples music(double seconds) { return syllables(seconds, 0.2, 2000, 5000); }
 
 Script one_word(const Window& window) { return {{{0, "word", window.seconds}}}; }
@@ -174,6 +195,46 @@ TEST_CASE("music gives no words, no language and no start", "[whisper]") {
     CHECK(transcript.language == "de");
     REQUIRE(transcript.segments.size() == 1);
     CHECK(start_of(transcript.segments[0]) == Approx(seconds - 0.5).margin(1.2));
+}
+
+/// A sentence every four seconds, in a language that is German by this share.
+Script sentences(const Window& window, float german_share) {
+    Script script{.language = "de", .english = 1 - german_share};
+    std::mt19937 random(1);
+    for (int start = 0; start + 3 < window.seconds; start += 4) {
+        std::string text(36, ' ');
+        for (char& letter : text) letter = static_cast<char>('a' + random() % 26);
+        const bool is_last = window.seconds < 29 && start + 7 >= window.seconds;
+        script.lines.push_back({1.0 * start, text, is_last ? window.seconds : start + 4.0});
+    }
+    return script;
+}
+
+TEST_CASE("the language may change within a recording", "[whisper]") {
+    const double before = GENERATE(8.0, 24.0, 40.0), pause = GENERATE(0.0, 4.0), after = GENERATE(8.0, 36.0);
+    CAPTURE(before, pause, after);
+    ScriptedModel model([](const Window& window) {
+        return sentences(window, window.german < 0.1F ? 0 : window.german > 0.9F ? 1 : window.german);
+    });
+    const Samples sound = joined({speech(before), silence(pause), german(after), silence(30)});
+    const Transcript transcript = transcript_of(sound, model);
+    REQUIRE(transcript.segments.size() == (before + after) / 4);
+    for (std::size_t i = 0; i < transcript.segments.size(); ++i)
+        CHECK(transcript.languages[i] ==
+              model.grammar.languages.at(start_of(transcript.segments[i]) < before - 1 ? "en" : "de"));
+
+    for (const llm::Token language : transcript_of(sound, model, {.language = "en"}).languages)
+        CHECK(language == model.grammar.languages.at("en"));
+}
+
+TEST_CASE("an accent changes no language, and costs little time", "[whisper]") {
+    ScriptedModel model([](const Window& window) { return sentences(window, window.german > 0.5F ? 0.95F : 0.2F); });
+    const Samples sound = joined({speech(60), german(60), speech(60)});
+    transcript_of(sound, model, {.language = "en"});
+    const std::size_t windows = std::exchange(model.windows, {}).size();
+    for (const llm::Token language : transcript_of(sound, model).languages)
+        CHECK(language == model.grammar.languages.at("en"));
+    CHECK(model.windows.size() <= windows + 4);
 }
 
 TEST_CASE("speech is not lost where the model misses it at first", "[whisper]") {
