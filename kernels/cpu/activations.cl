@@ -21,7 +21,7 @@ DEFINE_ROW_VECTOR(bf16)
 #define WITHIN_ROW(value, column) (LANE_NUMBERS + (column) < (int)a->columns ? (value) : (Real)0)
 #endif
 
-#define BATCH_BLOCKS 64
+#define STRETCH_BLOCKS 64
 #define FOR_EACH_VECTOR(i, column, block) \
     UNROLL for (int i = 0, column = 32 * (block); i < 32 / LANES; ++i, column += LANES)
 
@@ -43,10 +43,10 @@ INLINE void prepare_token(const Args* a, long token, Destination destination) {
     const float mean = CENTERED ? row_mean(a, x, 0, false) : 0, factor = rsqrt(row_mean(a, x, mean, true) + a->eps);
 #endif
     // In one loop, each block's steps would be too long a chain for the CPU to overlap with the next.
-    for (int first = 0; first < ROW_BLOCKS; first += BATCH_BLOCKS) {
-        const int count = min(BATCH_BLOCKS, (int)ROW_BLOCKS - first);
-        Values values[BATCH_BLOCKS];
-        float peaks[BATCH_BLOCKS];
+    for (int first = 0; first < ROW_BLOCKS; first += STRETCH_BLOCKS) {
+        const int count = min(STRETCH_BLOCKS, (int)ROW_BLOCKS - first);
+        Values values[STRETCH_BLOCKS];
+        float peaks[STRETCH_BLOCKS];
         for (int b = 0; b < count; ++b) {
             FOR_EACH_VECTOR(i, column, first + b) {
                 Real value = ROW_VECTOR(X_TYPE, x, column);
@@ -57,13 +57,12 @@ INLINE void prepare_token(const Args* a, long token, Destination destination) {
             }
             peaks[b] = peak_of(&values[b]);
         }
-        bool needs_rest[BATCH_BLOCKS];
+        float4 losses[STRETCH_BLOCKS];
         for (int b = 0; b < count; ++b)
-            needs_rest[b] = make_block(block_place(a, destination, first + b), &values[b], peaks[b]);
+            losses[b] = make_block(block_place(a, destination, first + b), &values[b], peaks[b]);
 #if HAS_RESTS
-        // No branch could foresee which those are.
-        int owners[BATCH_BLOCKS], rests = 0;
-        for (int b = 0; b < count; ++b) owners[rests] = b, rests += needs_rest[b];
+        int owners[STRETCH_BLOCKS];
+        const int rests = pick_rests(owners, losses, peaks, count);
         for (int i = 0; i < rests; ++i) {
             Values* rest = &values[owners[i]];
             make_block(rest_place(a, destination, first + owners[i]), rest, peak_of(rest));

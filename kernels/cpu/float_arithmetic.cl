@@ -11,9 +11,9 @@ typedef struct {
 
 INLINE float peak_of(const Values* values) { return 0; }
 
-INLINE bool make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
+INLINE float4 make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
     UNROLL for (int i = 0; i < 32 / LANES; ++i) JOIN(vstore, LANES)(values->vectors[i], i, block->values);
-    return false;
+    return 0;
 }
 
 INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {

@@ -38,14 +38,17 @@ INLINE float peak_of(const Values* values) {
     return peak < as_int(INFINITY) ? as_float(max(peak, as_int(128 * FLT_MIN))) : NAN;
 }
 
-// The sum of each of two vectors, in fewer steps than one by one.
-INLINE float2 two_sums(float16 a, float16 b) {
-    const float16 eights = (float16)(a.lo, b.lo) + (float16)(a.hi, b.hi);
-    const float16 fours = eights + eights.s45670123cdef89ab, twos = fours + fours.s23016745ab89efcd;
-    return (twos + twos.s1032547698badcfe).s08;
+// The sum of each of four vectors, in fewer steps than one by one.
+INLINE float4 four_sums(float16 a, float16 b, float16 c, float16 d) {
+    const float16 ab = (float16)(a.lo, b.lo) + (float16)(a.hi, b.hi);
+    const float16 cd = (float16)(c.lo, d.lo) + (float16)(c.hi, d.hi);
+    const float16 fours = (float16)(ab.s012389ab, cd.s012389ab) + (float16)(ab.s4567cdef, cd.s4567cdef);
+    const float16 twos = fours + fours.s23016745ab89efcd;
+    return (twos + twos.s1032547698badcfe).s048c;
 }
 
-INLINE bool make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
+// Returns the block's SQUARED_ERROR, SQUARED_SIZE, and excesses of small and of gravely small values.
+INLINE float4 make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
     const float unit = peak * (1.0f / 127), inverse = 127 / peak;
     // Adding this rounds to a whole number, and leaves that in the low bits.
     const float shifter = 0x1.8p23f;
@@ -62,9 +65,28 @@ INLINE bool make_block(BLOCK_SPACE Block* block, Values* values, float peak) {
         const float sum = sum16(SCALE_PARTS == 1 ? whole[0] + whole[1] : whole[part]);
         block->sums[part] = sum * unit * (HAS_OFFSET ? 1 : -BYTE_ZERO);
     }
-    const float2 excess = two_sums(EXCESS_ERROR(steps[0], whole[0]) + EXCESS_ERROR(steps[1], whole[1]),
-                                   EXCESS_OF_SMALL(steps[0]) + EXCESS_OF_SMALL(steps[1]));
-    return NEEDS_REST(excess.x, excess.y);
+    return four_sums(SQUARED_ERROR(steps[0], whole[0]) + SQUARED_ERROR(steps[1], whole[1]),
+                     SQUARED_SIZE(steps[0]) + SQUARED_SIZE(steps[1]),
+                     EXCESS_OF_SMALL(steps[0]) + EXCESS_OF_SMALL(steps[1]),
+                     EXCESS_UNDER(GRAVELY_SMALL, steps[0]) + EXCESS_UNDER(GRAVELY_SMALL, steps[1]));
+}
+
+INLINE bool is_grave(float4 loss) { return (loss.x > GRAVE_ERROR * GRAVE_ERROR * loss.y) | (loss.w > 0); }
+INLINE float2 excesses_of(float4 loss) { return (float2)(loss.x - GREATEST_ERROR * GREATEST_ERROR * loss.y, loss.z); }
+
+// Lists the blocks of a stretch that need a rest, and returns how many. No branch could foresee which those are.
+INLINE int pick_rests(int* picked, const float4* losses, const float* peaks, int blocks) {
+    float2 total = 0;
+    for (int b = 0; b < blocks; ++b)
+        total += excesses_of(losses[b]) * (float2)(peaks[b] * peaks[b], 1) * (float)!is_grave(losses[b]);
+    // A sum that overflows or underflows counts as too much.
+    const bool loses_too_much = !(total.x < 0 && total.x > -INFINITY) || total.y > 0;
+    int count = 0;
+    for (int b = 0; b < blocks; ++b) {
+        const float2 excess = excesses_of(losses[b]);
+        picked[count] = b, count += is_grave(losses[b]) | (loses_too_much & ((excess.x > 0) | (excess.y > 0)));
+    }
+    return count;
 }
 
 INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {

@@ -3,8 +3,8 @@
 //
 // ARITHMETIC_FILE says how 32 columns are multiplied:
 //   Block              one token's activations, in BLOCK_SPACE
-//   HAS_RESTS          whether a Block may need a second for what it lacks, as product/rounding.cl says
-//   make_block         makes one from Values and their `peak_of`, leaves in them what it lacks, and says if it needs that
+//   make_block         makes one from Values and their `peak_of`, leaves in them what it lacks, and measures that loss
+//   HAS_RESTS          whether some need a second Block for it, which `pick_rests` then lists
 //   Weights, unpack    one band's weights, in WEIGHT_SPACE
 //   accumulate         adds the products of BANDS Weights and the Blocks of up to TILE_TOKENS tokens to their sums
 

@@ -1,5 +1,5 @@
-// Products of quantized weights with x as blocks of 32, in TILE_SPACE. A value is two signed bytes: whole steps, and its
-// rest in 256ths of one. Unless EVERY_REST is set, only the blocks that product/rounding.cl picks keep their rests.
+// Products of quantized weights with x as blocks of 32, in TILE_SPACE. A value is two signed bytes: whole steps, and
+// its rest in 256ths of one. Unless EVERY_REST is set, only the blocks that product/rounding.cl picks keep their rests.
 #include "product/rounding.cl"
 
 // Such a format gives its scales and minimums as bytes, as q2_k.cl does.
@@ -12,7 +12,7 @@ typedef struct {
     int4 blocks[4];
 } RoundedTile;
 
-// Adding this to a number of 256ths rounds it, and leaves its steps in the second byte and 128 plus its rest in the first.
+// Adding this to a number of 256ths rounds it. The second byte then has its steps, and the first 128 plus its rest.
 #define SHIFTER (0x1.8p23f + 128)
 
 INLINE int sum_over_block(int x) {

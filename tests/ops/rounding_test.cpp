@@ -1,7 +1,9 @@
 // What rounding under Precision::fast must not lose.
+#include <algorithm>
 #include <cmath>
 
 #include "graph/src/checks/comparison.hpp"
+#include "runtime/src/formats/format.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/harness.hpp"
@@ -81,6 +83,27 @@ TEST_CASE("an expert's outliers do not wipe out their neighbours", "[product]") 
     c.check({mul_mat_id(c.input(f32, {tokens, 1, 256}, activation), c.weight(q4_0, {4, 48, 256}, weight),
                         c.input(i32, {tokens, 2}, below(4)))},
             {.exact = false});
+}
+
+TEST_CASE("no value of a block is over 256 times its greatest scale", "[formats]") {
+    std::mt19937 random(1);
+    for (const Type type : all_types()) {
+        if (!is_quantized(type)) continue;
+        INFO(name_of(type));
+        const detail::Format& format = detail::format_of(type);
+        double closest = 0;
+        for (int i = 0; i < 2000; ++i) {
+            std::vector<std::byte> bytes(format.block_bytes);
+            std::ranges::generate(bytes, [&] { return static_cast<std::byte>(random()); });
+            detail::Block block{};
+            format.split(bytes.data(), block);
+            const double bound = 256.0 * format.greatest_scale(block);
+            for (const float value : decode(type, bytes))
+                if (std::isfinite(value) && value != 0) closest = std::max(closest, std::abs(value) / bound);
+        }
+        CHECK(closest <= 1);
+        CHECK(closest > 1e-3);
+    }
 }
 
 TEST_CASE("block formats keep their range, which is wider than f16's", "[product]") {

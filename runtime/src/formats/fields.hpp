@@ -166,13 +166,11 @@ constexpr Format make_format(std::string_view name, const Codebook& (*codebook)(
         }
     };
     const auto greatest_scale = [](const Block& block) {
-        float greatest = 0;
-        for (int half = 0; half < 2 * D::groups; ++half) {
-            const Line line = D::line(block.groups[half / 2], block.shared, half % 2);
-            const float scale = std::fabs(line.scale) + std::fabs(line.offset) / 256;
-            greatest = std::max(greatest, scale < INFINITY ? scale : 0);
-        }
-        return greatest;
+        // The values of a larger block are at most 4,096 times its first unit, and 63 times its second.
+        const Line line = D::groups == 1 ? D::line(block.groups[0], block.shared, 0)
+                                         : Line{16 * low_half(block.shared), 64 * low_half(block.shared >> 16)};
+        const float scale = std::fabs(line.scale) + std::fabs(line.offset) / 256;
+        return scale < INFINITY ? scale : 0;
     };
     return {name,   D::groups * group_values, D::bytes,  D::words, D::head_bytes, D::tail_bytes, split, join,
             decode, greatest_scale,           D::encode, codebook};

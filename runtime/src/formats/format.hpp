@@ -37,7 +37,7 @@ struct Format {
     void (*split)(const std::byte* bytes, Block& block) = nullptr;
     void (*join)(const Block& block, std::byte* bytes) = nullptr;
     void (*decode)(const Block& block, float* values) = nullptr;
-    /// The greatest magnitude of its finite scales, each with a 256th of its offset. No value is over 256 times that.
+    /// About that of its integers, such that no value is over 256 times it. Zero for a block that is not finite.
     float (*greatest_scale)(const Block& block) = nullptr;
     /// `weights` is null, or has a positive weight for each value's squared error. `block` starts as zeros.
     void (*encode)(const float* values, const float* weights, Block& block) = nullptr;
