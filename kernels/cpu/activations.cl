@@ -58,8 +58,10 @@ INLINE void prepare_token(const Args* a, long token, Destination destination) {
             peaks[b] = peak_of(&values[b]);
         }
         float4 losses[STRETCH_BLOCKS];
-        for (int b = 0; b < count; ++b)
+        for (int b = 0; b < count; ++b) {
+            prefetch_bytes(x + (first + count + b) * 32L * BYTES_OF(X_TYPE), 32 * BYTES_OF(X_TYPE));
             losses[b] = make_block(block_place(a, destination, first + b), &values[b], peaks[b]);
+        }
 #if HAS_RESTS
         int owners[STRETCH_BLOCKS];
         const int rests = pick_rests(owners, losses, peaks, count);

@@ -64,8 +64,12 @@ std::vector<Launch> cpu_matvec(const Call& call, Workspace& workspace) {
     std::vector<Launch> launches;
     product.route(1, workspace, launches);
     const Size pairs = product.pairs(product.lanes);
-    // More groups than cores make up for a core that wakes late, but each prepares x again.
-    const std::int64_t groups = call.device.compute_units * workspace.choose("groups_per_core", {1, 2, 4, 8}, 4);
+    // More groups than cores make up for a core that wakes late, but each prepares x again, as long as a pair takes.
+    const std::int64_t core_pairs = (pairs * product.tokens).max() / call.device.compute_units;
+    const std::int64_t groups = call.device.compute_units * workspace.choose("groups_per_core", {1, 2, 4, 8},
+                                                                             core_pairs < 32   ? 1
+                                                                             : core_pairs < 64 ? 2
+                                                                                               : 4);
     const Size shares = min(pairs, ceil_div(groups, std::max<std::int64_t>(1, product.tokens.max())));
     Launch launch = product.launch("matvec", product.tokens * shares, 1);
     // The size is part of the program, so most products ask for the same.
