@@ -2,13 +2,14 @@
 //
 // The block's greatest magnitude becomes 127 steps, so one huge value leaves its neighbours few steps or none. What the
 // rounding lost, the block's rest, is then rounded in its turn and multiplied too. Two things show the need:
-//   - an error that is large beside the block's size, to which no value adds over 32 steps, so that outliers hide none;
+//   - an error that is large beside the block's size. So that outliers hide none, a value counts for at most 32 steps,
+//     and all those of over 70 share one fixed amount;
 //   - more small values than others, not counting zeros, which shows outliers that are too many for that.
 #pragma once
 
 // Each is summed over a block. `steps` is a vector of its values before they were rounded, and `whole` after.
 #define SQUARED_ERROR(steps, whole) (((steps) - (whole)) * ((steps) - (whole)))
-#define SQUARED_SIZE(steps) min((steps) * (steps), 32.0f * 32)
+#define SQUARED_SIZE(steps) (((steps) * (steps) < 70.0f * 70 ? min((steps) * (steps), 32.0f * 32) : 0.0f) + 48)
 #define EXCESS_UNDER(least, steps) \
     ((steps) * (steps) >= (least) * (least) ? -1.0f : min((steps) * (steps) * 0x1p100f, 1.01f))
 

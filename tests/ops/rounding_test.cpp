@@ -61,14 +61,16 @@ TEST_CASE("outliers do not wipe out their neighbours in any format", "[.slow][pr
 }
 
 TEST_CASE("equal neighbours of an outlier, whose errors add up, stay within 2%", "[product]") {
-    for (const double outlier : {5.2, 6.5, 12.1, 30.0, 85.0, 254.0, 300.0, 1000.0}) {
-        INFO(outlier);
+    const int count = GENERATE(1, 4);
+    for (const double outlier : {5.2, 6.5, 10.0, 12.1, 30.0, 85.0, 254.0, 300.0, 1000.0}) {
+        INFO(count << " of " << outlier);
         Case c;
         c.rounded_tolerance = 0.02;
         const Value x = c.input(f32, {c.symbol("tokens", {1, 9}), 32},
-                                [=](const Spot& spot) { return spot.index % 32 == 0 ? outlier : 1; });
-        const Value y = mul_mat(x, c.weight(q8_0, {1, 32}, except(repeating({1}), 0, 0)));
-        CHECK(std::abs(c.reference(y).at(0) - 31) < 0.01);
+                                [=](const Spot& spot) { return spot.index % 32 < count ? outlier : 1; });
+        const Value y =
+            mul_mat(x, c.weight(q8_0, {1, 32}, [=](const Spot& spot) { return spot.index < count ? 0 : 1; }));
+        CHECK(std::abs(c.reference(y).at(0) - (32 - count)) < 0.01);
         c.check({y}, {.exact = false});
     }
 }
