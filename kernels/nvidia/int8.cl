@@ -8,7 +8,8 @@
 // 128 columns of one token. The four blocks lie side by side, so that a warp's reads never meet in a bank.
 typedef struct {
     int4 steps[2][4], rests[2][4];
-    // The size of a 256th of a step, the two numbers of `sums_for_format`, and whether there are rests.
+    // The size of a 256th of a step, and the two numbers of `sums_for_format`. The size's last bit says whether there
+    // are rests, so that most formats need load only half of this.
     int4 blocks[4];
 } RoundedTile;
 
@@ -59,7 +60,7 @@ INLINE void keep_rounded(TILE_SPACE RoundedTile* tile, float8 x) {
         own_sums[side] = bits.x + bits.y + bits.z + bits.w - 4 * as_uint(SHIFTER);
     }
     const int2 sums = sums_for_format(vload2(0, own_sums), unit);
-    if (LANE % 4 == 0) tile->blocks[block] = (int4)(as_int(unit), sums, has_rests);
+    if (LANE % 4 == 0) tile->blocks[block] = (int4)((as_int(unit) & ~1) | has_rests, sums, 0);
 }
 
 INLINE int add_half(int total, const Group* w, int side, int4 x) {
@@ -102,5 +103,5 @@ INLINE uint multiply_rounded(float sums[2], const Cells* cells, TILE_SPACE const
         if (HAS_OFFSET) sums[band] += offset(w, 0) * as_float(block.y);
 #endif
     }
-    return block.w;
+    return block.x & 1;
 }
