@@ -83,7 +83,7 @@ TEST_CASE("a published GGUF's chat has one space after a control token, whoever 
     CHECK(prompt("<s>{{ messages[0].content }}", " a") == "  a");
 }
 
-TEST_CASE("--template mistral writes the spaces that the tokenizer leaves to the text", "[tokenizer]") {
+TEST_CASE("the template named mistral writes the spaces that the tokenizer leaves to the text", "[tokenizer]") {
     const Conversation chat{.history = {{"the stone", "the miller"}}, .question = "one"};
     for (const Tokenizer& tokenizer : {Tokenizer::open(tiny_tokenizers / "mistral"), as_published("mistral")})
         CHECK(ChatTemplate(tokenizer, "mistral").encode(chat) == ChatTemplate(tokenizer).encode(chat));
