@@ -50,7 +50,10 @@ INLINE void gemm_dp4a(const Args* a, int group, int groups, local uchar* scratch
             const int i = 31 - clz(with_rests);
             with_rests ^= 1 << i;
             float rest[2] = {0, 0};
-            multiply_rounded(rest, &cells, x + i, false, true);
+            // Keeping the weights for this would cost the usual path more than loading them again costs here.
+            Cells again;
+            load_cells(&again, &slabs, tile);
+            multiply_rounded(rest, &again, x + i, false, true);
             rest_sums[i * GROUP_SIZE] += vload2(0, rest);
         }
     }
