@@ -149,8 +149,9 @@ TEST_CASE("text is read from a FIFO as from a file", "[faults][files]") {
     const ScratchFolder folder;
     REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
     const std::string line(100000, 'x');
-    const auto writer = std::async(std::launch::async, [&] { folder.write("pipe", "\xEF\xBB\xBF" + line + "\r\n"); });
+    auto writer = std::async(std::launch::async, [&] { folder.write("pipe", "\xEF\xBB\xBF" + line + "\r\n"); });
     CHECK((programs::read_text(folder / "pipe") == line + "\n"));
+    writer.get();
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace quern::test {
 
 /// The message of the `Kind` that `action` throws. Other exceptions pass through.
 template <class Kind, class Action>
-std::string message_of(Action action) {
+std::string message_of(const Action& action) {
     try {
         action();
     } catch (const Kind& error) {
