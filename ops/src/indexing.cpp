@@ -6,6 +6,7 @@
 #include "ops/src/dispatch.hpp"
 #include "ops/src/gradient.hpp"
 #include "quern/ops.hpp"
+#include "runtime/src/formats/format.hpp"
 #include "runtime/src/text.hpp"
 
 namespace quern {
@@ -163,7 +164,10 @@ void expect_writable(Type type) {
 }
 
 std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& values) {
-    const std::vector<float> kept = decode(type, encode(type, std::vector<float>(values.begin(), values.end())));
+    // `encode` would refuse a value that is too large, where the kernels overflow.
+    std::vector<std::byte> bytes(bytes_of(type, std::ssize(values)));
+    encode_into(type, std::vector<float>(values.begin(), values.end()), bytes.data());
+    const std::vector<float> kept = decode(type, bytes);
     return {kept.begin(), kept.end()};
 }
 
