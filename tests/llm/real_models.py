@@ -18,6 +18,7 @@ PROMPT = "A quern is a pair of stones for grinding grain by hand. The lower ston
 NEW_TOKENS = 32
 TOLERANCE = 1e-3
 LICENCE = Path("/usr/share/common-licenses/GPL-3")
+PASSAGE = 256
 # What rounding the activations may add to the KL divergence that quantizing the weights causes.
 MOST_DIVERGENCE_RATIO = 1.6
 
@@ -43,15 +44,17 @@ def report(passed: bool, finding: str) -> bool:
 
 
 def check_rounding(program: Path, name: str, tokenizer: Any, model: Any) -> bool:
-    tokens = tokenizer(LICENCE.read_text()[3000:6000]).input_ids[:256]
+    # One passage's figure moves by a tenth when a last bit changes.
+    text = LICENCE.read_text()
+    passages = [tokenizer(text[start : start + 3000]).input_ids[:PASSAGE] for start in range(3000, 27000, 6000)]
     with torch.no_grad():
-        expected = model(torch.tensor([tokens])).logits[0].double().log_softmax(-1)
+        expected = model(torch.tensor(passages)).logits.log_softmax(-1)
 
     def divergence(batch: int, *flags: str) -> float:
-        logits = torch.from_numpy(quern_logits(program, name, tokens, batch, "--quant", "q8_0", *flags))
-        return float((expected.exp() * (expected - logits.double().log_softmax(-1))).sum(-1).mean())
+        logits = np.stack([quern_logits(program, name, ids, batch, "--quant", "q8_0", *flags) for ids in passages])
+        return float((expected.exp() * (expected - torch.from_numpy(logits).log_softmax(-1))).sum(-1).mean())
 
-    exact, prompt, decode = divergence(len(tokens), "--exact"), divergence(len(tokens)), divergence(1)
+    exact, prompt, decode = divergence(PASSAGE, "--exact"), divergence(PASSAGE), divergence(1)
     finding = f"{name} in q8_0: KL divergence {prompt:.5f} at once and {decode:.5f} one by one, {exact:.5f} if exact"
     return report(max(prompt, decode) <= MOST_DIVERGENCE_RATIO * exact, finding)
 
