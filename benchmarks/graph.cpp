@@ -15,8 +15,8 @@
 #include "graph/src/files/reader.hpp"
 #include "graph/src/graph_data.hpp"
 #include "quern/error.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::bench {
 namespace {

@@ -7,8 +7,8 @@
 #include "graph/src/tuning_file.hpp"
 #include "ops/src/program_text.hpp"
 #include "quern/error.hpp"
-#include "runtime/src/parallel.hpp"
-#include "runtime/src/program_cache.hpp"
+#include "runtime/src/base/parallel.hpp"
+#include "runtime/src/device/program_cache.hpp"
 
 namespace quern::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include "graph/src/planner.hpp"
 #include "ops/src/program_text.hpp"
 #include "quern/ops.hpp"
-#include "runtime/src/program_cache.hpp"
+#include "runtime/src/device/program_cache.hpp"
 
 namespace quern::bench {
 namespace {

@@ -8,8 +8,8 @@
 #include "benchmarks/median.hpp"
 #include "quern/error.hpp"
 #include "quern/op_registry.hpp"
-#include "runtime/src/context.hpp"
-#include "runtime/src/weight_store.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern::bench {
 namespace {

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "quern/cluster.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/fork.hpp"
-#include "runtime/src/logging.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/logging.hpp"
+#include "runtime/src/os/fork.hpp"
 
 namespace quern {
 namespace {

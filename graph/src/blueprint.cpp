@@ -6,9 +6,9 @@
 #include <numeric>
 #include <set>
 
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/text.hpp"
-#include "runtime/src/weight_store.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "ops/src/nvidia.hpp"
 #include "ops/src/program_text.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

@@ -12,10 +12,10 @@
 #include "graph/src/tuning_file.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/program_text.hpp"
-#include "runtime/src/logging.hpp"
-#include "runtime/src/parallel.hpp"
-#include "runtime/src/program_cache.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/logging.hpp"
+#include "runtime/src/base/parallel.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/device/program_cache.hpp"
 
 namespace quern {
 namespace detail {

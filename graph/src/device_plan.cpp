@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/src/host_data.hpp"
-#include "runtime/src/tensor_storage.hpp"
-#include "runtime/src/uploader.hpp"
+#include "runtime/src/memory/host_data.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/memory/uploader.hpp"
 
 namespace quern::detail {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "runtime/src/fail.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/tensor_storage.hpp"
-#include "runtime/src/text.hpp"
-#include "runtime/src/weight_store.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern::detail {
 

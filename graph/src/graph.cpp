@@ -7,7 +7,7 @@
 
 #include "graph/src/graph_data.hpp"
 #include "ops/src/definition.hpp"
-#include "runtime/src/tensor_storage.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern {
 

@@ -5,7 +5,7 @@
 #include "graph/src/interpreter.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "graph/src/images.hpp"
 
-#include "runtime/src/fail.hpp"
+#include "runtime/src/base/fail.hpp"
 
 namespace quern::detail {
 

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "graph/src/plan_memory.hpp"
-#include "runtime/src/image.hpp"
+#include "runtime/src/memory/image.hpp"
 
 namespace quern::detail {
 

@@ -5,8 +5,8 @@
 #include <limits>
 #include <queue>
 
-#include "runtime/src/context.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 

@@ -6,7 +6,7 @@
 
 #include "graph/src/plan_state.hpp"
 #include "quern/error.hpp"
-#include "runtime/src/fork.hpp"
+#include "runtime/src/os/fork.hpp"
 
 namespace quern {
 

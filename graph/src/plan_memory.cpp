@@ -1,9 +1,9 @@
 #include "graph/src/plan_memory.hpp"
 
-#include "runtime/src/fail.hpp"
+#include "runtime/src/base/fail.hpp"
 #include "runtime/src/formats/format.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/tensor_storage.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern::detail {
 

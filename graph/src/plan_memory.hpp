@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/src/planner.hpp"
-#include "runtime/src/weight_store.hpp"
+#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern::detail {
 

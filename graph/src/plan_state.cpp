@@ -5,10 +5,10 @@
 #include <tuple>
 
 #include "ops/src/definition.hpp"
-#include "runtime/src/fork.hpp"
-#include "runtime/src/host_data.hpp"
-#include "runtime/src/tensor_storage.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/memory/host_data.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/os/fork.hpp"
 
 namespace quern::detail {
 

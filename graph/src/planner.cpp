@@ -13,7 +13,7 @@
 #include "graph/src/selection.hpp"
 #include "graph/src/steps.hpp"
 #include "ops/src/definition.hpp"
-#include "runtime/src/parallel.hpp"
+#include "runtime/src/base/parallel.hpp"
 
 namespace quern::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "quern/error.hpp"
-#include "runtime/src/logging.hpp"
+#include "runtime/src/base/logging.hpp"
 
 namespace quern::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/src/ready_step.hpp"
-#include "runtime/src/command_buffer.hpp"
+#include "runtime/src/device/command_buffer.hpp"
 
 namespace quern::detail {
 

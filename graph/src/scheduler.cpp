@@ -6,7 +6,7 @@
 #include "graph/src/executor.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/program_text.hpp"
-#include "runtime/src/logging.hpp"
+#include "runtime/src/base/logging.hpp"
 
 namespace quern::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include "graph/src/lowering.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 namespace {

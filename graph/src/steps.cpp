@@ -5,7 +5,7 @@
 #include "graph/src/selection.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/dispatch.hpp"
-#include "runtime/src/parallel.hpp"
+#include "runtime/src/base/parallel.hpp"
 
 namespace quern::detail {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <charconv>
 
-#include "runtime/src/context.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/logging.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/text.hpp"
-#include "runtime/src/weight_files/header.hpp"
-#include "runtime/src/weight_files/limits.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/logging.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/files/header.hpp"
+#include "runtime/src/files/limits.hpp"
+#include "runtime/src/os/os.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,4 +1,4 @@
-// Reads the groups of a matrix of any format, in any layout. runtime/src/tiling.hpp describes the tiled ones.
+// Reads the groups of a matrix of any format, in any layout. runtime/src/formats/tiling.hpp describes the tiled ones.
 #include FORMAT_FILE
 
 #if TILE_ROWS

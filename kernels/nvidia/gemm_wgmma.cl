@@ -1,6 +1,6 @@
 // gemm.cl's engine on Hopper. Item 0 fills the ring with bulk copies, and each four warps multiply a stage with
 // wgmma, which reads it straight from local memory. A pair of barriers guards each stage, so warps may drift apart.
-// Lines marked as for sm_90a are comments until runtime/src/program_cache.cpp has changed the target.
+// Lines marked as for sm_90a are comments until runtime/src/device/program_cache.cpp has changed the target.
 // The host defines SUM_OPERANDS and WGMMA_TEXT, which list all the accumulators.
 
 #define FULL(stage) (ring->start + STAGES * STAGE_BYTES + 8 * (stage))

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "ops/src/program_text.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "quern/op_registry.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
 
 #include "ops/src/nvidia.hpp"
 

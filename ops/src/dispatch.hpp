@@ -2,7 +2,7 @@
 #pragma once
 
 #include "quern/launch.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 

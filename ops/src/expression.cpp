@@ -9,8 +9,8 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/elementwise.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include "ops/src/dispatch.hpp"
 #include "ops/src/gradient.hpp"
 #include "quern/ops.hpp"
+#include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/format.hpp"
-#include "runtime/src/text.hpp"
 
 namespace quern {
 namespace detail {

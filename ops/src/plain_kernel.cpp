@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "runtime/src/fail.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 namespace {

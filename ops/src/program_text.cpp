@@ -5,9 +5,9 @@
 
 #include "kernels/embedded.hpp"
 #include "ops/src/plain_kernel.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

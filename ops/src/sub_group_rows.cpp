@@ -6,7 +6,7 @@
 
 #include "ops/src/adreno.hpp"
 #include "ops/src/sub_groups.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

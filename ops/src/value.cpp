@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "ops/src/definition.hpp"
-#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/files/header.hpp"
 
 namespace quern {
 

@@ -3,7 +3,7 @@
 #include "benchmarks/tune_search.hpp"
 #include "graph/src/tuning_file.hpp"
 #include "quern/op_registry.hpp"
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "runtime/src/program_cache.hpp"
+#include "runtime/src/device/program_cache.hpp"
 #include "tests/faults/sweep.hpp"
 #include "tests/llm/tiny_models.hpp"
 #include "tests/stages/staged.hpp"

@@ -1,7 +1,7 @@
 // A safetensors file, or the JSON header of one with 64 bytes of data. What is read must come back from the writer.
 #include <sstream>
 
-#include "runtime/src/weight_files/safetensors_writer.hpp"
+#include "runtime/src/files/safetensors_writer.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/file_bytes.hpp"
 

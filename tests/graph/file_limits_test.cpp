@@ -1,7 +1,7 @@
 // The limits of weight files and graph files. Each file passes its limit as late as it can, which costs the most.
 #include "quern/checkpoint.hpp"
 #include "quern/graph_file.hpp"
-#include "runtime/src/weight_files/json.hpp"
+#include "runtime/src/files/json.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/file_bytes.hpp"
 #include "tests/support/quick_refusal.hpp"

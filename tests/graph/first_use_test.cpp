@@ -1,7 +1,7 @@
 // Kernels that are wrong on purpose stand in for a driver that miscompiles.
 #include <algorithm>
 
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/file_bytes.hpp"

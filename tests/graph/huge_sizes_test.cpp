@@ -7,7 +7,7 @@
 
 #include "graph/src/planner.hpp"
 #include "quern/quern.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/device_lists.hpp"

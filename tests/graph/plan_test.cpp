@@ -7,8 +7,8 @@
 #include <future>
 
 #include "quern/op_registry.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/weight_files/safetensors_writer.hpp"
+#include "runtime/src/files/safetensors_writer.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"

@@ -1,5 +1,5 @@
 // Plans in command buffers, which of the usual drivers only Intel's CPU runtime has.
-#include "runtime/src/command_buffer.hpp"
+#include "runtime/src/device/command_buffer.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"

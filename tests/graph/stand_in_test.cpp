@@ -4,7 +4,7 @@
 #include <set>
 
 #include "quern/op_registry.hpp"
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/device.hpp"

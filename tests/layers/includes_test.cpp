@@ -35,8 +35,8 @@ Prefixes for_programs(Prefixes others) {
     return with_public_headers(std::move(others));
 }
 
-const Prefixes opencl_headers{"<CL/", "runtime/include/quern/opencl.hpp", "runtime/src/opencl.hpp",
-                              "runtime/src/detection.hpp"};
+const Prefixes opencl_headers{"<CL/", "runtime/include/quern/opencl.hpp", "runtime/src/device/opencl.hpp",
+                              "runtime/src/device/detection.hpp"};
 
 /// The first that matches a file holds for it.
 const std::vector<Rule> rules{
@@ -109,11 +109,11 @@ TEST_CASE("the layers' rules refuse what they are meant to", "[layers]") {
     CHECK_FALSE(may_hold("runtime/src/a.cpp", R"(#include "quern/value.hpp")"));
     CHECK_FALSE(may_hold("ops/src/a.cpp", R"(  #  include "../../graph/src/graph_data.hpp")"));
     CHECK_FALSE(may_hold("ops/src/a.cpp", "#include <unistd.h>"));
-    CHECK_FALSE(may_hold("graph/src/a.cpp", R"(#include "runtime/src/opencl.hpp")"));
+    CHECK_FALSE(may_hold("graph/src/a.cpp", R"(#include "runtime/src/device/opencl.hpp")"));
     CHECK_FALSE(may_hold("graph/include/quern/a.hpp", "#include <fmt/core.h>"));
     CHECK_FALSE(may_hold("graph/include/quern/a.hpp", R"(#include "quern/opencl.hpp")"));
     CHECK_FALSE(may_hold("graph/include/quern/a.hpp", R"(#include "graph/src/graph_data.hpp")"));
-    CHECK_FALSE(may_hold("examples/llm/a.cpp", "#include <runtime/src/fail.hpp>"));
+    CHECK_FALSE(may_hold("examples/llm/a.cpp", "#include <runtime/src/base/fail.hpp>"));
     CHECK_FALSE(may_hold("examples/a.cpp", R"(#include "common/command_line.hpp")"));
     CHECK_FALSE(may_hold("kernels/a.cl", R"(#include "quern/type.hpp")"));
 }

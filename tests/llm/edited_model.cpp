@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "llm/model/split_files.hpp"
-#include "runtime/src/weight_files/safetensors_writer.hpp"
+#include "runtime/src/files/safetensors_writer.hpp"
 
 namespace quern::llm::tiny {
 namespace {

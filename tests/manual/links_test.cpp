@@ -4,8 +4,8 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/src/os.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/catch.hpp"
 
 namespace quern::test {

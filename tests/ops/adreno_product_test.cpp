@@ -1,7 +1,7 @@
 // The Adreno products, on a device that has sub-groups of 64 lanes and images.
 #include <cmath>
 
-#include "runtime/src/quirks.hpp"
+#include "runtime/src/device/quirks.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/harness.hpp"

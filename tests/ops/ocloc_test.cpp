@@ -5,8 +5,8 @@
 #include <set>
 
 #include "ops/src/program_text.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/program_cache.hpp"
+#include "runtime/src/device/program_cache.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/llama_layers.hpp"

@@ -1,5 +1,5 @@
 // Reductions, row ops, sorts and copies on random shapes, on huge ones, and cut up as for a small GPU.
-#include "runtime/src/quirks.hpp"
+#include "runtime/src/device/quirks.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 

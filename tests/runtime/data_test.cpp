@@ -4,7 +4,7 @@
 #include <functional>
 #include <limits>
 
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/formats/tiling.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"

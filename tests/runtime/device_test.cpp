@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"

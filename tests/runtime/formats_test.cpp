@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "quern/weight_file.hpp"
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/formats/tiling.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/errors.hpp"
 

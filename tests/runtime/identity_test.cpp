@@ -1,14 +1,14 @@
 // What a device's strings tell of it.
-#include "runtime/src/identity.hpp"
+#include "runtime/src/device/identity.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <utility>
 
-#include "runtime/src/program_cache.hpp"
-#include "runtime/src/quirks.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/device/program_cache.hpp"
+#include "runtime/src/device/quirks.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 

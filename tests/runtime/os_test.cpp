@@ -1,5 +1,5 @@
 // What each system does in its own way. None of it needs a device.
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 
 #include <algorithm>
 #include <cstdlib>

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/src/opencl.hpp"
-#include "runtime/src/tensor_storage.hpp"
-#include "runtime/src/uploader.hpp"
+#include "runtime/src/device/opencl.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/memory/uploader.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -2,8 +2,8 @@
 // here depends on how long a step takes.
 #include <future>
 
-#include "runtime/src/context.hpp"
-#include "runtime/src/opencl.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/device/opencl.hpp"
 #include "tests/stages/staged.hpp"
 
 namespace quern::test {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/src/identity.hpp"
+#include "runtime/src/device/identity.hpp"
 #include "tests/support/device.hpp"
 
 namespace quern::test {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/src/context.hpp"
+#include "runtime/src/device/context.hpp"
 
 namespace quern::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/src/checksum.hpp"
+#include "runtime/src/base/checksum.hpp"
 
 namespace quern::test {
 

@@ -8,9 +8,9 @@
 #include <numeric>
 
 #include "ops/src/program_text.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/quirks.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/device/quirks.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
 

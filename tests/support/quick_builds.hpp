@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/driver.hpp"
 

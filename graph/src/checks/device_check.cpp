@@ -6,7 +6,7 @@
 #include <set>
 
 #include "quern/error.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 namespace {

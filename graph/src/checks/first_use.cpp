@@ -8,7 +8,7 @@
 #include "graph/src/selection.hpp"
 #include "ops/src/definition.hpp"
 #include "ops/src/program_text.hpp"
-#include "runtime/src/logging.hpp"
+#include "runtime/src/base/logging.hpp"
 
 namespace quern::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "ops/src/definition.hpp"
 #include "ops/src/product/product.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 namespace {

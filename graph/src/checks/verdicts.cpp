@@ -3,10 +3,10 @@
 #include <map>
 
 #include "quern/error.hpp"
-#include "runtime/src/context.hpp"
-#include "runtime/src/logging.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/logging.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/os/os.hpp"
 
 namespace quern::detail {
 namespace {

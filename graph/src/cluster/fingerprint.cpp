@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "graph/src/cluster/message.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include "graph/src/cluster/message.hpp"
 #include "graph/src/stages/site.hpp"
 #include "quern/cluster.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/logging.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/logging.hpp"
 
 namespace quern {
 namespace detail {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "quern/error.hpp"
-#include "runtime/src/fail.hpp"
+#include "runtime/src/base/fail.hpp"
 #include "runtime/src/formats/format.hpp"
 
 namespace quern::detail {

@@ -4,8 +4,8 @@
 
 #include "ops/src/elementwise.hpp"
 #include "ops/src/product/product.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
 

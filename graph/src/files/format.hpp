@@ -4,8 +4,8 @@
 #include <array>
 
 #include "graph/src/graph_data.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/files/header.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 

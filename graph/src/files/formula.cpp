@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "runtime/src/fail.hpp"
-#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/files/header.hpp"
 
 namespace quern::detail {
 namespace {

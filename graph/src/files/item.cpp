@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/src/fail.hpp"
-#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/files/header.hpp"
 
 namespace quern::detail {
 

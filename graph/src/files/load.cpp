@@ -2,9 +2,9 @@
 
 #include "graph/src/files/reader.hpp"
 #include "graph/src/graph_data.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/files/header.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern {
 

@@ -10,9 +10,9 @@
 #include "graph/src/files/item.hpp"
 #include "graph/src/files/sections.hpp"
 #include "ops/src/definition.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/weight_files/json.hpp"
-#include "runtime/src/weight_files/limits.hpp"
+#include "runtime/src/files/json.hpp"
+#include "runtime/src/files/limits.hpp"
+#include "runtime/src/os/os.hpp"
 
 namespace quern::detail {
 namespace {

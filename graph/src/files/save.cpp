@@ -6,12 +6,12 @@
 #include "graph/src/files/formula.hpp"
 #include "ops/src/definition.hpp"
 #include "quern/graph_file.hpp"
-#include "runtime/src/checksum.hpp"
-#include "runtime/src/os.hpp"
-#include "runtime/src/tensor_storage.hpp"
-#include "runtime/src/text.hpp"
-#include "runtime/src/weight_files/json.hpp"
-#include "runtime/src/weight_files/limits.hpp"
+#include "runtime/src/base/checksum.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/files/json.hpp"
+#include "runtime/src/files/limits.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/os/os.hpp"
 
 namespace quern {
 namespace detail {

@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "graph/src/files/format.hpp"
-#include "runtime/src/checksum.hpp"
+#include "runtime/src/base/checksum.hpp"
+#include "runtime/src/files/limits.hpp"
 #include "runtime/src/formats/format.hpp"
-#include "runtime/src/weight_files/limits.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,7 +1,7 @@
 // The bytes of a graph file: its head, where its parts lie, and their checksums.
 #pragma once
 
-#include "runtime/src/weight_files/header.hpp"
+#include "runtime/src/files/header.hpp"
 
 namespace quern::detail {
 

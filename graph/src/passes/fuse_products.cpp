@@ -5,7 +5,7 @@
 #include "graph/src/passes/fusion.hpp"
 #include "ops/src/elementwise.hpp"
 #include "ops/src/product/product.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

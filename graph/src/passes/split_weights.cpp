@@ -10,8 +10,8 @@
 #include "ops/src/definition.hpp"
 #include "ops/src/product/product.hpp"
 #include "quern/ops.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 namespace {

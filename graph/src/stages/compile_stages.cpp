@@ -7,9 +7,9 @@
 #include "graph/src/stages/pipeline.hpp"
 #include "graph/src/stages/placement.hpp"
 #include "graph/src/stages/site.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/tensor_storage.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern {
 namespace detail {

@@ -6,7 +6,7 @@
 
 #include "graph/src/fit.hpp"
 #include "graph/src/passes/split_weights.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "graph/src/planner.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/host_data.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/memory/host_data.hpp"
 
 namespace quern::detail {
 namespace {

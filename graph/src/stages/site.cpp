@@ -2,7 +2,7 @@
 
 #include "graph/src/compile.hpp"
 #include "graph/src/fit.hpp"
-#include "runtime/src/tensor_storage.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern::detail {
 

@@ -10,7 +10,7 @@
 #include "graph/src/training/line_search.hpp"
 #include "graph/src/training/parameters.hpp"
 #include "quern/ops.hpp"
-#include "runtime/src/fail.hpp"
+#include "runtime/src/base/fail.hpp"
 
 namespace quern {
 

@@ -6,7 +6,7 @@
 #include "graph/src/training/parameters.hpp"
 #include "ops/src/training/optimizer_ops.hpp"
 #include "quern/ops.hpp"
-#include "runtime/src/fail.hpp"
+#include "runtime/src/base/fail.hpp"
 
 namespace quern {
 

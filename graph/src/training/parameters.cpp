@@ -3,8 +3,8 @@
 #include "graph/src/gradients.hpp"
 #include "ops/src/definition.hpp"
 #include "quern/ops/indexing.hpp"
-#include "runtime/src/fail.hpp"
-#include "runtime/src/shapes.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include "ops/src/attention/attention.hpp"
 #include "ops/src/dispatch.hpp"
 #include "ops/src/sub_groups.hpp"
-#include "runtime/src/quirks.hpp"
+#include "runtime/src/device/quirks.hpp"
 
 namespace quern::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include "ops/src/dispatch.hpp"
 #include "ops/src/product/product.hpp"
 #include "ops/src/sub_groups.hpp"
-#include "runtime/src/quirks.hpp"
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/device/quirks.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 namespace adreno {

@@ -6,8 +6,8 @@
 
 #include "ops/src/dispatch.hpp"
 #include "ops/src/product/product.hpp"
-#include "runtime/src/text.hpp"
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "ops/src/dispatch.hpp"
 #include "ops/src/product/product.hpp"
-#include "runtime/src/tiling.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 namespace {

@@ -4,12 +4,12 @@
 #include <bit>
 #include <cmath>
 
-#include "runtime/src/fail.hpp"
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/parallel.hpp"
+#include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/half.hpp"
 #include "runtime/src/formats/overflow.hpp"
-#include "runtime/src/parallel.hpp"
-#include "runtime/src/shapes.hpp"
-#include "runtime/src/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
 
 static_assert(std::endian::native == std::endian::little, "weight files and kernels are little-endian");
 

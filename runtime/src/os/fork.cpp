@@ -1,4 +1,4 @@
-#include "runtime/src/fork.hpp"
+#include "runtime/src/os/fork.hpp"
 
 #include <atomic>
 

@@ -12,7 +12,7 @@
 #include <memory>
 #include <tuple>
 
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 
 namespace quern::detail {
 namespace {

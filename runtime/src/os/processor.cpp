@@ -1,4 +1,4 @@
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>

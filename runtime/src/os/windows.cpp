@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "runtime/src/os/windows_error.hpp"
 
 namespace quern::detail {

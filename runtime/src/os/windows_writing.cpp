@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/src/os.hpp"
+#include "runtime/src/os/os.hpp"
 #include "runtime/src/os/windows_error.hpp"
 #include "runtime/src/os/writing.hpp"
 

@@ -1,0 +1,150 @@
+#include "runtime/src/device/detection.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <iterator>
+
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/device/identity.hpp"
+#include "runtime/src/os/os.hpp"
+
+namespace quern::detail {
+namespace {
+
+template <class T>
+T query(const cl::Device& device, cl_device_info name) {
+    T value{};
+    check(device.getInfo(name, &value), "asking about a device");
+    return value;
+}
+
+template <class T>
+std::int64_t query_number(const cl::Device& device, cl_device_info name) {
+    return static_cast<std::int64_t>(query<T>(device, name));
+}
+
+/// For queries that are deprecated or belong to an extension, which a driver may refuse.
+template <class T>
+T query_or(const cl::Device& device, cl_device_info name, const T& otherwise) {
+    T value{};
+    return device.getInfo(name, &value) == CL_SUCCESS ? value : otherwise;
+}
+
+/// Drivers pad their strings with spaces and zero bytes.
+std::string tidy(const std::string& text) { return join(split_words(text.substr(0, text.find('\0'))), " "); }
+
+bool shares_memory(const cl::Device& device) {
+    return query_or<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY, CL_FALSE) == CL_TRUE;
+}
+
+DeviceKind kind_of(const cl::Device& device) {
+    const auto type = query<cl_device_type>(device, CL_DEVICE_TYPE) & ~cl_device_type{CL_DEVICE_TYPE_DEFAULT};
+    if (type == CL_DEVICE_TYPE_CPU) return DeviceKind::cpu;
+    if (type != CL_DEVICE_TYPE_GPU) return DeviceKind::other;
+    return shares_memory(device) ? DeviceKind::integrated_gpu : DeviceKind::discrete_gpu;
+}
+
+int language_version_of(const Capabilities& found) {
+    // An OpenCL 3.0 device gives 1.2 as its language, for the sake of old programs, and takes 3.0 as well.
+    if (found.version.starts_with("OpenCL 3.")) return 300;
+    return found.version.starts_with("OpenCL 2.") ? 200 : 120;
+}
+
+std::vector<int> sub_group_sizes_of(const cl::Device& device, const Capabilities& found) {
+    // Qualcomm's attribute takes "half" and "full", and no query tells what they come to.
+    if (found.has_extension("cl_qcom_reqd_sub_group_size") && found.has_extension("cl_khr_subgroups")) return {64, 128};
+    if (!found.has_extension("cl_intel_required_subgroup_size")) return {};
+    constexpr cl_device_info sub_group_sizes_intel = 0x4108;
+    std::vector<int> sizes;
+    // PoCL lists every number up to its largest work-group.
+    for (const std::size_t size : query_or<std::vector<std::size_t>>(device, sub_group_sizes_intel, {}))
+        if (std::has_single_bit(size) && size <= 128) sizes.push_back(static_cast<int>(size));
+    std::ranges::sort(sizes);
+    return sizes;
+}
+
+bool has_mutable_command_buffers(const cl::Device& device, const Capabilities& found) {
+    constexpr cl_device_info mutable_dispatch_capabilities = 0x12B0;
+    constexpr cl_bitfield global_size = 1 << 1, arguments = 1 << 3, needed = global_size | arguments;
+    return found.has_extension("cl_khr_command_buffer_mutable_dispatch") &&
+           (query_or<cl_bitfield>(device, mutable_dispatch_capabilities, 0) & needed) == needed;
+}
+
+void add_optional_features(const cl::Device& device, Capabilities& found) {
+    found.language_version = language_version_of(found);
+    found.sub_group_sizes = sub_group_sizes_of(device, found);
+    found.half_arithmetic = found.has_extension("cl_khr_fp16");
+    found.integer_dots = found.has_extension("cl_khr_integer_dot_product");
+    found.block_reads = found.has_extension("cl_intel_subgroups");
+    found.dpas = found.has_extension("cl_intel_subgroup_matrix_multiply_accumulate");
+    if (query_or<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT, CL_FALSE) == CL_TRUE)
+        found.image_buffer_pixels =
+            static_cast<std::int64_t>(query_or<std::size_t>(device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, 0));
+    found.image_alignment_bytes =
+        std::max<std::int64_t>(query_number<cl_uint>(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 16);
+    found.shared_memory = shares_memory(device);
+    found.mutable_command_buffers = has_mutable_command_buffers(device, found);
+}
+
+void check_version(const std::string& name, const std::string& version) {
+    if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"))
+        fail<DeviceError>("{} has {}, but 1.2 is needed", name, version);
+}
+
+/// OpenCL leaves each of these optional.
+void check_essentials(const cl::Device& device, const Capabilities& found) {
+    const auto demand = [&](bool holds, std::string_view lack) {
+        if (!holds) fail<DeviceError>("{} {}", found.name, lack);
+    };
+    check_version(found.name, found.version);
+    demand(query<cl_bool>(device, CL_DEVICE_AVAILABLE) == CL_TRUE, "is not available");
+    demand(query<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE) == CL_TRUE, "is big-endian");
+    demand(tidy(query<std::string>(device, CL_DEVICE_PROFILE)) != "EMBEDDED_PROFILE" ||
+               found.has_extension("cles_khr_int64"),
+           "has no 64-bit integers");
+}
+
+}  // namespace
+
+std::vector<cl::Device> devices_of(const cl::Platform& platform) {
+    cl_uint count = 0;
+    const cl_int status = clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+    if (status == CL_DEVICE_NOT_FOUND) return {};
+    check(status, "counting a driver's devices");
+    // Holding a device calls clRetainDevice, which older drivers do not have.
+    check_version(tidy(ask<CL_PLATFORM_NAME>(platform)), tidy(ask<CL_PLATFORM_VERSION>(platform)));
+    std::vector<cl::Device> devices;
+    check(platform.getDevices(CL_DEVICE_TYPE_ALL, &devices), "listing a driver's devices");
+    return devices;
+}
+
+Capabilities detect(const cl::Platform& platform, const cl::Device& device) {
+    Capabilities found{
+        .name = tidy(query<std::string>(device, CL_DEVICE_NAME)),
+        .platform = tidy(ask<CL_PLATFORM_NAME>(platform)),
+        .version = tidy(query<std::string>(device, CL_DEVICE_VERSION)),
+        .driver = tidy(query<std::string>(device, CL_DRIVER_VERSION)),
+        .extensions = split_words(tidy(query<std::string>(device, CL_DEVICE_EXTENSIONS))),
+        .kind = kind_of(device),
+        .compute_units = query_number<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
+        .max_group_size = std::min(
+            query_number<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+            static_cast<std::int64_t>(query<std::vector<std::size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0))),
+        .local_bytes = query_number<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE),
+        .memory_bytes = query_number<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
+        .max_allocation_bytes = query_number<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+        .max_argument_bytes = query_number<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE),
+        .vector_width = query_number<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
+    };
+    check_essentials(device, found);
+    if (found.has_extension("cl_nv_device_attribute_query"))
+        found.compute_capability = static_cast<int>(10 * query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
+                                                    query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
+    // A CPU device is the host, and its driver does not tell of instruction sets.
+    if (found.kind == DeviceKind::cpu) std::ranges::copy(host_instruction_sets(), std::back_inserter(found.extensions));
+    add_optional_features(device, found);
+    return with_large_buffers(identified(std::move(found)));
+}
+
+}  // namespace quern::detail

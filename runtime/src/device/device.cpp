@@ -1,0 +1,126 @@
+#include "quern/device.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/logging.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/device/detection.hpp"
+#include "runtime/src/device/device_defaults.hpp"
+#include "runtime/src/device/identity.hpp"
+#include "runtime/src/device/opencl.hpp"
+#include "runtime/src/device/program_cache.hpp"
+#include "runtime/src/os/fork.hpp"
+#include "runtime/src/os/os.hpp"
+
+namespace quern {
+
+using namespace detail;
+
+namespace {
+
+std::filesystem::path default_cache_directory() {
+    if (const auto chosen = environment("QUERN_CACHE_DIR")) return path_of_utf8(*chosen);
+    const auto cache = user_cache_directory();
+    return cache.empty() ? cache : cache / "quern";
+}
+
+bool nvidia_library_is_unused(const std::vector<Device>& devices) {
+    const auto is_nvidia = [](const Device& device) { return device.capabilities().compute_capability != 0; };
+    return std::ranges::none_of(devices, is_nvidia) && can_load_library("libnvidia-opencl.so.1");
+}
+
+std::vector<Device> at_least_one(const DeviceOptions& options) {
+    auto devices = Device::all(options);
+    if (!devices.empty()) return devices;
+    if (nvidia_library_is_unused(devices)) fail<DeviceError>("there is no OpenCL device. {}", nvidia_icd_advice);
+    throw DeviceError(
+        "there is no OpenCL device. Install your GPU's OpenCL driver (on Debian and Ubuntu: intel-opencl-icd, "
+        "mesa-opencl-icd or NVIDIA's driver), or pocl-opencl-icd to run on the CPU");
+}
+
+}  // namespace
+
+DeviceOptions detail::with_defaults(DeviceOptions options) {
+    if (const auto name = environment("QUERN_FAMILY"); name && !options.family) options.family = parse_family(*name);
+    if (!options.cache_directory) options.cache_directory = default_cache_directory();
+    return options;
+}
+
+std::vector<Device> Device::all(const DeviceOptions& options) {
+    const auto [family, cache_directory] = with_defaults(options);
+
+    watch_for_forks();
+    // Some drivers set themselves up in these calls, and not safely for two threads.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    std::vector<Device> devices;
+    std::vector<cl::Platform> platforms;
+    // Loaders differ in the error by which they say that there is no driver.
+    if (const cl_int status = cl::Platform::get(&platforms); status == CL_OUT_OF_HOST_MEMORY)
+        check(status, "listing the OpenCL drivers");
+    for (const auto& platform : platforms) {
+        std::vector<cl::Device> handles;
+        try {
+            handles = devices_of(platform);
+        } catch (const DeviceError& error) {
+            log(LogLevel::warning, "passing over a driver: {}", error.what());
+        }
+        for (const auto& handle : handles) {
+            try {
+                Capabilities capabilities = detect(platform, handle);
+                capabilities.family = family.value_or(capabilities.family);
+                devices.push_back(Device(std::make_shared<Context>(handle, std::move(capabilities), *cache_directory)));
+            } catch (const DeviceError& error) {
+                log(LogLevel::warning, "passing over a device: {}", error.what());
+            }
+        }
+    }
+    std::ranges::stable_sort(devices, {}, [](const Device& device) {
+        return std::pair{device.capabilities().kind, -device.capabilities().compute_units};
+    });
+    return devices;
+}
+
+Device Device::best(const DeviceOptions& options) {
+    if (const auto chosen = environment("QUERN_DEVICE")) return find(*chosen, options);
+    const auto devices = at_least_one(options);
+    if (devices[0].capabilities().kind >= DeviceKind::cpu && nvidia_library_is_unused(devices))
+        log(LogLevel::warning, "{}", nvidia_icd_advice);
+    for (const auto& device : std::span(devices).first(devices.size() - 1)) {
+        try {
+            device.context().programs().get("kernel void probe(global int* x) { *x = 1; }");
+            return device;
+        } catch (const DeviceError& error) {
+            log(LogLevel::warning, "passing over {}, which cannot compile: {}", device.name(), error.what());
+        }
+    }
+    // With no other choice left, a probe would only delay the same error.
+    return devices.back();
+}
+
+Device Device::find(std::string_view index_or_name, const DeviceOptions& options) {
+    const auto devices = at_least_one(options);
+    const std::string wanted = lower_case(index_or_name);
+    std::size_t index = 0;
+    const auto [end, error] = std::from_chars(wanted.data(), wanted.data() + wanted.size(), index);
+    const bool is_number = error == std::errc{} && end == wanted.data() + wanted.size();
+    if (is_number && index < devices.size()) return devices[index];
+
+    // A number such as 4090 is part of a name, but a single digit can only mean an index.
+    const bool may_be_name = !is_number || wanted.size() > 1;
+    std::vector<std::string> names;
+    for (const auto& device : devices) {
+        const std::string name = fmt::format("{} ({})", device.name(), device.capabilities().platform);
+        if (may_be_name && lower_case(name).find(wanted) != std::string::npos) return device;
+        names.push_back(fmt::format("{}: {}", names.size(), name));
+    }
+    fail<DeviceError>("no device matches '{}'; the devices are {}{}", index_or_name, join(names, ", "),
+                      nvidia_library_is_unused(devices) ? fmt::format(". {}", nvidia_icd_advice) : "");
+}
+
+const Capabilities& Device::capabilities() const { return context_->capabilities(); }
+
+}  // namespace quern

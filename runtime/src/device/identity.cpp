@@ -1,0 +1,157 @@
+#include "runtime/src/device/identity.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+
+namespace quern {
+
+using namespace detail;
+
+namespace {
+
+// In the order of their enumerations.
+constexpr std::array<std::string_view, 5> family_names{"generic", "cpu", "nvidia", "intel", "adreno"};
+constexpr std::array<std::string_view, 4> kind_names{"discrete GPU", "integrated GPU", "CPU", "other"};
+constexpr std::array<std::string_view, 6> adreno_names{"none", "unknown", "A6x", "A7x", "X1E", "A8x"};
+constexpr std::array<std::string_view, 7> intel_names{"none", "unknown", "Gen9", "Xe-LP", "Xe-HPG", "Xe-HPC", "Xe2"};
+
+bool mentions(std::string_view text, std::string_view word) { return text.find(word) != std::string_view::npos; }
+
+/// The runs of letters and digits, so that "Adreno(TM) X1-85" is adreno, tm, x1 and 85.
+std::vector<std::string> identity_words(std::string_view text) {
+    std::string plain = detail::lower_case(text);
+    std::ranges::replace_if(plain, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); }, ' ');
+    return detail::split_words(plain);
+}
+
+/// Whether the word starts as the pattern does, in which # stands for any digit.
+bool starts_like(std::string_view word, std::string_view pattern) {
+    const auto fits = [](char wanted, char c) { return wanted == '#' ? c >= '0' && c <= '9' : c == wanted; };
+    return word.size() >= pattern.size() && std::equal(pattern.begin(), pattern.end(), word.begin(), fits);
+}
+
+template <class Generation>
+struct ModelName {
+    std::string_view pattern;
+    Generation generation;
+};
+
+constexpr auto adreno_models = std::to_array<ModelName<AdrenoGeneration>>({
+    {"6##", AdrenoGeneration::a6x},
+    {"7##", AdrenoGeneration::a7x},
+    {"8##", AdrenoGeneration::a8x},
+    {"x1", AdrenoGeneration::x1e},
+});
+
+/// The first that fits any word of the name holds.
+constexpr auto intel_models = std::to_array<ModelName<IntelGeneration>>({
+    {"b##", IntelGeneration::xe2},
+    {"1#0v", IntelGeneration::xe2},
+    {"max", IntelGeneration::xe_hpc},
+    {"arc", IntelGeneration::xe_hpg},
+    {"flex", IntelGeneration::xe_hpg},
+    {"7##", IntelGeneration::xe_lp},
+    {"5##", IntelGeneration::gen9},
+    {"6##", IntelGeneration::gen9},
+    {"plus", IntelGeneration::gen9},
+});
+
+AdrenoCompiler adreno_compiler_of(const Capabilities& device) {
+    const auto words = identity_words(device.driver + ' ' + device.version);
+    for (std::size_t i = 0; i + 1 < words.size(); ++i) {
+        if (words[i] != "e031" && words[i] != "dx") continue;
+        const std::string& number = words[i + 1];
+        AdrenoCompiler compiler{words[i] == "dx" ? "DX" : "E031"};
+        if (std::from_chars(number.data(), number.data() + number.size(), compiler.release).ec == std::errc{})
+            return compiler;
+    }
+    return {};
+}
+
+AdrenoGeneration adreno_generation_of(const Capabilities& device) {
+    // The model follows the brand. A number elsewhere is a build's.
+    for (const auto& text : {device.name, device.version}) {
+        auto words = identity_words(text);
+        std::erase(words, "tm");
+        const auto brand = std::ranges::find(words, "adreno");
+        if (words.end() - brand < 2) continue;
+        for (const auto& [pattern, generation] : adreno_models)
+            if (starts_like(brand[1], pattern)) return generation;
+    }
+    // Some drivers for the 740 name no model at all.
+    const AdrenoCompiler& compiler = device.adreno_compiler;
+    return compiler.line == "E031" && compiler.release == 42 ? AdrenoGeneration::a7x : AdrenoGeneration::unknown;
+}
+
+IntelGeneration intel_generation_of(const Capabilities& device) {
+    const auto words = identity_words(device.name);
+    if (std::ranges::count(words, "xe") != 0) return IntelGeneration::xe_lp;
+    // Parts of several generations are named just "Arc Graphics", but only Xe2 and Max lack sub-groups of 8.
+    const bool is_wide = !device.sub_group_sizes.empty() && device.sub_group_sizes.front() == 16;
+    for (const auto& [pattern, generation] : intel_models)
+        for (const auto& word : words)
+            if (starts_like(word, pattern))
+                return is_wide && generation == IntelGeneration::xe_hpg ? IntelGeneration::xe2 : generation;
+    return is_wide ? IntelGeneration::xe2 : IntelGeneration::unknown;
+}
+
+Family family_of(const Capabilities& device) {
+    if (device.kind == DeviceKind::cpu) return Family::cpu;
+    if (device.compute_capability != 0) return Family::nvidia;
+    // Vendor ids and extensions mislead: PoCL reports Intel's on any CPU.
+    const std::string identity = detail::lower_case(device.name + ' ' + device.version);
+    if (mentions(identity, "adreno") || mentions(identity, "qualcomm")) return Family::adreno;
+    return mentions(identity, "intel") && !mentions(identity, "fpga") ? Family::intel : Family::generic;
+}
+
+}  // namespace
+
+std::string_view name_of(Family family) { return family_names.at(static_cast<std::size_t>(family)); }
+std::string_view name_of(DeviceKind kind) { return kind_names.at(static_cast<std::size_t>(kind)); }
+std::string_view detail::generation_name(AdrenoGeneration generation) {
+    return adreno_names.at(static_cast<std::size_t>(generation));
+}
+std::string_view detail::generation_name(IntelGeneration generation) {
+    return intel_names.at(static_cast<std::size_t>(generation));
+}
+
+bool Capabilities::has_extension(std::string_view extension) const {
+    return std::ranges::find(extensions, extension) != extensions.end();
+}
+
+bool Capabilities::has_sub_group_size(int lanes) const { return std::ranges::count(sub_group_sizes, lanes) != 0; }
+
+Capabilities identified(Capabilities device) {
+    device.family = family_of(device);
+    const bool is_adreno = device.family == Family::adreno;
+    device.adreno_compiler = is_adreno ? adreno_compiler_of(device) : AdrenoCompiler{};
+    device.adreno = is_adreno ? adreno_generation_of(device) : AdrenoGeneration::none;
+    device.intel = device.family == Family::intel ? intel_generation_of(device) : IntelGeneration::none;
+    return device;
+}
+
+namespace detail {
+
+Capabilities with_large_buffers(Capabilities device) {
+    // The flag and the build option are Intel's own driver's. Mesa's knows neither.
+    const bool can_ask = device.intel != IntelGeneration::none && mentions(lower_case(device.platform), "intel");
+    if (can_ask && device.memory_bytes > std::max(device.max_allocation_bytes, std::int64_t{1} << 32))
+        device.plain_allocation_bytes = std::exchange(device.max_allocation_bytes, device.memory_bytes);
+    return device;
+}
+
+Family parse_family(std::string_view name) {
+    const std::size_t index = std::ranges::find(family_names, lower_case(name)) - family_names.begin();
+    if (index == family_names.size())
+        fail<ArgumentError>("there is no family '{}'; the families are {}", name,
+                            join({family_names.begin(), family_names.end()}, ", "));
+    return static_cast<Family>(index);
+}
+
+}  // namespace detail
+}  // namespace quern

@@ -1,0 +1,71 @@
+#include "runtime/src/files/safetensors_writer.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <utility>
+
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/files/header.hpp"
+#include "runtime/src/files/json.hpp"
+#include "runtime/src/formats/shapes.hpp"
+
+namespace quern::detail {
+namespace {
+
+std::int64_t stored_bytes_of(const Weight& weight) { return bytes_of(weight.type(), weight.rows() * weight.columns()); }
+
+std::string dtype_of(const Weight& weight) {
+    if (is_quantized(weight.type()))
+        fail<ArgumentError>("safetensors cannot hold {}, which is {}", in_quotes(weight.name()),
+                            describe(weight.type(), weight.shape()));
+    std::string dtype(name_of(weight.type()));
+    for (char& letter : dtype) letter = static_cast<char>(std::toupper(letter));
+    return dtype;
+}
+
+std::string header_of(const std::vector<Weight>& weights, const std::map<std::string, std::string>& metadata) {
+    nlohmann::json entries{{"__metadata__", metadata}};
+    std::int64_t end = 0;
+    for (const Weight& weight : weights) {
+        if (entries.contains(weight.name()))
+            fail<ArgumentError>("cannot save a tensor as {}: that name is taken", in_quotes(weight.name()));
+        const std::int64_t begin = std::exchange(end, end + stored_bytes_of(weight));
+        entries[weight.name()] = {
+            {"dtype", dtype_of(weight)}, {"shape", weight.shape()}, {"data_offsets", {begin, end}}};
+    }
+    try {
+        std::string header = entries.dump();
+        header.resize(round_up(std::ssize(header), 8), ' ');
+        check_json(header, "header");
+        return header;
+    } catch (const FileError& error) {
+        fail<ArgumentError>("the file could not be read again: {}", error.what());
+    } catch (const nlohmann::json::exception& error) {
+        fail<ArgumentError>("the names and the metadata of a safetensors file must be UTF-8: {}", error.what());
+    }
+}
+
+}  // namespace
+
+void write_safetensors(std::ostream& file, std::vector<Weight> weights,
+                       const std::map<std::string, std::string>& metadata) {
+    // The format allows no gaps, so only with the widest types first is every tensor aligned.
+    std::ranges::stable_sort(weights, std::greater{},
+                             [](const Weight& weight) { return bytes_of(weight.type(), block_size(weight.type())); });
+    const std::string header = header_of(weights, metadata);
+    const std::uint64_t length = header.size();
+
+    std::string bytes(sizeof length, '\0');
+    std::memcpy(bytes.data(), &length, sizeof length);
+    file << bytes << header;
+    for (const Weight& weight : weights) {
+        // Reading on could change errno, which says why the write failed.
+        if (!file) return;
+        bytes.resize(stored_bytes_of(weight));
+        if (!bytes.empty()) weight.read_rows(0, std::as_writable_bytes(std::span(bytes)));
+        file << bytes;
+    }
+}
+
+}  // namespace quern::detail
