@@ -13,7 +13,7 @@
 #include "common/compute_options.hpp"
 #include "common/os.hpp"
 #include "graph/src/files/reader.hpp"
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 #include "quern/error.hpp"
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/shapes.hpp"

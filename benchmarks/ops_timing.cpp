@@ -4,7 +4,7 @@
 #include <set>
 
 #include "benchmarks/median.hpp"
-#include "graph/src/tuning_file.hpp"
+#include "graph/src/compile/tuning_file.hpp"
 #include "ops/src/program_text.hpp"
 #include "quern/error.hpp"
 #include "runtime/src/base/parallel.hpp"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "benchmarks/ops_cases.hpp"
-#include "graph/src/planner.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "quern/op_registry.hpp"
 
 namespace quern::bench {

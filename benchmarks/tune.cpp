@@ -9,7 +9,7 @@
 #include "benchmarks/model_options.hpp"
 #include "benchmarks/tune_search.hpp"
 #include "common/compute_options.hpp"
-#include "graph/src/tuning_file.hpp"
+#include "graph/src/compile/tuning_file.hpp"
 #include "llm/model/pass.hpp"
 
 namespace quern::bench {

@@ -1,7 +1,7 @@
 // Finds the fastest value of each knob in a graph's plan.
 #pragma once
 
-#include "graph/src/planner.hpp"
+#include "graph/src/plan/planner.hpp"
 
 namespace quern::bench {
 

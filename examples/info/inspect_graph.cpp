@@ -2,7 +2,7 @@
 
 #include "common/os.hpp"
 #include "graph/src/files/reader.hpp"
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 #include "info/commands.hpp"
 #include "info/json.hpp"
 

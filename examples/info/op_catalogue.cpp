@@ -4,7 +4,7 @@
 #include <quern/op_registry.hpp>
 #include <quern/quern.hpp>
 
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 
 namespace quern::info {
 namespace {

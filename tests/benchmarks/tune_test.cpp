@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "benchmarks/tune_search.hpp"
-#include "graph/src/tuning_file.hpp"
+#include "graph/src/compile/tuning_file.hpp"
 #include "quern/op_registry.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/described.hpp"

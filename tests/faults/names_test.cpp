@@ -1,7 +1,7 @@
 // Names come from files, so they must never reach a compiler.
 #include <set>
 
-#include "graph/src/checks/samples.hpp"
+#include "graph/src/compile/checks/samples.hpp"
 #include "ops/src/program_text.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"

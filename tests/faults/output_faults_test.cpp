@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "graph/src/tuning_file.hpp"
+#include "graph/src/compile/tuning_file.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/full_disk.hpp"

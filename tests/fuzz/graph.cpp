@@ -1,6 +1,6 @@
 // A graph file, or the JSON description of one, which then gets the right lengths and checksum. What loads is planned.
 #include "graph/src/files/reader.hpp"
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 #include "quern/plan.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/described.hpp"

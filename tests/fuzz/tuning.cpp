@@ -1,5 +1,5 @@
 // A tuning file. What is read must come back from the writer.
-#include "graph/src/tuning_file.hpp"
+#include "graph/src/compile/tuning_file.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 void quern::fuzz::try_input(std::string_view input) {

@@ -2,7 +2,7 @@
 
 #include "tests/gradients/cases.hpp"
 
-#include "graph/src/gradients.hpp"
+#include "graph/src/ir/gradients.hpp"
 #include "ops/src/definition.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "graph/src/planner.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "quern/quern.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "tests/support/described.hpp"

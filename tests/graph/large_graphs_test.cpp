@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <random>
 
-#include "graph/src/occupancy.hpp"
-#include "graph/src/stages/cut.hpp"
+#include "graph/src/distributed/cut.hpp"
+#include "graph/src/plan/occupancy.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/harness.hpp"

@@ -107,12 +107,12 @@ TEST_CASE("the layers' rules refuse what they are meant to", "[layers]") {
     CHECK(may_hold("graph/include/quern/a.hpp", "#include <vector>"));
 
     CHECK_FALSE(may_hold("runtime/src/a.cpp", R"(#include "quern/value.hpp")"));
-    CHECK_FALSE(may_hold("ops/src/a.cpp", R"(  #  include "../../graph/src/graph_data.hpp")"));
+    CHECK_FALSE(may_hold("ops/src/a.cpp", R"(  #  include "../../graph/src/ir/graph_data.hpp")"));
     CHECK_FALSE(may_hold("ops/src/a.cpp", "#include <unistd.h>"));
     CHECK_FALSE(may_hold("graph/src/a.cpp", R"(#include "runtime/src/device/opencl.hpp")"));
     CHECK_FALSE(may_hold("graph/include/quern/a.hpp", "#include <fmt/core.h>"));
     CHECK_FALSE(may_hold("graph/include/quern/a.hpp", R"(#include "quern/opencl.hpp")"));
-    CHECK_FALSE(may_hold("graph/include/quern/a.hpp", R"(#include "graph/src/graph_data.hpp")"));
+    CHECK_FALSE(may_hold("graph/include/quern/a.hpp", R"(#include "graph/src/ir/graph_data.hpp")"));
     CHECK_FALSE(may_hold("examples/llm/a.cpp", "#include <runtime/src/base/fail.hpp>"));
     CHECK_FALSE(may_hold("examples/a.cpp", R"(#include "common/command_line.hpp")"));
     CHECK_FALSE(may_hold("kernels/a.cl", R"(#include "quern/type.hpp")"));

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "graph/src/planner.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "llm/model/loader.hpp"
 #include "llm/model/pass.hpp"
 #include "llm/model/weight_views.hpp"

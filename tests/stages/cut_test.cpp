@@ -1,5 +1,5 @@
 // Where graphs are cut, and what is refused. Nothing here compiles a kernel.
-#include "graph/src/stages/cut.hpp"
+#include "graph/src/distributed/cut.hpp"
 
 #include "tests/stages/staged.hpp"
 #include "tests/support/described.hpp"

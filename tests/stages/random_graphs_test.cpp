@@ -1,7 +1,7 @@
 // Seeded graphs, placed at random, against the host references.
 #include <numeric>
 
-#include "graph/src/interpreter.hpp"
+#include "graph/src/ir/interpreter.hpp"
 #include "tests/stages/staged.hpp"
 #include "tests/support/compare.hpp"
 

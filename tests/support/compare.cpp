@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/src/checks/comparison.hpp"
+#include "graph/src/compile/checks/comparison.hpp"
 
 namespace quern::test {
 

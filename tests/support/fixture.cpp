@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/src/interpreter.hpp"
+#include "graph/src/ir/interpreter.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
 

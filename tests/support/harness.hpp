@@ -8,8 +8,8 @@
 #include <random>
 #include <set>
 
-#include "graph/src/interpreter.hpp"
-#include "graph/src/planner.hpp"
+#include "graph/src/ir/interpreter.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "tests/support/device.hpp"
 
 namespace quern::test {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/src/planner.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "tests/support/device.hpp"
 
 namespace quern::test {

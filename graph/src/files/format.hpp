@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 #include "runtime/src/files/header.hpp"
 #include "runtime/src/formats/shapes.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "graph/src/files/reader.hpp"
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/files/header.hpp"
 #include "runtime/src/formats/shapes.hpp"

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "graph/src/graph_data.hpp"
+#include "graph/src/ir/graph_data.hpp"
 
 namespace quern::detail {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "graph/src/gradients.hpp"
+#include "graph/src/ir/gradients.hpp"
 #include "graph/src/training/parameters.hpp"
 #include "ops/src/training/optimizer_ops.hpp"
 #include "quern/ops.hpp"

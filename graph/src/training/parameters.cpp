@@ -1,6 +1,6 @@
 #include "graph/src/training/parameters.hpp"
 
-#include "graph/src/gradients.hpp"
+#include "graph/src/ir/gradients.hpp"
 #include "ops/src/definition.hpp"
 #include "quern/ops/indexing.hpp"
 #include "runtime/src/base/fail.hpp"

@@ -1,0 +1,86 @@
+#include "graph/src/compile/checks/device_check.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "quern/error.hpp"
+#include "runtime/src/base/text.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// One variant's way through its op's samples.
+class VariantCheck {
+public:
+    VariantCheck(const Device& device, const OpDefinition& op, const Variant& variant, std::string_view filter)
+        : report{op.name, variant.full_name()},
+          variant_(variant),
+          words_(split_words(lower_case(filter))),
+          settings_{.device = device.capabilities(), .preferred = {report.variant}} {}
+
+    void add(Trial& trial) {
+        std::set<std::string> programs;
+        // Exact goes first, so that kernels which serve both precisions are held to its tolerance.
+        for (const Precision precision : {Precision::exact, Precision::fast}) {
+            settings_.precision = precision;
+            const StepList list = trial.steps(settings_);
+            const Task* task = task_run_by(list, variant_);
+            if (task == nullptr)
+                note_refusal(list);
+            else if (is_wanted(describe_operands(*task)) && programs.insert(programs_of(list)).second)
+                run(trial, *task);
+        }
+    }
+
+    bool is_wanted(std::string_view operands = {}) const {
+        const std::string text = fmt::format("{} {} {}", report.op, report.variant, operands);
+        return std::ranges::all_of(words_, [&](const auto& word) { return text.find(word) != std::string::npos; });
+    }
+
+    VariantReport report;
+
+private:
+    void note_refusal(const StepList& list) {
+        for (const Task& task : list.tasks)
+            if (task.node.op->name == report.op && !task.declined.empty())
+                report.refusal = task.declined[0].substr(report.variant.size() + 1);
+    }
+
+    void run(Trial& trial, const Task& task) {
+        ++report.calls;
+        std::string fault;
+        try {
+            fault = trial.run(settings_);
+        } catch (const Error& error) {
+            fault = error.what();
+        }
+        if (fault.empty()) return;
+        report.faults.push_back(fmt::format("{} of {}, {}: {}", task.node.label, describe_operands(task),
+                                            settings_.precision == Precision::exact ? "exact" : "fast", fault));
+    }
+
+    const Variant& variant_;
+    std::vector<std::string> words_;
+    PlannerSettings settings_;
+};
+
+}  // namespace
+
+void check_variants(const Device& device, std::string_view filter,
+                    const std::function<void(const VariantReport&)>& on_report, const OpRegistry& registry) {
+    for (const OpDefinition* op : registry.definitions())
+        for (const Variant& variant : op->variants) {
+            if (variant.family != Family::generic && variant.family != device.capabilities().family) continue;
+            VariantCheck check(device, *op, variant, filter);
+            for (const Sample& sample : samples_of(*op)) {
+                Trial trial(device, registry);
+                trial.outputs = sample(trial);
+                check.add(trial);
+            }
+            if (check.report.calls > 0 || check.is_wanted()) on_report(check.report);
+        }
+}
+
+}  // namespace quern::detail

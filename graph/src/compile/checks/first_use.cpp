@@ -1,0 +1,102 @@
+#include "graph/src/compile/checks/first_use.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/src/compile/checks/small_call.hpp"
+#include "graph/src/compile/checks/verdicts.hpp"
+#include "graph/src/plan/selection.hpp"
+#include "ops/src/definition.hpp"
+#include "ops/src/program_text.hpp"
+#include "runtime/src/base/logging.hpp"
+
+namespace quern::detail {
+namespace {
+
+struct Suspect {
+    const StepList& list;
+    const Task& task;
+    Verdict verdict;
+    /// Once it is known.
+    std::optional<std::string> difference;
+};
+
+bool is_suspect(const Task& task) {
+    return task.variant != nullptr && task.node.op->reference &&
+           (task.variant->family == Family::adreno || task.variant->family == Family::intel);
+}
+
+/// A task with its kernels.
+struct Use {
+    const StepList* list;
+    const Task* task;
+    std::vector<const Launch*> launches{};
+};
+
+/// One suspect for each distinct run of programs, whose text holds the format, the layout and what has been fused. It
+/// is the task with the most results, which reaches the most of their code.
+std::vector<Suspect> suspects_in(const Blueprint& blueprint, const Device& device, Precision precision) {
+    std::vector<Use> uses;
+    for (const StepList& list : blueprint.lists)
+        for (const Step& step : list.steps) {
+            const Task* task = &list.tasks[step.task];
+            if (step.kind != Step::Kind::kernel || !is_suspect(*task)) continue;
+            if (uses.empty() || uses.back().task != task) uses.push_back({&list, task});
+            uses.back().launches.push_back(&step.launch);
+        }
+    std::ranges::stable_sort(uses, std::greater{},
+                             [](const Use& use) { return use.task->outputs.back().count().max(); });
+
+    std::vector<Suspect> suspects;
+    std::set<std::string> seen;
+    for (const auto& [list, task, launches] : uses) {
+        const std::string subject = kind_of_call(*task, *task->variant);
+        std::string key = subject, code = precision == Precision::exact ? "exact" : "fast";
+        for (const Launch* launch : launches) key += program_key(*launch);
+        if (!seen.insert(key).second) continue;
+        for (const Launch* launch : launches) code += program_text(*launch);
+        const Verdict verdict(device, subject, code);
+        suspects.push_back({*list, *task, verdict, verdict.recall()});
+    }
+    return suspects;
+}
+
+}  // namespace
+
+bool pass_first_use(const Blueprint& blueprint, const Device& device, PlannerSettings& settings,
+                    const std::function<void(const Progress&)>& on_progress) {
+    auto suspects = suspects_in(blueprint, device, settings.precision);
+    Progress progress{"checking kernels"};
+    for (const Suspect& suspect : suspects) progress.total += suspect.difference ? 0 : 1;
+
+    bool passed = true;
+    for (auto& [list, task, verdict, difference] : suspects) {
+        const auto give_way = [&, &task = task](std::string reason, std::string_view detail) {
+            passed = false;
+            const std::string message = fmt::format(
+                "{}: {} {} on this device and driver, and is not used for calls like {}: {}. `quern-info check` makes "
+                "a report",
+                task.node.label, task.variant->full_name(), reason, describe_operands(task), detail);
+            if (settings.excluded.emplace(kind_of_call(task, *task.variant), std::move(reason)).second)
+                log_text(LogLevel::warning, message);
+        };
+        if (!difference) {
+            log(LogLevel::info, "checking {} on {}", task.variant->full_name(), describe_operands(task));
+            try {
+                difference = SmallCall(task, list, *blueprint.graph.registry, settings, device).run();
+                verdict.keep(*difference);
+            } catch (const OutOfMemoryError&) {
+                throw;
+            } catch (const Error& error) {
+                // This may pass, so the next process tries again.
+                give_way("could not be checked", error.what());
+            }
+            ++progress.done;
+            if (on_progress) on_progress(progress);
+        }
+        if (difference && !difference->empty()) give_way("differs from the reference", *difference);
+    }
+    return passed;
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,85 @@
+#include "graph/src/compile/checks/samples.hpp"
+#include "ops/src/image/convolution.hpp"
+#include "quern/ops.hpp"
+
+namespace quern::detail {
+namespace {
+
+constexpr std::int64_t sample_channels = 12;
+
+Value sample_signal(Trial& t, Type type = f32) { return t.input(type, {2, sample_channels, 45}); }
+Value sample_image(Trial& t, Type type = f32) { return t.input(type, {2, sample_channels, 11, 13}); }
+
+/// With a group for each channel, they are thin enough for the variants that do not tile.
+void add_convolution_samples(SampleWriter& add, Type type, int groups) {
+    const std::int64_t each = sample_channels / groups;
+    add("conv_1d", [=](Trial& t) {
+        return conv_1d(sample_signal(t, type), t.weight(type, {24, each, 3}),
+                       {.stride = 2, .padding = 1, .groups = groups});
+    });
+    add("conv_2d", [=](Trial& t) {
+        const Value bias = t.input(type, {24});
+        return conv_2d(sample_image(t, type), t.weight(type, {24, each, 3, 3}),
+                       {.padding = 1, .groups = groups, .bias = bias});
+    });
+    add("conv_transpose_1d", [=](Trial& t) {
+        return conv_transpose_1d(sample_signal(t, type), t.weight(type, {sample_channels, each, 4}),
+                                 {.stride = 2, .groups = groups});
+    });
+    add("conv_transpose_2d", [=](Trial& t) {
+        return conv_transpose_2d(sample_image(t, type), t.weight(type, {sample_channels, each, 2, 3}),
+                                 {.stride = 2, .groups = groups});
+    });
+    add("conv_weight_gradient", [=](Trial& t) {
+        WindowAttributes attributes{{1, 1}, {0, 0}, {1, 1}};
+        attributes.groups = groups;
+        return conv_weight_gradient(t.input(type, {1, sample_channels, 5, 7}),
+                                    t.input(type, {1, sample_channels, 3, 5}), attributes, {3, 3}, Location::current());
+    });
+}
+
+/// [sequences, tokens, heads, width].
+Value head_vectors(Trial& t, Trial::Range range = {-1, 1}) { return t.input(f32, {2, 19, 4, 64}, range); }
+Value head_decays(Trial& t) { return head_vectors(t, {0.5, 1}); }
+Value head_states(Trial& t) { return t.input(f32, {2, 4, 64, 64}); }
+
+void add_recurrent_samples(SampleWriter& add) {
+    const auto both = [](const Recurrence& result) { return std::vector{result.y, result.state}; };
+    add("ssm_conv", [=](Trial& t) {
+        return both(ssm_conv(t.input(f32, {2, 19, 72}), t.input(f32, {72, 4}), t.input(f32, {2, 72, 3})));
+    });
+    for (const std::int64_t rates : {1, 64})
+        add("ssm_scan", [=](Trial& t) {
+            return both(ssm_scan(head_vectors(t), t.input(f32, {2, 19, 4}), t.input(f32, {4, rates}, {-1, 0}),
+                                 head_vectors(t), head_vectors(t), head_states(t)));
+        });
+    add("rwkv_wkv6", [=](Trial& t) {
+        return both(rwkv_wkv6(head_vectors(t), head_vectors(t), head_vectors(t), head_decays(t), t.input(f32, {4, 64}),
+                              head_states(t)));
+    });
+    add("rwkv_wkv7", [=](Trial& t) {
+        // Larger a and b would make the state grow without bound.
+        return both(rwkv_wkv7(head_vectors(t), head_vectors(t), head_vectors(t), head_decays(t),
+                              head_vectors(t, {-0.1, 0.1}), head_vectors(t, {-0.1, 0.1}), head_states(t)));
+    });
+    add("gated_linear_attention", [=](Trial& t) {
+        return both(
+            gated_linear_attention(head_vectors(t), head_vectors(t), head_vectors(t), head_decays(t), head_states(t)));
+    });
+}
+
+}  // namespace
+
+void add_signal_samples(SampleWriter& add) {
+    for (const Type type : {f32, f16}) add_convolution_samples(add, type, 1);
+    add_convolution_samples(add, f32, sample_channels);
+    add("pool_1d",
+        [](Trial& t) { return pool_1d(sample_signal(t), Pooling::average, 3, {.stride = 2, .padding = 1}); });
+    add("pool_2d", [](Trial& t) { return pool_2d(sample_image(t), Pooling::max, 3, {.stride = 2, .padding = 1}); });
+    add("im2col", [](Trial& t) { return im2col(sample_image(t), 3, {.padding = 1}); });
+    for (const Interpolation mode : {Interpolation::nearest, Interpolation::bilinear})
+        add("upscale", [=](Trial& t) { return upscale(sample_image(t), 22, 30, {.mode = mode}); });
+    add_recurrent_samples(add);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,130 @@
+#include "graph/src/compile/checks/samples.hpp"
+#include "quern/ops.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// One in each range of tokens that a plan can have.
+constexpr std::int64_t sample_token_counts[] = {1, 5, 20, 70, 150};
+/// Large enough for the kernels that pass over small weights, and no whole number of tiles.
+constexpr std::int64_t sample_weight_rows = 520, sample_columns = 1024;
+
+Value sample_product(Trial& t, const Value& x, Type type) {
+    return mul_mat(x, t.weight(type, {sample_weight_rows, sample_columns}));
+}
+
+/// The fused products of a transformer layer: siblings after a norm, a gate, and a residual.
+void add_fused_product_samples(SampleWriter& add, std::int64_t tokens) {
+    const auto normed = [=](Trial& t) {
+        const Value x = rms_norm(t.input(f32, {tokens, sample_columns}));
+        return x * t.input(f32, {sample_columns});
+    };
+    add("mul_mat", [=](Trial& t) {
+        const Value x = normed(t);
+        return std::vector{sample_product(t, x, q4_0), sample_product(t, x, q4_0), sample_product(t, x, q4_0)};
+    });
+    add("mul_mat", [=](Trial& t) {
+        const Value x = normed(t), gate = sample_product(t, x, q4_0);
+        return swiglu(gate, sample_product(t, x, q4_0));
+    });
+    add("mul_mat", [=](Trial& t) {
+        const Value y = sample_product(t, t.input(f32, {tokens, sample_columns}), q4_0);
+        return y + t.input(f32, y.shape());
+    });
+}
+
+/// Two of four experts for each token.
+void add_expert_samples(SampleWriter& add, Type type, std::int64_t tokens) {
+    add("mul_mat_id", [=](Trial& t) {
+        const Value x = t.input(f32, {tokens, 512}), w = t.weight(type, {4, 160, 512});
+        return mul_mat_id(x, w, t.input(i32, {tokens, 2}, {0, 4}));
+    });
+}
+
+/// New keys and values go into caches, to whose first rows the new queries attend.
+Value cached_attention(Trial& t, std::int64_t tokens, bool normed = false) {
+    constexpr std::int64_t keys = 300, width = 64;
+    const Value positions = t.input(i32, {tokens}, {0, keys});
+    const auto fresh = [&](std::int64_t heads) { return t.input(f32, {tokens, heads, width}); };
+    const auto cached = [&](const Value& x) {
+        return slice(set_rows(t.state(f16, {keys + 20, 2, width}), positions, x), 0, 0, keys);
+    };
+    const auto turned = [&](const Value& x) {
+        return rope(normed ? rms_norm(x) * t.input(f32, {width}) : x, positions);
+    };
+    const Value q = turned(fresh(6)), k = cached(turned(fresh(2))), v = cached(fresh(2));
+    return attention(q, k, v, {.causal = true});
+}
+
+void add_product_samples(SampleWriter& add) {
+    for (const Type type : all_types())
+        for (const std::int64_t tokens : sample_token_counts) {
+            // Formats share the skeletons, so one of them is enough for the sizes between.
+            if (is_integer(type) || (type != q4_0 && tokens != 1 && tokens != 70)) continue;
+            add("mul_mat", [=](Trial& t) { return sample_product(t, t.input(f32, {tokens, sample_columns}), type); });
+        }
+    for (const std::int64_t tokens : {1, 70}) {
+        add_fused_product_samples(add, tokens);
+        add("mul_mat", [=](Trial& t) {
+            const Value x = t.input(f32, {tokens, 96});
+            return mul_mat(x, t.weight(q4_0, {19, 96}));
+        });
+    }
+    for (const Type type : {q4_0, q4_k, f16})
+        for (const std::int64_t tokens : {1, 5, 70}) add_expert_samples(add, type, tokens);
+    add("mul_mat_id", [](Trial& t) {
+        const Value x = t.input(f32, {1, 512}), w = t.weight(q4_0, {3, sample_weight_rows, 512});
+        return mul_mat_id(x, w, t.input(i32, {1, 2}, {0, 3}));
+    });
+    add("weighted_sum", [](Trial& t) {
+        const Value x = t.input(f32, {5, 3, 72}), shares = reshape(softmax(t.input(f32, {5, 3})), {5, 3, 1});
+        return t.input(f32, {5, 72}) + sum(x * shares, {.axis = 1});
+    });
+    add("mul_mat", [](Trial& t) { return out_prod(t.input(f32, {37, 70}), t.input(f32, {37, 133})); });
+    add("mul_mat", [](Trial& t) {
+        const Value x = t.input(f32, {4, 5, 37});
+        return mul_mat(x, t.input(f16, {2, 19, 37}));
+    });
+}
+
+void add_attention_samples(SampleWriter& add) {
+    for (const std::int64_t width : {64, 128})
+        for (const std::int64_t tokens : {1, 5, 70})
+            add("attention", [=](Trial& t) {
+                const Value q = t.input(f32, {tokens, 6, width});
+                const Value k = t.input(f16, {300, 2, width}), v = t.input(f16, k.shape());
+                return attention(q, k, v, {.causal = true});
+            });
+    add("attention", [](Trial& t) {
+        const Value q = t.input(f32, {2, 7, 2, 24}), k = t.input(f32, {2, 19, 2, 24}), v = t.input(f32, {2, 19, 2, 40});
+        return attention(q, k, v, {.mask = t.input(f16, {7, 19})});
+    });
+    add("attention", [](Trial& t) {
+        const Value q = t.input(f32, {2, 3, 4, 64}), k = t.input(q8_0, {2, 90, 2, 64}), v = t.input(q4_0, k.shape());
+        const Value sinks = t.input(f32, {4}), lengths = t.input(i32, {2}, {0, 80});
+        return attention(
+            q, k, v, {.causal = true, .window = 50, .max_bias = 8, .soft_cap = 3, .sinks = sinks, .lengths = lengths});
+    });
+    add("attention_step", [](Trial& t) { return cached_attention(t, 1); });
+    add("attention_step", [](Trial& t) { return cached_attention(t, 1, true); });
+
+    for (const RopeStyle style : {RopeStyle::interleaved, RopeStyle::neox})
+        add("rope", [=](Trial& t) {
+            const Value x = t.input(f32, {5, 6, 64});
+            return rope(x, t.input(i32, {5}, {0, 300}), {.style = style});
+        });
+    add("rope_store", [](Trial& t) {
+        const Value positions = t.input(i32, {5}, {0, 9}), rows = rope(t.input(f32, {5, 2, 64}), positions);
+        set_rows(t.state(f16, {9, 2, 64}), positions, rows);
+        return std::vector<Value>{};
+    });
+}
+
+}  // namespace
+
+void add_transformer_samples(SampleWriter& add) {
+    add_product_samples(add);
+    add_attention_samples(add);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,126 @@
+// What the planner makes: a whole plan as plain data, before any device is touched.
+#pragma once
+
+#include "graph/src/ir/graph_data.hpp"
+#include "ops/src/chain_text.hpp"
+#include "quern/plan.hpp"
+
+namespace quern::detail {
+
+/// A piece of memory that addresses refer to.
+struct Storage {
+    enum class Kind : std::uint8_t { arena, input, output, weight, state, fault, counters };
+    Kind kind = Kind::arena;
+    /// The number of the arena, or of the graph's value.
+    int owner = 0;
+    /// Within the arena or the counters.
+    std::int64_t offset = 0;
+    std::int64_t bytes = 0;
+    /// Whether a variant asked for it, so that it is no operand.
+    bool is_scratch = false;
+};
+
+/// A node with its operands in memory, and the variant that runs it.
+struct Task {
+    Node node;
+    std::vector<Operand> inputs{};
+    std::vector<Operand> outputs{};
+    /// Null if it runs on the host.
+    const Variant* variant = nullptr;
+    /// Why each better variant declined.
+    std::vector<std::string> declined{};
+};
+
+struct Step {
+    enum class Kind : std::uint8_t { kernel, copy, host };
+    Kind kind = Kind::kernel;
+    /// The earlier steps whose results it reads.
+    std::vector<int> dependencies{};
+    /// Its place in the list's tasks.
+    int task = 0;
+    Launch launch{};
+    /// The task's work, which is counted at its last step.
+    Size bytes{}, flops{};
+
+    std::string variant_name(const Task& of) const;
+};
+
+/// Neighbouring steps that run as the stages of one persistent kernel. They can also run one by one.
+struct Chain {
+    std::size_t first_step = 0;
+    ChainShape shape{};
+    /// Each stage's place in `shape.kinds`.
+    std::vector<std::int64_t> kinds{};
+    /// Each stage's wave. The stages of a wave run side by side, and wait for the wave before.
+    struct Place {
+        std::int64_t wave = 0;
+        /// The first of the kernel's groups that it takes, and all that the wave before has.
+        Size first_group{}, groups_before{};
+    };
+    std::vector<Place> places{};
+    /// The stages' sizes that depend on symbols.
+    std::vector<Size> sizes{};
+    Storage counters{};
+};
+
+/// A named value, and how many tasks must have run before it can be read.
+struct Watch {
+    std::string name;
+    Operand operand;
+    std::size_t tasks_before = 0;
+};
+
+/// The steps for one range of token counts.
+struct StepList {
+    Bounds tokens{};
+    std::vector<Storage> storages{};
+    std::vector<Task> tasks{};
+    std::vector<Step> steps{};
+    std::vector<Chain> chains{};
+    /// In the order of their tasks.
+    std::vector<Watch> watches{};
+};
+
+/// A parameter that a variant lets tuning choose.
+struct Knob {
+    std::vector<std::int64_t> candidates;
+    std::int64_t value = 0;
+    /// The list and the tasks that it acts on.
+    std::size_t list = 0;
+    std::vector<int> tasks{};
+};
+
+struct Blueprint {
+    Capabilities device;
+    /// Keeps the definitions of the ops alive. Its values have their shapes for any number of tokens.
+    GraphData graph;
+    std::vector<int> outputs;
+    /// The symbol that picks a list, if there are several.
+    std::optional<Symbol> token_symbol{};
+    std::vector<StepList> lists{};
+
+    /// The inputs, weights and states that some list uses, by their values.
+    std::vector<int> inputs{};
+    std::map<int, Layout> weights{};
+    std::vector<int> states{};
+    /// Shared by all lists.
+    std::vector<std::int64_t> arena_bytes{};
+    std::int64_t counter_bytes = 0;
+
+    std::vector<Requirement> requirements{};
+    /// The message for each fault code, from 1 on.
+    std::vector<std::string> faults{};
+    std::map<std::string, Knob> knobs{};
+
+    /// At the largest sizes.
+    std::int64_t bytes_of_value(int value) const;
+    MemoryUse memory() const;
+    std::string explain() const;
+};
+
+/// What plans on one device take together. They must number their values alike.
+MemoryUse memory_of(std::span<const Blueprint> blueprints);
+
+std::string describe_operands(const Task& task);
+
+}  // namespace quern::detail

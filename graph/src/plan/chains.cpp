@@ -1,0 +1,165 @@
+#include "graph/src/plan/chains.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "ops/src/nvidia.hpp"
+#include "ops/src/program_text.hpp"
+#include "runtime/src/formats/shapes.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// Fewer stages than this do not repay the kernel's set-up, and more kinds take too long to compile.
+constexpr std::size_t least_stages = 3, most_kinds = 16;
+/// On a CPU a stage saves microseconds, and the kernel takes seconds to compile. Groups are counted in 15 bits.
+constexpr std::size_t least_cpu_stages = 24;
+constexpr std::int64_t most_cpu_groups = 1 << 14;
+/// Weights share a few buffers, but which is not known until they are placed. The counters and the fault record
+/// take two more.
+constexpr std::size_t spare_buffers = 10;
+
+/// The memory that a step has as arguments, but for weights and the fault record.
+struct Footprint {
+    Footprint(const StepList& list, const Step& step) {
+        const Task& task = list.tasks[step.task];
+        const auto holds = [](const std::vector<Operand>& operands, int storage) {
+            return std::ranges::any_of(operands, [&](const Operand& x) { return x.address.storage == storage; });
+        };
+        for (const auto& [name, argument] : step.launch.arguments) {
+            const auto* address = std::get_if<Address>(&argument);
+            if (address == nullptr) continue;
+            const Storage& storage = list.storages[address->storage];
+            may_fault = may_fault || storage.kind == Storage::Kind::fault;
+            if (storage.kind == Storage::Kind::weight || storage.kind == Storage::Kind::fault) continue;
+            const bool only_reads = !storage.is_scratch && !holds(task.outputs, address->storage);
+            (only_reads ? read : written).push_back(storage);
+            writes_state = writes_state || (!only_reads && storage.kind == Storage::Kind::state);
+        }
+    }
+
+    bool must_precede(const Footprint& later) const {
+        // A fault stops the writes to state after it. Those writes have no order among themselves.
+        return meet(written, later.read) || meet(written, later.written) || meet(read, later.written) ||
+               (may_fault && !writes_state && later.writes_state);
+    }
+
+    static bool meet(const std::vector<Storage>& some, const std::vector<Storage>& others) {
+        const auto overlap = [](const Storage& a, const Storage& b) {
+            const bool has_parts = a.kind == Storage::Kind::arena || a.kind == Storage::Kind::counters;
+            return a.kind == b.kind && a.owner == b.owner &&
+                   (!has_parts || (a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes));
+        };
+        return std::ranges::find_first_of(some, others, overlap) != some.end();
+    }
+
+    std::vector<Storage> read, written;
+    bool may_fault = false, writes_state = false;
+};
+
+/// A chain, and what it has so far.
+struct Draft {
+    Chain chain;
+    std::vector<std::string> kind_keys{};
+    std::set<std::pair<Storage::Kind, int>> owners{};
+    /// A stage may read the state that it writes before it waits, so no earlier one may have touched that state.
+    bool repeats_state = false;
+
+    /// The stages of the last wave, and their groups.
+    std::vector<Footprint> wave{};
+    Size wave_groups{};
+
+    /// A stage joins the last wave if it need not wait for any of it, and there are compute units to spare.
+    Chain::Place place_in_wave(const StepList& list, const Step& step, const Capabilities& device) {
+        const Footprint footprint(list, step);
+        const auto precedes = [&](const Footprint& earlier) { return earlier.must_precede(footprint); };
+        Chain::Place place = wave.empty() ? Chain::Place{} : chain.places.back();
+        // A CPU's stage deals out its groups by its wave's counter.
+        const bool has_room =
+            device.family != Family::cpu && (wave_groups + step.launch.groups).max() <= device.compute_units;
+        if (!wave.empty() && (!has_room || std::ranges::any_of(wave, precedes))) {
+            place = {.wave = place.wave + 1, .groups_before = wave_groups};
+            wave.clear(), wave_groups = 0;
+        }
+        place.first_group = wave_groups;
+        wave.push_back(footprint), wave_groups = wave_groups + step.launch.groups;
+        return place;
+    }
+
+    void add(const StepList& list, const Step& step, const Capabilities& device) {
+        const Launch& launch = step.launch;
+        const auto earlier_owners = owners;
+        const auto note = [&](const Size& size) {
+            if (!size.is_constant() && std::ranges::count(chain.sizes, size) == 0) chain.sizes.push_back(size);
+        };
+        const Chain::Place& place = chain.places.emplace_back(place_in_wave(list, step, device));
+        for (const Size& size : {launch.groups, place.first_group, place.groups_before}) note(size);
+        for (const auto& [name, argument] : launch.arguments) {
+            if (const auto* size = std::get_if<Size>(&argument)) note(*size);
+            const auto* address = std::get_if<Address>(&argument);
+            if (address == nullptr) continue;
+            note(address->offset);
+            const Storage& storage = list.storages[address->storage];
+            if (storage.kind != Storage::Kind::weight) owners.emplace(storage.kind, storage.owner);
+        }
+        for (const Storage& storage : wave.back().written)
+            if (storage.kind == Storage::Kind::state && earlier_owners.contains({storage.kind, storage.owner}))
+                repeats_state = true;
+        ChainShape& shape = chain.shape;
+        const std::string key = program_key(launch);
+        chain.kinds.push_back(std::ranges::find(kind_keys, key) - kind_keys.begin());
+        if (chain.kinds.back() == std::ssize(kind_keys)) kind_keys.push_back(key), shape.kinds.push_back(launch);
+        shape.stages = chain.kinds.size();
+        shape.record_words = std::max(shape.record_words, ChainShape::header_words + launch.arguments.size());
+        shape.buffers = owners.size() + spare_buffers;
+        shape.sizes = chain.sizes.size();
+        shape.scratch_bytes = std::max(shape.scratch_bytes, launch.local_bytes);
+    }
+
+    bool fits(const Capabilities& device) const {
+        const auto argument_bytes = 8 * static_cast<std::int64_t>(1 + chain.shape.buffers + chain.shape.sizes);
+        if (kind_keys.size() > most_kinds || argument_bytes > device.max_argument_bytes) return false;
+        if (chain.shape.is_for_cpu()) return chain.shape.local_bytes() <= device.local_bytes;
+        return !repeats_state && chain.shape.local_bytes() <= nvidia::local_bytes(device);
+    }
+};
+
+bool can_be_stage(const Step& step, const Capabilities& device) {
+    const Launch& launch = step.launch;
+    if (step.kind != Step::Kind::kernel || !launch.chainable || launch.groups.min() == 0) return false;
+    if (device.family == Family::cpu) return launch.group_size == 1 && launch.groups.max() <= most_cpu_groups;
+    return launch.group_size == nvidia::stage_items && launch.groups.max() <= device.compute_units;
+}
+
+/// The longest chain that starts at `first`.
+Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const Capabilities& device) {
+    Draft draft{{first}};
+    for (std::size_t step = first; step < end && can_be_stage(list.steps[step], device); ++step) {
+        draft.add(list, list.steps[step], device);
+        if (!draft.fits(device)) return chain_from(list, first, step, device);
+    }
+    return std::move(draft.chain);
+}
+
+}  // namespace
+
+void form_chains(StepList& list, const Blueprint& blueprint) {
+    const bool is_cpu = blueprint.device.family == Family::cpu;
+    // A GPU's waits need acquire and release. With many tokens, a CPU's launches cost nothing beside their work.
+    if (is_cpu ? blueprint.token_symbol && list.tokens.max > 1 : blueprint.device.compute_capability < 70) return;
+    for (std::size_t first = 0; first < list.steps.size();) {
+        Chain chain = chain_from(list, first, list.steps.size(), blueprint.device);
+        first += std::max<std::size_t>(chain.shape.stages, 1);
+        if (chain.shape.stages >= (is_cpu ? least_cpu_stages : least_stages)) list.chains.push_back(std::move(chain));
+    }
+}
+
+void place_chain_counters(Blueprint& blueprint) {
+    for (StepList& list : blueprint.lists)
+        for (Chain& chain : list.chains) {
+            chain.counters = {Storage::Kind::counters, 0, blueprint.counter_bytes};
+            blueprint.counter_bytes += round_up(4 * (std::ssize(chain.kinds) + 1), 256);
+        }
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,74 @@
+#include "graph/src/plan/fit.hpp"
+
+#include <algorithm>
+
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/memory/weight_store.hpp"
+
+namespace quern::detail {
+
+std::int64_t free_bytes(const Device& device, const GraphData& graph, const std::vector<int>& own) {
+    std::int64_t taken = device.context().allocated_bytes();
+    for (const int value : own) {
+        const auto& weight = graph.values[value].weight;
+        const auto& state = graph.values[value].state;
+        if (const auto layout = weight ? device.context().weights().layout_of(*weight) : std::nullopt)
+            taken -= round_up(LaidOutWeight{*weight, *layout}.bytes(), Region::alignment);
+        if (state && state->device() == device && state->storage().is_allocated())
+            taken -= bytes_of(state->type(), state->count());
+    }
+    const std::int64_t all = device.capabilities().memory_bytes;
+    return std::clamp<std::int64_t>(all - taken, 0, all);
+}
+
+void check_countable(const GraphData& graph) {
+    // Leaves room for 8 bytes a value, and for tiles that pad a narrow matrix to 128 times its size.
+    constexpr double most_values = 0x1p50;
+    double total = 0;
+    for (const ValueData& value : graph.values) {
+        double count = 1;
+        for (const Size& size : value.type.shape) count *= std::max(1.0, static_cast<double>(size.max()));
+        if ((total += count) > most_values)
+            fail<OutOfMemoryError>("with {}, the graph's tensors have more than 2^50 values, which is Quern's limit",
+                                   value.type.to_string());
+    }
+}
+
+void check_buffer_sizes(const Blueprint& blueprint) {
+    const auto check_size = [&](std::int64_t bytes, const auto& name) {
+        if (bytes <= blueprint.device.max_allocation_bytes) return;
+        fail<OutOfMemoryError>("{} needs {} in one piece, but {} allows {}", name(), describe_bytes(bytes),
+                               blueprint.device.name, describe_bytes(blueprint.device.max_allocation_bytes));
+    };
+    const auto& values = blueprint.graph.values;
+    for (const auto& [value, layout] : blueprint.weights)
+        if (const auto& weight = values[value].weight)
+            check_size(LaidOutWeight{*weight, layout}.bytes(),
+                       [&] { return fmt::format("weight '{}', which cannot be split for its ops,", weight->name()); });
+    for (const auto* group : {&blueprint.states, &blueprint.inputs, &blueprint.outputs})
+        for (const int value : *group)
+            check_size(blueprint.bytes_of_value(value), [&] { return "the plan's " + values[value].type.to_string(); });
+    for (const std::int64_t bytes : blueprint.arena_bytes) check_size(bytes, [] { return "a value between two ops"; });
+}
+
+void refuse_foreign_state(const Tensor& state) {
+    fail<GraphError>("compile: the state {} was made with another Device", describe(state.type(), state.shape()));
+}
+
+void check_fit(const Blueprint& blueprint, const Device& device) {
+    for (const int state : blueprint.states)
+        if (const auto& tensor = blueprint.graph.values[state].state; tensor && tensor->device() != device)
+            refuse_foreign_state(*tensor);
+    std::vector<int> own = blueprint.states;
+    for (const auto& [value, layout] : blueprint.weights) own.push_back(value);
+    const std::int64_t needed = blueprint.memory().total(), free = free_bytes(device, blueprint.graph, own);
+    if (needed > free)
+        fail<OutOfMemoryError>("the plan needs {}, but {} has {} free", describe_bytes(needed), device.name(),
+                               describe_bytes(free));
+    check_buffer_sizes(blueprint);
+}
+
+}  // namespace quern::detail

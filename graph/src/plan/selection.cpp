@@ -1,0 +1,149 @@
+#include "graph/src/plan/selection.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "graph/src/plan/lowering.hpp"
+#include "ops/src/definition.hpp"
+#include "ops/src/dispatch.hpp"
+#include "runtime/src/base/text.hpp"
+
+namespace quern::detail {
+namespace {
+
+Task with_dense_operands(const Node& node, const GraphData& graph) {
+    Task task{node};
+    for (const int input : node.inputs) task.inputs.push_back(dense_operand(graph.values[input].type, {}));
+    for (const int output : node.outputs) task.outputs.push_back(dense_operand(graph.values[output].type, {}));
+    return task;
+}
+
+}  // namespace
+
+std::string kind_of_call(const Task& task, const Variant& variant) {
+    std::string kind = fmt::format("{} {}", task.node.op->name, variant.full_name());
+    for (const Operand& input : task.inputs) kind.append(" ").append(name_of(input.type));
+    return kind;
+}
+
+Call call_of(const Task& task, const PlannerSettings& settings) {
+    return {task.node.attributes, task.inputs, task.outputs, settings.device, settings.precision};
+}
+
+Selection::Selection(const PlannerSettings& settings, const GraphData& graph) : settings_(settings) {
+    for (int value = 0; value < std::ssize(graph.values); ++value) {
+        const auto& weight = graph.values[value].weight;
+        if (!weight) continue;
+        if (is_integer(weight->type()))
+            layouts_[value] = {};
+        else if (const auto placed = settings.placed_layout ? settings.placed_layout(*weight) : std::nullopt)
+            layouts_[value] = *placed;
+    }
+    for (const auto& node : graph.nodes)
+        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+            const ValueData& input = graph.values[node.inputs[i]];
+            // Experts are tiled as one matrix of all their rows, which other ops would not expect.
+            const bool is_matrix = input.type.rank() == (node.op->name.starts_with("mul_mat_id") ? 3 : 2);
+            if (input.weight && (!is_matrix || access_of(node, i) != Access::any_layout)) layouts_[node.inputs[i]] = {};
+        }
+}
+
+bool Selection::share_layout(int first, int second) const {
+    return layouts_.contains(first) == layouts_.contains(second) && layout_of(first) == layout_of(second);
+}
+
+Layout Selection::layout_of(int weight) const { return layouts_.contains(weight) ? layouts_.at(weight) : Layout{}; }
+
+std::vector<const Variant*> Selection::ranked(const OpDefinition& op) const {
+    const auto& preferred = settings_.preferred;
+    const auto rank = [&](const Variant* variant) {
+        const auto place =
+            preferred.empty() ? 0 : std::ranges::find(preferred, variant->full_name()) - preferred.begin();
+        return std::tuple{place, variant->built_in, variant->family != settings_.device.family};
+    };
+    std::vector<const Variant*> variants;
+    for (const auto& variant : op.variants)
+        if (variant.family == settings_.device.family || variant.family == Family::generic ||
+            std::get<0>(rank(&variant)) < std::ssize(preferred))
+            variants.push_back(&variant);
+    std::ranges::stable_sort(variants, {}, rank);
+    return variants;
+}
+
+std::string Selection::objection(const Variant& variant, const Task& task) const {
+    if (const auto& excluded = settings_.excluded; !excluded.empty())
+        for (const auto& key : {task.node.op->name + " " + variant.full_name(), kind_of_call(task, variant)})
+            if (excluded.contains(key)) return excluded.at(key);
+    if (!variant.built_in) {
+        if (task.node.label != task.node.op->name) return "takes no fused calls";
+        if (!variant.layout && std::ranges::any_of(task.inputs, &Layout::is_tiled, &Operand::layout))
+            return "needs a weight in GGUF's order";
+    }
+    return variant.declines ? variant.declines(call_of(task, settings_)) : "";
+}
+
+bool Selection::can_run(const Node& node, const GraphData& graph) const {
+    const Task task = with_dense_operands(node, graph);
+    return std::ranges::any_of(ranked(*node.op),
+                               [&](const Variant* variant) { return objection(*variant, task).empty(); });
+}
+
+bool Selection::is_taken_by_app(const Node& node, const GraphData& graph) const {
+    if (std::ranges::all_of(node.op->variants, &Variant::built_in)) return false;
+    const Task task = with_dense_operands(node, graph);
+    return std::ranges::any_of(ranked(*node.op), [&](const Variant* variant) {
+        return !variant->built_in && objection(*variant, task).empty();
+    });
+}
+
+void Selection::choose(Task& task, const StepList& list) {
+    std::vector<std::pair<int, Operand*>> open;
+    std::optional<Layout> settled;
+    for (std::size_t i = 0; i < task.inputs.size(); ++i) {
+        const Storage& storage = list.storages[task.inputs[i].address.storage];
+        if (storage.kind != Storage::Kind::weight || access_of(task.node, i) != Access::any_layout) continue;
+        if (layouts_.contains(storage.owner))
+            settled = task.inputs[i].layout = layouts_[storage.owner];
+        else
+            open.emplace_back(storage.owner, &task.inputs[i]);
+    }
+    for (const Variant* variant : ranked(*task.node.op)) {
+        const Layout wish = settled ? *settled : variant->layout ? variant->layout(call_of(task, settings_)) : Layout{};
+        for (const auto& [weight, operand] : open) operand->layout = wish;
+        const std::string reason = objection(*variant, task);
+        if (reason.empty()) {
+            task.variant = variant;
+            break;
+        }
+        task.declined.push_back(variant->full_name() + " " + reason);
+    }
+    if (task.variant == nullptr && !task.node.op->reference)
+        reject(task.node.label,
+               fmt::format("it has no reference, and no variant takes {} on this device{}{}", describe_operands(task),
+                           task.declined.empty() ? "" : ": ", join(task.declined, "; ")),
+               task.node.where);
+    for (const auto& [weight, operand] : open) {
+        if (task.variant == nullptr) operand->layout = {};
+        layouts_[weight] = operand->layout;
+    }
+}
+
+void Selection::choose(std::vector<StepList>& lists) {
+    // Ops that have wishes for a layout go first. The others take what they find.
+    const auto has_wishes = [](const Task& task) {
+        return std::ranges::any_of(task.node.op->variants,
+                                   [](const Variant& variant) { return static_cast<bool>(variant.layout); });
+    };
+    for (const bool wishing : {true, false})
+        for (auto& list : lists)
+            for (auto& task : list.tasks)
+                if (has_wishes(task) == wishing) choose(task, list);
+    for (auto& list : lists)
+        for (auto& watch : list.watches)
+            if (const Storage& storage = list.storages[watch.operand.address.storage];
+                storage.kind == Storage::Kind::weight)
+                watch.operand.layout = layout_of(storage.owner);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,35 @@
+// Chooses a variant for each task and a layout for each weight, together.
+#pragma once
+
+#include "graph/src/plan/planner.hpp"
+
+namespace quern::detail {
+
+class Selection {
+public:
+    Selection(const PlannerSettings& settings, const GraphData& graph);
+
+    bool share_layout(int first, int second) const;
+    /// Whether some variant runs the node on dense operands.
+    bool can_run(const Node& node, const GraphData& graph) const;
+    /// Whether an app's variant would.
+    bool is_taken_by_app(const Node& node, const GraphData& graph) const;
+    /// Sets every task's variant and its weights' layouts.
+    void choose(std::vector<StepList>& lists);
+    Layout layout_of(int weight) const;
+
+private:
+    std::vector<const Variant*> ranked(const OpDefinition& op) const;
+    std::string objection(const Variant& variant, const Task& task) const;
+    void choose(Task& task, const StepList& list);
+
+    const PlannerSettings& settings_;
+    /// A weight that is not here may still get any layout.
+    std::map<int, Layout> layouts_;
+};
+
+Call call_of(const Task& task, const PlannerSettings& settings);
+/// The op, the variant and the inputs' types, as "mul_mat adreno/matvec f32 q4_0".
+std::string kind_of_call(const Task& task, const Variant& variant);
+
+}  // namespace quern::detail

@@ -1,0 +1,159 @@
+#include "graph/src/plan/steps.hpp"
+
+#include <algorithm>
+
+#include "graph/src/plan/selection.hpp"
+#include "ops/src/definition.hpp"
+#include "ops/src/dispatch.hpp"
+#include "runtime/src/base/parallel.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// What one list's variants have asked for, numbered as if the plan had no other list.
+struct Claims {
+    std::int64_t counter_bytes = 0;
+    std::vector<std::string> faults;
+    std::map<std::string, Knob> knobs;
+};
+
+class TaskWorkspace final : public Workspace {
+public:
+    TaskWorkspace(const Task& task, StepList& list, const PlannerSettings& settings, Claims& claims)
+        : task_(task), list_(list), settings_(settings), claims_(claims) {}
+
+    Address scratch(std::int64_t bytes) override { return add({.bytes = bytes, .is_scratch = true}); }
+
+    Address counters(std::int64_t count) override {
+        const std::int64_t offset = claims_.counter_bytes;
+        claims_.counter_bytes += round_up(4 * count, 256);
+        return add({Storage::Kind::counters, 0, offset, 4 * count, true});
+    }
+
+    void guard(Launch& launch, std::string message) override {
+        claims_.faults.push_back(fmt::format("{}: {} ({})", task_.node.label, message, describe(task_.node.where)));
+        launch.pass("fault", add({Storage::Kind::fault})).pass("fault_code", std::ssize(claims_.faults));
+    }
+
+    std::int64_t choose(std::string_view parameter, std::vector<std::int64_t> candidates, std::int64_t usual) override {
+        const std::string key = fmt::format("{} {} up to {} tokens: {}", task_.variant->full_name(), parameter,
+                                            list_.tokens.max, describe_operands(task_));
+        const auto tuned = settings_.tuning.find(key);
+        const bool is_tuned = tuned != settings_.tuning.end() && std::ranges::count(candidates, tuned->second) != 0;
+
+        Knob& knob =
+            claims_.knobs.try_emplace(key, Knob{std::move(candidates), is_tuned ? tuned->second : usual}).first->second;
+        knob.tasks.push_back(static_cast<int>(&task_ - list_.tasks.data()));
+        return knob.value;
+    }
+
+private:
+    Address add(const Storage& storage) {
+        list_.storages.push_back(storage);
+        return {static_cast<int>(list_.storages.size()) - 1};
+    }
+
+    const Task& task_;
+    StepList& list_;
+    const PlannerSettings& settings_;
+    Claims& claims_;
+};
+
+/// Counts each operand once. A table or cache is left out, since only some of its rows are touched.
+Size bytes_moved(const Call& call, const OpDefinition& op) {
+    const auto bytes_in = [](const Operand& operand) { return size_in_bytes(operand.type, count_of(operand.shape)); };
+    Size bytes = 0;
+    for (std::size_t i = op.name == "get_rows" ? 1 : op.updated_inputs; i < call.inputs.size(); ++i)
+        bytes = bytes + (op.bytes_read ? op.bytes_read(call, i, bytes_in(call.inputs[i])) : bytes_in(call.inputs[i]));
+    for (const auto& output : std::span(call.outputs).subspan(op.updated_inputs)) bytes = bytes + bytes_in(output);
+    return bytes;
+}
+
+/// A dense copy is left to the driver. A CPU's makes it on one core, which is quicker only if it is small.
+bool is_for_driver(const Task& task, const Capabilities& device) {
+    if (task.node.op->name != "contiguous" || !is_dense(task.inputs[0])) return false;
+    const Operand& x = task.inputs[0];
+    return device.family != Family::cpu || task.variant == nullptr ||
+           bytes_of(x.type, count_of(x.shape).max()) < 4 << 20;
+}
+
+/// An app's launch may be wrong in ways that a driver would answer with a crash.
+Launch vetted(Launch launch, const Task& task, const StepList& list) {
+    const auto demand = [&](bool holds, const std::string& rule) {
+        if (holds) return;
+        reject(task.node.label,
+               fmt::format("in the launch of '{}' by {}, {}", launch.function, task.variant->full_name(), rule),
+               task.node.where);
+    };
+    demand(launch.group_size > 0, "`group_size` must be positive");
+    demand(launch.groups.max() >= 0 && launch.local_bytes >= 0, "`groups` and `local_bytes` cannot be negative");
+    for (const auto& [name, argument] : launch.arguments)
+        if (const auto* address = std::get_if<Address>(&argument))
+            demand(address->storage >= 0 && address->storage < std::ssize(list.storages),
+                   fmt::format("'{}' must be the address of an operand or of scratch memory", name));
+    launch.chainable = launch.chainable && launch.source.empty();
+    return launch;
+}
+
+Claims make_list_steps(StepList& list, const PlannerSettings& settings) {
+    Claims claims;
+    std::map<int, int> last_writer;
+    list.steps.reserve(2 * list.tasks.size());
+    for (int index = 0; index < std::ssize(list.tasks); ++index) {
+        const Task& task = list.tasks[index];
+        const auto is_empty = [](const Operand& operand) { return count_of(operand.shape).max() == 0; };
+        if (std::ranges::all_of(task.outputs, is_empty)) continue;
+
+        std::vector<int> dependencies;
+        for (const auto& input : task.inputs)
+            if (const auto writer = last_writer.find(input.address.storage); writer != last_writer.end())
+                dependencies.push_back(writer->second);
+        std::ranges::sort(dependencies);
+        dependencies.erase(std::ranges::unique(dependencies).begin(), dependencies.end());
+        const auto add = [&](Step::Kind kind, Launch launch) {
+            list.steps.push_back(
+                {.kind = kind, .dependencies = dependencies, .task = index, .launch = std::move(launch)});
+            dependencies = {static_cast<int>(list.steps.size()) - 1};
+        };
+        const Call call = call_of(task, settings);
+        TaskWorkspace workspace(task, list, settings, claims);
+        if (is_for_driver(task, settings.device))
+            add(Step::Kind::copy, {});
+        else if (task.variant == nullptr)
+            add(Step::Kind::host, {});
+        else
+            for (auto& launch : task.variant->dispatch(call, workspace))
+                add(Step::Kind::kernel, task.variant->built_in ? std::move(launch) : vetted(launch, task, list));
+
+        if (list.steps.empty() || list.steps.back().task != index) continue;
+        list.steps.back().bytes = bytes_moved(call, *task.node.op);
+        list.steps.back().flops = task.node.op->flops ? task.node.op->flops(call) : count_of(task.outputs[0].shape);
+        for (const auto& output : task.outputs) last_writer[output.address.storage] = dependencies[0];
+    }
+    return claims;
+}
+
+/// Puts a list's counters and fault codes after those of the lists before it.
+void grant(Claims claims, std::size_t number, Blueprint& blueprint) {
+    StepList& list = blueprint.lists[number];
+    for (Storage& storage : list.storages)
+        if (storage.kind == Storage::Kind::counters) storage.offset += blueprint.counter_bytes;
+    for (Step& step : list.steps)
+        if (const auto code = step.launch.arguments.find("fault_code"); code != step.launch.arguments.end())
+            code->second = std::get<Size>(code->second) + std::ssize(blueprint.faults);
+    for (auto& [key, knob] : claims.knobs) knob.list = number;
+    blueprint.counter_bytes += claims.counter_bytes;
+    blueprint.faults.insert(blueprint.faults.end(), claims.faults.begin(), claims.faults.end());
+    blueprint.knobs.merge(claims.knobs);
+}
+
+}  // namespace
+
+void make_steps(Blueprint& blueprint, const PlannerSettings& settings) {
+    std::vector<Claims> claims(blueprint.lists.size());
+    parallel_for(std::ssize(claims),
+                 [&](std::int64_t i) { claims[i] = make_list_steps(blueprint.lists[i], settings); });
+    for (std::size_t i = 0; i < claims.size(); ++i) grant(std::move(claims[i]), i, blueprint);
+}
+
+}  // namespace quern::detail

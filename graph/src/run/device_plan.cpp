@@ -1,0 +1,59 @@
+#include "graph/src/run/device_plan.hpp"
+
+#include <algorithm>
+
+#include "runtime/src/memory/host_data.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+#include "runtime/src/memory/uploader.hpp"
+
+namespace quern::detail {
+
+DevicePlan::DevicePlan(Device device, Blueprint blueprint, const Programs& programs, const PlannerSettings& settings,
+                       const std::function<void(const Progress&)>& on_progress)
+    : device_(std::move(device)),
+      blueprint_(std::move(blueprint)),
+      memory_(blueprint_, device_, settings, on_progress),
+      scheduler_(blueprint_, device_, memory_, programs, settings) {}
+
+Demands DevicePlan::demands() const {
+    Demands demands{blueprint_.inputs, blueprint_.states, {}, blueprint_.requirements};
+    if (blueprint_.token_symbol) demands.symbols.push_back(*blueprint_.token_symbol);
+    return demands;
+}
+
+bool DevicePlan::has_host_steps() const {
+    return std::ranges::any_of(blueprint_.lists, [](const StepList& list) {
+        return std::ranges::count(list.steps, Step::Kind::host, &Step::kind) != 0;
+    });
+}
+
+void DevicePlan::write_input(int value, HostData values) {
+    const Port& port = memory_.inputs.at(value);
+    if (port.mirror != nullptr) return store_host_data(type_of(value).type, values, port.mirror);
+    Uploader(device_.context()).write(port.region, type_of(value).type, values);
+}
+
+void DevicePlan::bind(int value, const Tensor& tensor) {
+    (memory_.inputs.contains(value) ? memory_.inputs : memory_.outputs).at(value) = {detail::region_of(tensor)};
+    scheduler_.bind_buffers();
+}
+
+void DevicePlan::run(std::span<const Binding> bindings, const std::atomic<bool>* cancelled) {
+    scheduler_.begin(bindings, cancelled);
+    scheduler_.finish();
+}
+
+void DevicePlan::read_output(int value, std::int64_t count, HostSpace values) {
+    const Type type = type_of(value).type;
+    if (const auto& weight = blueprint_.graph.values[value].weight)
+        return load_host_data(type, device_.context().weights().read_back(*weight, memory_.weight(value)).data(),
+                              values);
+    const Port& port = memory_.outputs.at(value);
+    if (port.mirror != nullptr) return load_host_data(type, port.mirror, values);
+    if (holds_stored_bytes(type, values)) return queue().read(port.region, values.bytes);
+    std::vector<std::byte> bytes(bytes_of(type, count));
+    queue().read(port.region, bytes);
+    load_host_data(type, bytes.data(), values);
+}
+
+}  // namespace quern::detail

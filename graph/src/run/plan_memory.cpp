@@ -1,0 +1,107 @@
+#include "graph/src/run/plan_memory.hpp"
+
+#include "runtime/src/base/fail.hpp"
+#include "runtime/src/formats/format.hpp"
+#include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
+
+namespace quern::detail {
+
+PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
+                       const std::function<void(const Progress&)>& on_progress)
+    : counter_bytes_(blueprint.counter_bytes) {
+    Context& context = device.context();
+    std::vector<LaidOutWeight> weights;
+    Progress progress{"placing weights"};
+    for (const auto& [value, layout] : blueprint.weights)
+        if (const auto& weight = blueprint.graph.values[value].weight)
+            progress.total += weights.emplace_back(LaidOutWeight{*weight, layout}).bytes();
+    // A buffer that the driver gives only on request is for a weight that needs it by itself.
+    const Capabilities& limits = blueprint.device;
+    const std::int64_t shared_limit =
+        limits.plain_allocation_bytes != 0 ? limits.plain_allocation_bytes : limits.max_allocation_bytes;
+    const auto placed =
+        context.weights().place(weights, settings.separate_buffers ? 0 : shared_limit, [&](std::int64_t bytes) {
+            progress.done += bytes;
+            if (on_progress) on_progress(progress);
+        });
+    for (const auto& [value, layout] : blueprint.weights) weights_.emplace(value, placed[weights_.size()]);
+
+    for (const int value : blueprint.states)
+        if (const auto& state = blueprint.graph.values[value].state) states_[value] = detail::region_of(*state);
+    for (const std::int64_t bytes : blueprint.arena_bytes)
+        arenas_.push_back(context.allocate(bytes, "a plan's activations"));
+    counters_ = context.allocate(counter_bytes_, "a plan's counters");
+    context.queue().clear({counters_}, counter_bytes_);
+    make_ports(blueprint, context, settings);
+    // Drivers may put an allocation off until its first use, and its failure with it.
+    context.queue().finish();
+}
+
+void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, const PlannerSettings& settings) {
+    // Mirrored values travel at their largest size in every run, so they must be quick to move.
+    constexpr std::int64_t output_budget = 5 << 18, input_budget = 1 << 16;
+    exchange_bytes_ = Region::alignment;
+    const auto add_ports = [&](const std::vector<int>& values, std::map<int, Port>& ports, std::int64_t budget) {
+        const std::int64_t end = exchange_bytes_ + budget;
+        for (const int value : values) {
+            if (blueprint.weights.contains(value)) continue;
+            const std::int64_t bytes = blueprint.bytes_of_value(value);
+            const bool crosses = settings.crossing.contains(value);
+            if (settings.separate_buffers || crosses || exchange_bytes_ + bytes > end) {
+                ports[value].region = {
+                    context.allocate(bytes, "the plan's " + blueprint.graph.values[value].type.to_string())};
+            } else {
+                ports[value].region = {nullptr, exchange_bytes_};
+                exchange_bytes_ += round_up(bytes, Region::alignment);
+            }
+        }
+    };
+    add_ports(blueprint.outputs, outputs, output_budget);
+    inputs_at_ = exchange_bytes_;
+    add_ports(blueprint.inputs, inputs, input_budget);
+
+    exchange_ = context.allocate(exchange_bytes_, "a plan's inputs and outputs");
+    context.queue().clear({exchange_}, exchange_bytes_);
+    mirror_ = context.allocate_pinned(exchange_bytes_);
+    for (auto* ports : {&inputs, &outputs})
+        for (auto& [value, port] : *ports)
+            if (!port.region.buffer) port = {{exchange_, port.region.offset}, mirror_.get() + port.region.offset};
+}
+
+Region PlanMemory::region_of(const Storage& storage) const {
+    switch (storage.kind) {
+        case Storage::Kind::arena:
+            return {arenas_[storage.owner], storage.offset};
+        case Storage::Kind::input:
+            return inputs.at(storage.owner).region;
+        case Storage::Kind::output:
+            return outputs.at(storage.owner).region;
+        case Storage::Kind::weight:
+            return weights_.at(storage.owner)->region;
+        case Storage::Kind::state:
+            return states_.at(storage.owner);
+        case Storage::Kind::counters:
+            return {counters_, storage.offset};
+        case Storage::Kind::fault:
+            break;
+    }
+    return {exchange_};
+}
+
+void PlanMemory::send_inputs(const Queue& queue) const {
+    queue.write({exchange_, inputs_at_}, std::span(mirror_.get(), exchange_bytes_).subspan(inputs_at_),
+                Queue::Wait::no);
+}
+
+FaultRecord PlanMemory::fetch_outputs(const Queue& queue) const {
+    queue.read({exchange_}, std::span(mirror_.get(), inputs_at_));
+    return load_unaligned<FaultRecord>(mirror_.get());
+}
+
+void PlanMemory::reset(const Queue& queue) const {
+    queue.clear({exchange_}, Region::alignment);
+    queue.clear({counters_}, counter_bytes_);
+}
+
+}  // namespace quern::detail

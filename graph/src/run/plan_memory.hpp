@@ -1,0 +1,57 @@
+#pragma once
+
+#include "graph/src/plan/planner.hpp"
+#include "runtime/src/memory/weight_store.hpp"
+
+namespace quern::detail {
+
+/// What a kernel leaves when it meets a fault. See REPORT_FAULT in kernels/common.cl.
+struct FaultRecord {
+    /// The code of a persistent kernel whose groups gave up waiting for each other.
+    static constexpr std::int32_t stalled = -1;
+
+    std::int32_t code = 0;
+    /// Set by a kernel that refuses a value for not being finite.
+    std::int32_t is_numeric = 0;
+    std::int64_t number = 0;
+};
+
+/// Where an input or output lies.
+struct Port {
+    Region region;
+    /// Its copy in pinned host memory, if it is small enough to travel with the others.
+    std::byte* mirror = nullptr;
+};
+
+/// The device memory of one plan.
+///
+/// Each transfer costs about as much as a small kernel. So the fault record, the small outputs and the small inputs
+/// share one buffer with a mirror on the host, and a run makes one write and one read.
+class PlanMemory {
+public:
+    PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
+               const std::function<void(const Progress&)>& on_progress);
+
+    Region region_of(const Storage& storage) const;
+    const PlacedWeight& weight(int value) const { return *weights_.at(value); }
+
+    void send_inputs(const Queue& queue) const;
+    /// Waits for the queue.
+    FaultRecord fetch_outputs(const Queue& queue) const;
+    /// Clears what a run that went wrong leaves behind: the fault record, and counters that stopped half way.
+    void reset(const Queue& queue) const;
+
+    std::map<int, Port> inputs, outputs;
+
+private:
+    void make_ports(const Blueprint& blueprint, Context& context, const PlannerSettings& settings);
+
+    std::map<int, WeightStore::Handle> weights_;
+    std::map<int, Region> states_;
+    std::vector<Buffer> arenas_;
+    Buffer counters_, exchange_;
+    std::shared_ptr<std::byte> mirror_;
+    std::int64_t counter_bytes_, inputs_at_ = 0, exchange_bytes_ = 0;
+};
+
+}  // namespace quern::detail

@@ -1,0 +1,84 @@
+#include "graph/src/run/ready_chain.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace quern::detail {
+namespace {
+
+/// As in kernels/nvidia/chain.cl. Base 0 is zero, then come the buffers, then the sizes.
+struct Entry {
+    std::int64_t constant = 0;
+    std::uint32_t first_base = 0, second_base = 0;
+};
+
+class TableWriter {
+public:
+    explicit TableWriter(const Chain& chain) : chain_(chain) {}
+
+    void add(const Size& size) {
+        const auto base = 1 + chain_.shape.buffers + (std::ranges::find(chain_.sizes, size) - chain_.sizes.begin());
+        entries.push_back(size.is_constant() ? Entry{size.value()} : Entry{0, static_cast<std::uint32_t>(base)});
+    }
+
+    void add(const Region& region, const Size& offset) {
+        if (std::ranges::count(buffers, region.buffer) == 0) buffers.push_back(region.buffer);
+        add(offset);
+        entries.back().constant += region.offset;
+        entries.back().second_base = 1 + std::ranges::find(buffers, region.buffer) - buffers.begin();
+    }
+
+    std::vector<Entry> entries;
+    std::vector<Buffer> buffers;
+
+private:
+    const Chain& chain_;
+};
+
+}  // namespace
+
+ReadyChain::ReadyChain(const StepList& list, const Chain& chain, Context& context, const Program& program)
+    : list_(&list),
+      chain_(&chain),
+      groups_(context.capabilities().compute_units),
+      kernel_(program, chain_entry_name),
+      table_(context.allocate(static_cast<std::int64_t>(chain.shape.stages * chain.shape.record_words * sizeof(Entry)),
+                              "a table of steps")) {}
+
+void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
+    TableWriter table(*chain_);
+    for (std::int64_t stage = 0; stage < std::ssize(chain_->kinds); ++stage) {
+        const Launch& launch = list_->steps[chain_->first_step + stage].launch;
+        table.add(chain_->kinds[stage]);
+        const Chain::Place& place = chain_->places[stage];
+        table.add(place.first_group);
+        table.add(launch.groups);
+        table.add(memory.region_of(chain_->counters), 4 * (place.wave + 1));
+        table.add(place.groups_before);
+        table.add(memory.region_of({Storage::Kind::fault}), 0);
+        table.add(FaultRecord::stalled);
+        for (const auto& [name, argument] : launch.arguments) {
+            if (const auto* address = std::get_if<Address>(&argument))
+                table.add(memory.region_of(list_->storages[address->storage]), address->offset);
+            else if (const auto* size = std::get_if<Size>(&argument))
+                table.add(*size);
+            else
+                table.add(std::bit_cast<std::uint32_t>(std::get<float>(argument)));
+        }
+        table.entries.resize((stage + 1) * chain_->shape.record_words);
+    }
+    usable_ = table.buffers.size() <= chain_->shape.buffers;
+    if (!usable_) return;
+    queue.write({table_}, std::as_bytes(std::span(table.entries)));
+    kernel_.set(0, table_);
+    table.buffers.resize(chain_->shape.buffers, table_);
+    for (std::size_t i = 0; i < table.buffers.size(); ++i) kernel_.set(1 + i, table.buffers[i]);
+}
+
+void ReadyChain::launch(const Queue& queue, std::span<const Binding> bindings) {
+    for (std::size_t i = 0; i < chain_->sizes.size(); ++i)
+        kernel_.set(1 + chain_->shape.buffers + i, chain_->sizes[i].evaluate(bindings));
+    queue.launch(kernel_, groups_, chain_->shape.kinds[0].group_size);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "graph/src/run/plan_memory.hpp"
+
+namespace quern::detail {
+
+/// A persistent kernel with its table of stages on the device.
+class ReadyChain {
+public:
+    ReadyChain(const StepList& list, const Chain& chain, Context& context, const Program& program);
+
+    /// Writes the table. If the steps' tensors lie in more buffers than the kernel takes, it cannot be used.
+    void bind(const PlanMemory& memory, const Queue& queue);
+    bool is_usable() const { return usable_; }
+    std::size_t first_step() const { return chain_->first_step; }
+    std::size_t stages() const { return chain_->shape.stages; }
+    void launch(const Queue& queue, std::span<const Binding> bindings);
+
+private:
+    const StepList* list_;
+    const Chain* chain_;
+    std::int64_t groups_;
+    Kernel kernel_;
+    Buffer table_;
+    bool usable_ = false;
+};
+
+}  // namespace quern::detail
