@@ -32,13 +32,13 @@ void fma_reference(const Attributes&, const Arrays& inputs, Arrays& outputs) {
         for (std::int64_t round = 0; round < fma_rounds; ++round) value = value * fma_factor + fma_factor;
 }
 
-/// Times the function of kernels/probes.cl that has the op's name.
+/// Times the function of kernels/generic/probes.cl that has the op's name.
 Timing probe(const Device& device, OpDefinition op, std::int64_t values, std::int64_t steps, std::int64_t lanes) {
     const std::string name = op.name;
     const std::int64_t items = detail::group_size_for(device.capabilities(), 256);
     const std::int64_t groups = values / (steps * items * lanes);
     const auto dispatch = [=](const Call& call, Workspace&) {
-        Launch launch{"probes.cl", name, groups, items};
+        Launch launch{"generic/probes.cl", name, groups, items};
         launch.define("STEPS", steps).define("LANES", lanes).define("ROUNDS", fma_rounds);
         launch.pass("x", call.inputs[0].address).pass("y", call.outputs[0].address).pass_float("factor", fma_factor);
         return std::vector{launch};

@@ -45,7 +45,7 @@ OpRegistry with_delay(OpRegistry registry) {
         // 16 us a launch on a fast GPU. A CPU's speed varies by more than the host's work would add.
         const std::int64_t launches = call.attributes.as<DelayAttributes>().launches + 2;
         const std::int64_t rounds = call.device.kind == DeviceKind::cpu ? 1 : 8192 * launches;
-        Launch launch{"probes.cl", "fma_probe"};
+        Launch launch{"generic/probes.cl", "fma_probe"};
         launch.define("STEPS", 1).define("LANES", 1).define("ROUNDS", "a->rounds");
         launch.pass("rounds", rounds).pass_float("factor", 0.5F);
         return std::vector{launch.pass("x", call.inputs[0].address).pass("y", call.outputs[0].address)};

@@ -4,7 +4,7 @@
 
 namespace quern::detail {
 
-/// The text of a file below kernels/, such as "product/gemm.cl". Empty if there is none.
+/// The text of a file below kernels/, such as "generic/product/gemm.cl". Empty if there is none.
 std::string_view embedded_kernel(std::string_view path);
 
 }  // namespace quern::detail

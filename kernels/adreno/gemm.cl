@@ -4,7 +4,7 @@
 // ARITHMETIC_FILE reads x from the image that an earlier launch made of it. For a block of eight tokens, it gives
 //   multiply_groups(sums, cells, image, pixel, block, index)  adds group `index` of each of the item's rows
 //   units_of(a, block)                                        what the finished sums must be multiplied by
-#include "sub_groups.cl"
+#include "lib/sub_groups.cl"
 #include "adreno/weights.cl"
 
 #define ITEM_CELLS (2 * ITEM_ROWS)

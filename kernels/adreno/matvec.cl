@@ -1,6 +1,6 @@
 // A product for up to eight tokens, on transposed weights. A lane takes one row of each band, and the waves of a group
 // take turns along the columns. Eight lanes load a token's 32 values of x for a turn, and broadcast them to the rest.
-#include "sub_groups.cl"
+#include "lib/sub_groups.cl"
 #include "adreno/weights.cl"
 #include "adreno/token.cl"
 

@@ -3,9 +3,9 @@
 //
 // `packed` is [block of 8 tokens][term][group of 32 columns][token][3 pixels]: 16 integers, 16 more, and then as floats
 // their unit, the rounded values' sums over each half, and whether a second term follows: see product/rounding.cl.
-#include "sub_groups.cl"
+#include "lib/sub_groups.cl"
 #include "adreno/token.cl"
-#include "product/rounding.cl"
+#include "lib/product/rounding.cl"
 
 // Leaves in `x` what the term lacks of it, and returns whether that needs a term too.
 INLINE bool keep_term(global int4* pixels, float4 x[8]) {

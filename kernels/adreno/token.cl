@@ -1,5 +1,5 @@
 // Reads one token of a product's x through its norm, if it has one. A whole wave measures the token.
-#include "product/activations.cl"
+#include "lib/product/activations.cl"
 
 typedef struct {
     long start;

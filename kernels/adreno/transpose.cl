@@ -3,7 +3,7 @@
 //
 // For 16-bit pixels each token is scaled by a power of two that keeps its range, and `units` gets the inverse. That is
 // NaN if a value is not finite, so nothing depends on what the texture unit makes of such a value.
-#include "sub_groups.cl"
+#include "lib/sub_groups.cl"
 #include "adreno/token.cl"
 
 #define PADDED_COLUMNS (32 * CEIL_DIV(COLUMNS, 32))

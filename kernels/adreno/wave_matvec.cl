@@ -1,6 +1,6 @@
 // A product for few tokens, on weights in buffers. A group is one wave, and makes eight results of one token: four rows
 // of each band. A lane reads one row of both, and takes turns along it with the others that have that row.
-#include "sub_groups.cl"
+#include "lib/sub_groups.cl"
 #include "adreno/weights.cl"
 #include "adreno/token.cl"
 

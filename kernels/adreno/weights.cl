@@ -1,7 +1,7 @@
 // Reads a product's weights. With WEIGHT_IMAGES they come through the texture cache, and lie transposed: a tile is one
 // group of each of 64 rows, first their integers and then their scales, so neighbouring lanes read neighbouring pixels.
 // Otherwise they come from buffers, in any layout.
-#include "lanes.cl"
+#include "lib/lanes.cl"
 
 #if TILE_ROWS
 #define CODEBOOK_SPACE global
@@ -21,7 +21,7 @@ INLINE uint fetch_Word(uint4 pixel, uint place) {
 }
 INLINE ushort fetch_Short(uint4 pixel, uint place) { return (ushort)(fetch_Word(pixel, place) >> (place & 2) * 8); }
 #endif
-#include "product/pairs.cl"
+#include "lib/product/pairs.cl"
 
 #define COLUMN_GROUPS CEIL_DIV(COLUMNS, 32)
 

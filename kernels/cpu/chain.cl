@@ -3,7 +3,7 @@
 //
 // A worker waits until a stage's inputs are whole, and then takes its groups one by one. It holds none while it waits,
 // so any one worker can finish alone, however the others are scheduled. The table is that of nvidia/chain.cl.
-#include "common.cl"
+#include "lib/common.cl"
 
 typedef struct {
     long constant_part;

@@ -1,8 +1,8 @@
 // A convolution of f32 planes that need no padding. A vector's lanes are filters, so x is only ever broadcast, from
 // where it lies, whatever the strides. A group packs DEPTH terms of its filters into a panel that stays in the
 // first-level cache, and passes its pixels over that, RUN_PIXELS at a time, with their sums in registers.
-#include "image/lines.cl"
-#include "image/tile.cl"
+#include "lib/image/lines.cl"
+#include "lib/image/tile.cl"
 #include "cpu/transpose.cl"
 
 #define BANDS (TILE_FILTERS / LANES)

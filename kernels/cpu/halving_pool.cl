@@ -1,7 +1,7 @@
 // The usual maximum pool of f32 images, with 2 x 2 windows side by side, or with GRADIENT the gradient of its input. An
 // item takes one plane, LANES windows at a time. A row's last vector overlaps the one before, so it needs no tail.
-#include "lanes.cl"
-#include "elementwise/functions.cl"
+#include "lib/lanes.cl"
+#include "lib/elementwise/functions.cl"
 
 // Both columns of LANES windows.
 typedef JOIN(float, TWICE_LANES) Columns;

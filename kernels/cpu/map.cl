@@ -5,7 +5,7 @@
 // TILE_ROWS × TILE_COLUMNS values, and first turns that input's into local memory. Row r of a batch is y's row
 // NUMBER_AT(batch) + r * number_step.
 #include "cpu/runs.cl"
-#include "elementwise/functions.cl"
+#include "lib/elementwise/functions.cl"
 
 typedef struct {
     long starts[INPUTS + 1], later_starts[INPUTS + 1];

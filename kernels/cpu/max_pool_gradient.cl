@@ -1,6 +1,6 @@
 // The gradient of a maximum pool's input. An item takes one plane, and adds each window's gradient to the first of its
 // greatest values. All tensors are dense.
-#include "lanes.cl"
+#include "lib/lanes.cl"
 
 INLINE long first_greatest(const Args* a, long plane, int top, int left, float greatest) {
     long chosen = 0;

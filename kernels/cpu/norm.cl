@@ -1,6 +1,6 @@
 // The norms of rows/norm.cl. An item is a row, which comes from memory once and is then read from the cache.
 #include "cpu/runs.cl"
-#include "rows/affine.cl"
+#include "lib/rows/affine.cl"
 
 #define ROW_VALUE RUN(X_TYPE, a->x, start + column)
 

@@ -1,5 +1,5 @@
 // Copies x to f32 planes with their padding in place, for conv.cl. An item takes one plane, in rows of whole vectors.
-#include "image/lines.cl"
+#include "lib/image/lines.cl"
 
 INLINE void pad_planes(const Args* a, int group, int groups, local uchar* scratch) {
     FOR_EACH_ITEM(plane) {

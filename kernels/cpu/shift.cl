@@ -1,6 +1,6 @@
 // Pads or rolls x, whose rows are dense, into y.
 #include "cpu/runs.cl"
-#include "copies/shifted.cl"
+#include "lib/shifted.cl"
 
 typedef struct {
     long start;

@@ -1,5 +1,5 @@
 // What CPU kernels share. A group is one item, which runs a core's loop on vectors of LANES values.
-#include "lanes.cl"
+#include "lib/lanes.cl"
 
 #if defined(__x86_64__) || defined(__aarch64__)
 // OpenCL's own `prefetch` does nothing on PoCL. Any address is safe.

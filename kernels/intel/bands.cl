@@ -6,7 +6,7 @@
     (sizeof(type) == 4 ? intel_sub_group_block_read((global const uint*)(address)) \
                        : intel_sub_group_block_read_us((global const ushort*)(address)))
 #define FETCH_TAIL(tails, cell) (tails)[(cell) + LANE]
-#include "product/pairs.cl"
+#include "lib/product/pairs.cl"
 #include ARITHMETIC_FILE
 
 // A sub-group of 8 covers a band in two halves.

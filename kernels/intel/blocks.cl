@@ -10,8 +10,8 @@
 //   Held, hold   one such piece in a sub-group's registers
 //   accumulate   adds the products of a lane's row with TILES Held pieces to their tokens' sums
 #define COLUMNS a->columns
-#include "sub_groups.cl"
-#include "lanes.cl"
+#include "lib/sub_groups.cl"
+#include "lib/lanes.cl"
 
 #define ROW_BLOCKS CEIL_DIV((int)COLUMNS, 32)
 #define BLOCK_WORDS (TILE_TOKENS * TOKEN_WORDS)

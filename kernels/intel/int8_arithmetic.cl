@@ -3,7 +3,7 @@
 // A block is each token's 32 integers, each token's unit, the unit of each token's rest, for each part of a group each
 // token's sum, and then the rests' integers. product/rounding.cl picks the rests; the others have a unit of zero.
 // Where weights have no offset, the sums come times -SIGNED_ZERO, which saves a step.
-#include "product/rounding.cl"
+#include "lib/product/rounding.cl"
 
 #define PASSES 1
 #define INTEGER_WORDS (8 * TILE_TOKENS)

@@ -1,6 +1,6 @@
 // A work-group makes the blocks of one token of x, through its norm if it has one. An item takes four columns
 // at a time.
-#include "product/activations.cl"
+#include "lib/product/activations.cl"
 
 // All lanes of a sub-group make the same number of turns.
 #define FOR_EACH_FOUR(column)                                                                           \

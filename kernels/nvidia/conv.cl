@@ -4,8 +4,8 @@
 // With PLANAR, the convolution is pointwise, a plane is one row, and x is not packed: a piece of it is 8 pixels of one channel. Each
 // 8 x 8 block then arrives transposed, and is turned as it goes to the registers.
 #include "nvidia/ptx.cl"
-#include "lanes.cl"
-#include "image/tile.cl"
+#include "lib/lanes.cl"
+#include "lib/image/tile.cl"
 
 #define FILTER_BLOCKS (TILE_FILTERS / 2 / 16)
 #define PIXEL_BLOCKS (TILE_PIXELS / 2 / 8)

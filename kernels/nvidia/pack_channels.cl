@@ -1,6 +1,6 @@
 // Gathers the 16-bit values of 8 channels into one piece of 16 bytes, for conv.cl, with zeros past the last channel.
 // y is [group, outer, channels / 8, row, column, 8], and an item writes one piece.
-#include "common.cl"
+#include "lib/common.cl"
 
 INLINE void pack_channels(const Args* a, int group, int groups, local uchar* scratch) {
     const Index pixels = (Index)a->rows * a->columns, pieces = CEIL_DIV(a->channels, 8);

@@ -1,6 +1,6 @@
 // The instructions that OpenCL C has no words for, as inline PTX.
 #pragma once
-#include "common.cl"
+#include "lib/common.cl"
 
 #define LANE (ITEM % 32)
 #define WARP (ITEM / 32)

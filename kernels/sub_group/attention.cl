@@ -1,9 +1,9 @@
 // Attention by sub-groups. Each brings its rows of q into local memory, and share.cl does the rest.
 #define KEYS_TYPE K_TYPE
 #define VALUES_TYPE V_TYPE
-#include "attention/cache.cl"
+#include "lib/attention/cache.cl"
 #include "sub_group/share.cl"
-#include "attention/mend.cl"
+#include "lib/attention/mend.cl"
 
 INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
     local Scratch* own = (local Scratch*)scratch + SUB_GROUP;

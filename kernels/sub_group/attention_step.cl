@@ -6,10 +6,10 @@
 #define VALUES_TYPE VALUE_CACHE_TYPE
 #define CAUSAL 1
 #include "sub_group/share.cl"
-#include "indexing/index.cl"
+#include "lib/index.cl"
 
 #if TURNED
-#include "attention/rotation.cl"
+#include "lib/attention/rotation.cl"
 #else
 #define places_of(pair) (int2)(2 * (pair), 2 * (pair) + 1)
 #define rotation_of(a, token, pair) (float2)(1, 0)

@@ -1,7 +1,7 @@
 // ROW_FILE, a norm or a softmax, with its reductions done by sub-groups. A row's team is a whole number of them, and a
 // team of one needs neither local memory nor a barrier.
-#include "sub_groups.cl"
-#include "rows/reduce.cl"
+#include "lib/sub_groups.cl"
+#include "lib/rows/reduce.cl"
 
 // Rows fold with ADD or fmax. The name of the second may be a driver's macro, so they are told apart by what they do.
 #define OVER_LANES(value, combine) \

@@ -4,9 +4,9 @@
 //
 // The sub-groups of a group have neighbouring rows and walk the same keys, so all but one find them in the cache.
 // With SPLIT, the result is a part for attention/merge_splits.cl. The including file defines KEYS_TYPE and VALUES_TYPE.
-#include "sub_groups.cl"
-#include "attention/scores.cl"
-#include "lanes.cl"
+#include "lib/sub_groups.cl"
+#include "lib/attention/scores.cl"
+#include "lib/lanes.cl"
 
 #define SHARING (HEADS / KEY_HEADS)
 #define GROUP_ROWS (SUB_GROUPS * LANES)

@@ -56,7 +56,7 @@ void reference_arange(const Attributes& attributes, const std::vector<HostArray>
 
 std::vector<Launch> dispatch_arange(const Call& call, Workspace& /*workspace*/) {
     const auto [type, count, first, begin, step] = call.attributes.as<ArangeAttributes>();
-    Launch launch = fill_launch(call.device, "copies/arange.cl", "arange", call.outputs[0], 1, f32);
+    Launch launch = fill_launch(call.device, "generic/copies/arange.cl", "arange", call.outputs[0], 1, f32);
     if (is_integer(type))
         return {launch.define("INTEGERS", 1).pass("begin", first).pass("step", step.whole().value_or(0))};
     return {launch.pass_float("begin", static_cast<float>(begin)).pass_float("step", static_cast<float>(step))};
@@ -97,9 +97,9 @@ std::vector<Launch> dispatch_full(const Call& call, Workspace& /*workspace*/) {
 Launch band_launch(const Call& call, const Operand& x, const Size& low, const Size& high, const Literal& filler) {
     const Operand& y = call.outputs[0];
     const bool by_runs = suits_cpu_runs(call.device, x);
-    Launch launch =
-        by_runs ? cpu_fill_launch(call.device, "cpu/band.cl", "band_runs", y)
-                : fill_launch(call.device, "copies/band.cl", "band", y, row_lanes(call.device, {&x, 1}), x.type);
+    Launch launch = by_runs ? cpu_fill_launch(call.device, "cpu/band.cl", "band_runs", y)
+                            : fill_launch(call.device, "generic/copies/band.cl", "band", y,
+                                          row_lanes(call.device, {&x, 1}), x.type);
     pass_strided(launch, "x", x, x.rank() - (by_runs ? 1 : 0));
     return launch.define("INTEGERS", is_integer(x.type))
         .define("FILLER", number_code(filler))

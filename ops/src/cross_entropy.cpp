@@ -54,7 +54,7 @@ void reference_cross_entropy(const Attributes& /*attributes*/, const std::vector
 std::vector<Launch> dispatch_cross_entropy(const Call& call, Workspace& workspace) {
     const Operand &logits = call.inputs[0], &targets = call.inputs[1];
     const bool has_shares = is_float(targets.type);
-    auto launches = row_launches(call, workspace, "rows/cross_entropy.cl", "cross_entropy",
+    auto launches = row_launches(call, workspace, "generic/rows/cross_entropy.cl", "cross_entropy",
                                  row_lanes(call.device, std::span(call.inputs).first(has_shares ? 2 : 1)));
     if (launches.size() > 1) launches.back().groups = rows_of(logits.shape);
     for (Launch& launch : launches) {

@@ -108,7 +108,7 @@ void pass_strided(Launch& launch, const std::string& name, const Operand& x, int
 
 void define_matrix(Launch& launch, const Operand& w) {
     launch.define("MATRIX_TYPE", name_of(w.type))
-        .define("FORMAT_FILE", fmt::format("\"formats/{}.cl\"", is_float(w.type) ? "floats" : name_of(w.type)))
+        .define("FORMAT_FILE", fmt::format("\"formats/decoders/{}.cl\"", is_float(w.type) ? "floats" : name_of(w.type)))
         .define("TILE_ROWS", w.layout.tile_rows)
         .define("TILE_GROUPS", w.layout.tile_groups)
         .define("RUN_WORDS", w.layout.run_words);

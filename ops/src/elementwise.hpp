@@ -12,7 +12,7 @@ class Expression;
 struct Elementwise {
     std::string_view name;
     std::size_t arity;
-    /// With {0}, {1} and {2} for the operands. It may use kernels/elementwise/functions.cl.
+    /// With {0}, {1} and {2} for the operands. It may use kernels/lib/elementwise/functions.cl.
     std::string_view code;
     double (*reference)(double a, double b, double c);
     /// The gradient of each operand, from the operands, the result y and its gradient g. One that is missing is zero.
@@ -82,8 +82,8 @@ inline Access any_strides(const Attributes& /*attributes*/, std::size_t /*input*
 /// Computes `expression` of the broadcast inputs into the output. All may be strided.
 Launch map_launch(const Capabilities& device, const Expression& expression, std::vector<Operand> inputs,
                   const Operand& output);
-/// A launch of a function that fills `output` through kernels/elementwise/fill.cl, `lanes` values at a time. `loaded`
-/// is the narrowest type that it reads.
+/// A launch of a function that fills `output` through kernels/generic/elementwise/fill.cl, `lanes` values at a time.
+/// `loaded` is the narrowest type that it reads.
 Launch fill_launch(const Capabilities& device, std::string file, std::string function, const Operand& output,
                    std::int64_t lanes, Type loaded);
 

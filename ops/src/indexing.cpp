@@ -64,7 +64,8 @@ Launch move_rows(const Call& call, Workspace& workspace, const Operand& rows, bo
     const auto lanes_for = [&](const Operand& x) { return best_lanes(call.device, std::span(&x, 1)); };
     std::int64_t lanes = table.rank() > batch_axes + 1 ? std::max(lanes_for(table), lanes_for(rows)) : 1;
     while (!has_aligned_rows(table, lanes) || !has_aligned_rows(rows, lanes)) lanes /= 2;
-    Launch launch = spread(call.device, "indexing/move_rows.cl", "move_rows", count_of(rows.shape) / lanes, lanes);
+    Launch launch =
+        spread(call.device, "generic/indexing/move_rows.cl", "move_rows", count_of(rows.shape) / lanes, lanes);
     launch = as_stage(launch, call.device);
     pass_strided(launch, "table", table, table.rank());
     pass_strided(launch, "rows", rows, rows.rank());
@@ -138,7 +139,7 @@ Value set_rows_gradient(const Backward& call, std::size_t input) {
 Launch decode_launch(const Capabilities& device, const Operand& matrix, const Operand& output) {
     const Size& columns = matrix.shape.back();
     const std::int64_t parts = device.kind == DeviceKind::cpu ? 1 : 4;
-    Launch launch = spread(device, "indexing/decode_rows.cl", "decode_rows",
+    Launch launch = spread(device, "generic/indexing/decode_rows.cl", "decode_rows",
                            rows_of(output.shape) * ceil_div(columns, 32) * parts, 32 / parts);
     define_matrix(launch.define("PARTS", parts), matrix);
     pass_tensor(launch, "y", output);
@@ -146,7 +147,7 @@ Launch decode_launch(const Capabilities& device, const Operand& matrix, const Op
 }
 
 Launch encode_launch(const Capabilities& device, const Operand& rows, const Operand& blocks) {
-    Launch launch = spread(device, "indexing/encode_rows.cl", "encode_rows", count_of(rows.shape) / 32, 32);
+    Launch launch = spread(device, "generic/indexing/encode_rows.cl", "encode_rows", count_of(rows.shape) / 32, 32);
     define_matrix(launch, blocks);
     pass_rows(launch, "table", blocks);
     pass_strided(launch, "rows", rows, rows.rank());

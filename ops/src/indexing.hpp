@@ -13,7 +13,7 @@ void expect_writable(Type type);
 /// For references: what a block type keeps of the values.
 std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& values);
 
-/// Passes `indices` and `table_rows`, and lets the launch use `checked_index` from kernels/indexing/index.cl.
+/// Passes `indices` and `table_rows`, and lets the launch use `checked_index` from kernels/lib/index.cl.
 void pass_indices(Launch& launch, Workspace& workspace, const Operand& indices, const Operand& table,
                   int batch_axes = 0);
 

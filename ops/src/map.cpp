@@ -84,7 +84,7 @@ Launch turned_launch(const Capabilities& device, const Operand& x, int axis, con
     const std::int64_t tile = is_large ? 64 : 32;
     const Operand batches = batches_of(x, axis), positions = dense_operand(y, y.address);
 
-    Launch launch{"elementwise/turned_map.cl", "turned_map",
+    Launch launch{"generic/elementwise/turned_map.cl", "turned_map",
                   count_of(batches.shape) * ceil_div(rows, tile) * ceil_div(columns, tile), group_size_for(device, 256),
                   tile_bytes(tile)};
     pass_strided(launch, "turned", batches, batches.rank());
@@ -184,7 +184,7 @@ Launch map_launch(const Capabilities& device, const Expression& expression, std:
     if (auto launch = cpu_map_launch(device, expression, operands, turned))
         return std::move(launch->define("INTEGERS", integers));
     Launch launch = turned ? turned_launch(device, operands[turned->input], turned->axis, operands.back())
-                           : fill_launch(device, "elementwise/map.cl", "map", operands.back(),
+                           : fill_launch(device, "generic/elementwise/map.cl", "map", operands.back(),
                                          map_lanes(device, operands), narrowest);
     if (turned) launch.define("LANES", turned_lanes(device, operands, *turned));
     std::vector<std::string> loads(count, "TO_REAL(staged)");

@@ -24,7 +24,7 @@ void pass_norm(Launch& launch, const NormAttributes& norm, std::span<const Opera
 }
 
 Launch norm_launch(const Call& call, const NormAttributes& norm) {
-    Launch launch = whole_rows_launch(call, "rows/norm.cl", "norm",
+    Launch launch = whole_rows_launch(call, "generic/rows/norm.cl", "norm",
                                       row_lanes(call.device, std::span(call.inputs).first(norm.input_count())));
     pass_norm(launch, norm, call.inputs);
     return launch;
@@ -92,8 +92,8 @@ std::vector<Variant> norm_variants(bool unit_length) {
                                                                           : declines_cpu_rows(call);
     };
     const auto generic = [=](const Call& call, Workspace& workspace) {
-        return completed(row_stages(call, workspace, "rows/norm.cl", "norm", row_lanes(call.device, call.inputs)),
-                         call);
+        return completed(
+            row_stages(call, workspace, "generic/rows/norm.cl", "norm", row_lanes(call.device, call.inputs)), call);
     };
     return row_variants({Family::cpu, "norm", on_cpu, cpu_declines}, {Family::generic, "norm", generic});
 }

@@ -21,7 +21,7 @@ struct NormAttributes {
     std::size_t input_count() const { return 1 + (gain ? 1 : 0) + (bias ? 1 : 0); }
 };
 
-/// Passes the gain, the bias and eps, for kernels/rows/affine.cl. `inputs` starts with x.
+/// Passes the gain, the bias and eps, for kernels/lib/rows/affine.cl. `inputs` starts with x.
 void pass_norm(Launch& launch, const NormAttributes& norm, std::span<const Operand> inputs);
 Launch norm_launch(const Call& call, const NormAttributes& norm);
 std::vector<double> reference_norm(const NormAttributes& norm, std::span<const HostArray> inputs);

@@ -153,10 +153,10 @@ std::string program_text(const Launch& launch) {
         const std::string text = includer.expand_source(launch.file, *plain, launch.defines);
         return includer.shared_text() + macros_text(launch) + text;
     } else {
-        includer.expand("common.cl", {});
+        includer.expand("lib/common.cl", {});
         skeleton = head_text(launch) + includer.expand_source(launch.file, launch.source, launch.defines);
     }
-    const std::string entry = includer.expand("entry.cl", {});
+    const std::string entry = includer.expand("lib/entry.cl", {});
     return fmt::format(
         "{}#define AWAIT_INPUTS()\n{}#define ENTRY {}\n#define BODY {}\n#define PARAMETERS {}\n#define FIELDS {}\n"
         "#define LOCAL_BYTES {}\n{}",

@@ -70,7 +70,7 @@ double fold_on_host(Fold fold, const std::vector<double>& values) {
 
 /// Writes one result for each piece of each line into y, which is [lines, pieces].
 Launch fold_launch(const Walk& walk, const Operand& y) {
-    Launch launch = walk.launch("reductions/reduce.cl", "reduce");
+    Launch launch = walk.launch("generic/reductions/reduce.cl", "reduce");
     pass_tensor(launch, "y", y);
     return launch.define("BATCH", walk.batch)
         .define("GREATEST", 0)
@@ -151,7 +151,7 @@ std::vector<Launch> dispatch_cumsum(const Call& call, Workspace& workspace) {
     const int axis = call.attributes.as<AxisAttributes>().axis;
     const Operand y = lines_along(call.outputs[0], axis);
     const Walk walk(call.device, lines_along(call.inputs[0], axis), Walk::Purpose::scan);
-    Launch scan = walk.launch("reductions/scan.cl", "scan");
+    Launch scan = walk.launch("generic/reductions/scan.cl", "scan");
     // A second set of slots holds the totals of blocks.
     scan.local_bytes *= 2;
     pass_rows(scan, "y", y);

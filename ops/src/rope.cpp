@@ -44,12 +44,13 @@ Launch launch_by_pairs(const Capabilities& device, const Operand& x) {
     const std::int64_t heads_each = device.kind == DeviceKind::cpu ? 64 : 4;
     const Size bundles = ceil_div(x.shape[x.rank() - 2], heads_each);
     const Size items = count_of(std::span(x.shape).first(x.rank() - 2)) * bundles * (width / 2);
-    return spread(device, "attention/rope.cl", "rope", items, 2 * heads_each).define("HEADS_EACH", heads_each);
+    return spread(device, "generic/attention/rope.cl", "rope", items, 2 * heads_each).define("HEADS_EACH", heads_each);
 }
 
 Launch launch_by_tokens(const Capabilities& device, const Operand& x) {
     const std::span shape(x.shape);
-    return spread(device, "cpu/rope.cl", "rope", count_of(shape.first(x.rank() - 2)), count_of(shape.last(2)).max());
+    return spread(device, "cpu/attention/rope.cl", "rope", count_of(shape.first(x.rank() - 2)),
+                  count_of(shape.last(2)).max());
 }
 
 /// Those of `rope`, or if it `stores`, of `rope_store`.

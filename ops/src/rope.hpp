@@ -20,7 +20,7 @@ struct RopeAttributes {
     int section_count() const { return sections == 0 ? 1 : sections; }
 };
 
-/// Passes what kernels/attention/rotation.cl needs.
+/// Passes what kernels/lib/attention/rotation.cl needs.
 void pass_rotation(Launch& launch, const RopeAttributes& rope, const Operand& positions, const Operand& frequencies);
 HostArray reference_rope(const RopeAttributes& rope, const HostArray& x, const HostArray& positions,
                          const HostArray& frequencies);

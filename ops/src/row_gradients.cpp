@@ -71,7 +71,7 @@ OpDefinition define_row_gradient(const std::string& name, void (*of_row)(const A
             of_row(attributes, HostRow(x).subspan(start, columns), HostRow(g).subspan(start, columns));
     };
     const auto dispatch = [=](const Call& call, Workspace&) {
-        Launch launch = whole_rows_launch(call, "rows/gradients.cl", name, row_lanes(call.device, call.inputs));
+        Launch launch = whole_rows_launch(call, "generic/rows/gradients.cl", name, row_lanes(call.device, call.inputs));
         pass_rows(launch, "g", call.inputs[1]);
         pass_options(launch, call.attributes);
         return std::vector{launch};

@@ -10,7 +10,7 @@
 namespace quern::detail {
 namespace {
 
-/// The numbers are those of kernels/rows/row.cl.
+/// The numbers are those of kernels/generic/rows/row.cl.
 enum class RowPhase : std::uint8_t { whole, measure, finish, both };
 
 /// The vectors that a GPU's item takes if there are enough items. It needs more of the narrow ones to keep memory busy.

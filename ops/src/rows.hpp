@@ -1,4 +1,4 @@
-// Launches of kernels that make several passes over each row of their first input. See kernels/rows/row.cl.
+// Launches of kernels that make several passes over each row of their first input. See kernels/generic/rows/row.cl.
 #pragma once
 
 #include "quern/op_registry.hpp"

@@ -48,7 +48,7 @@ std::vector<Launch> dispatch_sum_rows(const Call& call, Workspace& workspace) {
     const Operand &rows = call.inputs[0], &table = call.outputs[0];
     const std::int64_t lanes = row_lanes(call.device, {&rows, 1}, call.outputs);
     const std::int64_t steps = call.device.kind == DeviceKind::cpu && rows.shape[2] != 1 ? 8 : 1;
-    Launch launch = spread(call.device, "indexing/sum_rows.cl", "sum_rows",
+    Launch launch = spread(call.device, "generic/indexing/sum_rows.cl", "sum_rows",
                            rows_of(rows.shape) * ceil_div(rows.shape[2], lanes * steps), lanes * steps);
     pass_indices(launch, workspace, call.inputs[1], table, 1);
     launch.define("LANES", lanes).define("STEPS", steps).pass("columns", rows.shape[2]);

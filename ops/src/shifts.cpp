@@ -15,7 +15,7 @@ namespace detail {
 namespace shifting {
 namespace {
 
-/// What lies outside x. The numbers are those of kernels/copies/shifted.cl.
+/// What lies outside x. The numbers are those of kernels/lib/shifted.cl.
 enum class Outside : std::uint8_t { constant, reflect, wrap };
 
 /// Of pad and roll, with an entry for each axis. A roll's `before` is its shift, brought into [0, size).
@@ -102,7 +102,7 @@ Launch shift_launch(const Call& call, Outside outside, const ShiftedAxis& inner,
     while (!inner.before.is_multiple_of(lanes)) lanes /= 2;
     constexpr std::int64_t steps = 4;
     const Size slots = ceil_div(inner.size, lanes * steps);
-    Launch launch = spread(call.device, "copies/shift.cl", "shift", rows * slots, lanes * steps);
+    Launch launch = spread(call.device, "generic/copies/shift.cl", "shift", rows * slots, lanes * steps);
     pass_tensor(launch, "y", y);
     return launch.define("LANES", lanes).define("STEPS", steps).pass("slots", slots);
 }

@@ -46,7 +46,7 @@ std::vector<Launch> dispatch_gather(const Call& call, Workspace& workspace) {
     at_index_zero.shape = indices.shape;
     at_index_zero.strides[axis] = 0;
 
-    Launch launch = fill_launch(call.device, "indexing/gather.cl", "gather", call.outputs[0], 1, x.type);
+    Launch launch = fill_launch(call.device, "generic/indexing/gather.cl", "gather", call.outputs[0], 1, x.type);
     pass_strided(launch, "x", at_index_zero, x.rank());
     pass_strided(launch, "indices", indices, x.rank());
     workspace.guard(launch, fmt::format("the index {{}} is outside axis {} of {}", axis, x.to_string()));

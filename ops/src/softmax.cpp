@@ -72,7 +72,7 @@ void pass_softmax(Launch& launch, const Call& call) {
 }
 
 std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
-    auto launches = row_launches(call, workspace, "rows/softmax.cl", "softmax",
+    auto launches = row_launches(call, workspace, "generic/rows/softmax.cl", "softmax",
                                  row_lanes(call.device, std::span(call.inputs).first(mask_steps(call) ? 2 : 1)));
     for (Launch& launch : launches) pass_softmax(launch, call);
     return launches;

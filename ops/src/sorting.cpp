@@ -1,4 +1,4 @@
-// argsort and top_k. See kernels/sorting/keys.cl.
+// argsort and top_k. See kernels/generic/sorting/keys.cl.
 #include "ops/src/sorting.hpp"
 
 #include <algorithm>
@@ -83,7 +83,7 @@ Launch tile_launch(const Capabilities& device, const Size& rows, const Size& col
     const std::int64_t tile = next_power_of_two(std::clamp<std::int64_t>(columns.max(), 2, longest_tile));
     const std::int64_t group_size = group_size_for(device, tile / 2);
     const std::int64_t room = group_size == 1 ? longest_tile : std::max<std::int64_t>(tile, 64);
-    return Launch{"sorting/sort_tiles.cl", "sort_tiles", rows * ceil_div(columns, tile), group_size, 8 * room}
+    return Launch{"generic/sorting/sort_tiles.cl", "sort_tiles", rows * ceil_div(columns, tile), group_size, 8 * room}
         .pass("columns", columns)
         .pass("tile", tile)
         .pass("kept", std::min(kept, tile));
@@ -97,11 +97,12 @@ std::vector<Launch> selection_launches(const Capabilities& device, const Size& r
     for (bool is_last = false; !is_last;) {
         is_last = columns.max() <= tile;
         const Size tiles = ceil_div(columns, tile);
-        launches.push_back(is_cpu ? Launch{"sorting/keep_least.cl", "keep_least", rows * tiles, 1, 8 * longest_tile}
-                                        .pass("columns", columns)
-                                        .pass("tile", tile)
-                                        .pass("kept", kept)
-                                  : tile_launch(device, rows, columns, kept));
+        launches.push_back(
+            is_cpu ? Launch{"generic/sorting/keep_least.cl", "keep_least", rows * tiles, 1, 8 * longest_tile}
+                         .pass("columns", columns)
+                         .pass("tile", tile)
+                         .pass("kept", kept)
+                   : tile_launch(device, rows, columns, kept));
         launches.back().pass("y_columns", columns = tiles * kept);
         launches.back().chainable = is_cpu;
     }
@@ -118,7 +119,7 @@ std::vector<Launch> merge_launches(const Capabilities& device, const Size& rows,
     std::vector launches{tile_launch(device, rows, columns, longest_tile)};
     for (std::int64_t run = longest_tile; run < columns.max(); run *= 2)
         launches.push_back(
-            spread(device, "sorting/merge_runs.cl", "merge_runs", rows * ceil_div(columns, stretch), stretch)
+            spread(device, "generic/sorting/merge_runs.cl", "merge_runs", rows * ceil_div(columns, stretch), stretch)
                 .pass("columns", columns)
                 .pass("run", run)
                 .pass("limit", count)

@@ -1,4 +1,4 @@
-// For dispatchers whose kernels include kernels/sub_groups.cl.
+// For dispatchers whose kernels include kernels/lib/sub_groups.cl.
 #pragma once
 
 #include <fmt/core.h>

@@ -39,7 +39,8 @@ std::vector<Launch> dispatch_superseded(const Call& call, Workspace& workspace) 
     constexpr std::int64_t most_for_one_group = 4096;
     const auto [type, shape] = call.attributes.as<SupersededAttributes>();
     const Size count = call.inputs[0].count();
-    Launch launch = as_stage(spread(call.device, "indexing/superseded.cl", "find_superseded", count, 2), call.device);
+    Launch launch =
+        as_stage(spread(call.device, "generic/indexing/superseded.cl", "find_superseded", count, 2), call.device);
     pass_indices(launch, workspace, call.inputs[0], dense_operand({type, shape}, {}));
     launch.pass("slots", workspace.scratch(8 * count.max())).pass("superseded", call.outputs[0].address);
     const auto doing = [&](bool clears, bool enters) {

@@ -1,4 +1,4 @@
-// How a reduction or a scan shares out a tensor among groups and items. See kernels/reductions/walk.cl.
+// How a reduction or a scan shares out a tensor among groups and items. See kernels/generic/reductions/walk.cl.
 #pragma once
 
 #include "quern/launch.hpp"

@@ -36,7 +36,7 @@ std::vector<Launch> dispatch_weighted_sum(const Call& call, Workspace&) {
     const std::int64_t lanes = row_lanes(call.device, std::vector{x, added ? call.inputs[2] : x}, call.outputs);
     // A CPU's item takes a whole row, and so makes its weights once.
     const std::int64_t span = call.device.kind == DeviceKind::cpu ? columns / lanes : 1;
-    Launch launch = spread(call.device, "reductions/weighted_sum.cl", "weighted_sum",
+    Launch launch = spread(call.device, "generic/reductions/weighted_sum.cl", "weighted_sum",
                            rows_of(y.shape) * (columns / lanes / span), terms * span * lanes);
     launch.define("LANES", lanes).define("TERMS", terms).define("SOFTMAXED", softmaxed).define("ADDED", added);
     launch.pass("x", x.address).pass("weights", call.inputs[1].address).pass("y", y.address);

@@ -21,7 +21,7 @@ constexpr std::int64_t slow = 1, quick = 2, wrong = 3, unbuildable = 4;
 std::vector<Launch> moody_add(const Call& call, Workspace& workspace) {
     const std::int64_t mood = workspace.choose("mood", {slow, quick, wrong, unbuildable}, slow);
     const bool can_fail = call.outputs[0].shape[0] == 4;
-    if (can_fail && mood == unbuildable) return {Launch{"common.cl", "no_such_function"}.pass("unused", 1)};
+    if (can_fail && mood == unbuildable) return {Launch{"lib/common.cl", "no_such_function"}.pass("unused", 1)};
     const auto& op = OpRegistry::standard()[can_fail && mood == wrong ? "mul" : "add"];
     const Launch launch = op.variants.back().dispatch(call, workspace).front();
     return std::vector(mood == slow ? 50 : 1, launch);

@@ -272,7 +272,7 @@ TEST_CASE("a started run can be waited for or cancelled", "[plan]") {
 TEST_CASE("a variant that does not build gives way to the next, with a warning", "[plan]") {
     const Variant broken{
         .family = device().capabilities().family, .name = "broken", .dispatch = [](const Call&, Workspace&) {
-            return std::vector{Launch{"common.cl", "no_such_function"}.pass("unused", 1)};
+            return std::vector{Launch{"lib/common.cl", "no_such_function"}.pass("unused", 1)};
         }};
     OpRegistry registry = with_negate();
     registry.add_variant("add", broken);

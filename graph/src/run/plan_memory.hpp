@@ -5,7 +5,7 @@
 
 namespace quern::detail {
 
-/// What a kernel leaves when it meets a fault. See REPORT_FAULT in kernels/common.cl.
+/// What a kernel leaves when it meets a fault. See REPORT_FAULT in kernels/lib/common.cl.
 struct FaultRecord {
     /// The code of a persistent kernel whose groups gave up waiting for each other.
     static constexpr std::int32_t stalled = -1;

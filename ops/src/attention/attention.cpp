@@ -99,7 +99,7 @@ std::vector<Launch> share_keys(Launch launch, const Call& call, Workspace& works
     const Size results = rows_of(y.shape);
     const std::int64_t value_width = y.shape.back().value();
     const Address parts = workspace.scratch(results.max() * most_splits * (value_width + 2) * 4);
-    Launch merge = spread(call.device, "attention/merge_splits.cl", "merge_splits", results * value_width);
+    Launch merge = spread(call.device, "generic/attention/merge_splits.cl", "merge_splits", results * value_width);
     merge.define("VALUE_WIDTH", value_width).pass("parts", parts).pass("splits", splits).pass("y", y.address);
     return {launch.pass("y", parts), as_stage(merge, call.device)};
 }

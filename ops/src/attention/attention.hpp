@@ -19,7 +19,7 @@ struct Scoring {
     }
 
     int head_vectors() const { return (has_slopes ? 1 : 0) + (has_sinks ? 1 : 0); }
-    /// Passes `scale`, and what kernels/attention/scores.cl needs for the rest.
+    /// Passes `scale`, and what kernels/lib/attention/scores.cl needs for the rest.
     void pass_scoring(Launch& launch, const Call& call) const;
 };
 
@@ -47,13 +47,13 @@ struct Attention : AttentionAttributes {
     /// The most keys that `tile_queries` neighbouring queries see between them.
     Size keys_in_reach(const Size& tile_queries = 1) const;
     /// Defines HEADS, KEY_HEADS, KEY_WIDTH and VALUE_WIDTH. Passes `queries`, `keys`, and every option, for
-    /// kernels/attention/scores.cl. A variant declines those that its kernel does not take from there.
+    /// kernels/lib/attention/scores.cl. A variant declines those that its kernel does not take from there.
     void pass_options(Launch& launch, const Call& call, Workspace& workspace) const;
     /// Passes those, `y`, and q, k and v, each with its `_batch`, `_token` and `_head` strides in values, and with what
-    /// kernels/attention/cache.cl needs.
+    /// kernels/lib/attention/cache.cl needs.
     void pass_operands(Launch& launch, const Call& call, Workspace& workspace) const;
     /// Completes a launch that has `groups` for all keys. If those cannot fill the device, it shares the keys among
-    /// more, with SPLIT and `splits`, and adds a launch of kernels/attention/merge_splits.cl.
+    /// more, with SPLIT and `splits`, and adds a launch of kernels/generic/attention/merge_splits.cl.
     std::vector<Launch> split_keys(Launch launch, const Call& call, Workspace& workspace, std::int64_t wanted_groups,
                                    std::int64_t least_keys) const;
 };
@@ -87,7 +87,7 @@ struct AttentionStep : AttentionStepAttributes {
     std::int64_t heads, key_heads, width;
 
     /// Defines HEADS, KEY_HEADS, WIDTH and TURNED, and passes `y`, `keys`, the scoring and the inputs under their
-    /// names, as scores.cl and rotation.cl in kernels/attention, and kernels/indexing/index.cl, need them.
+    /// names, as scores.cl and rotation.cl in kernels/attention, and kernels/lib/index.cl, need them.
     void pass_operands(Launch& launch, const Call& call, Workspace& workspace) const;
 };
 

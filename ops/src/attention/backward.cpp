@@ -1,4 +1,4 @@
-// Attention's gradient, in memory that is linear in the sequence. See kernels/attention/backward.cl.
+// Attention's gradient, in memory that is linear in the sequence. See kernels/generic/attention/backward.cl.
 #include "ops/src/attention/backward.hpp"
 
 #include <algorithm>
@@ -33,7 +33,7 @@ std::vector<TensorType> infer_backward(Inference& call) {
     return outputs;
 }
 
-/// The numbers of kernels/attention/backward.cl.
+/// The numbers of kernels/generic/attention/backward.cl.
 struct BackwardTile {
     std::int64_t teams, members, lanes, each, block, run;
 
@@ -79,7 +79,7 @@ std::vector<Launch> dispatch_backward(const Call& call, Workspace& workspace) {
         return launches.emplace_back(launch.define("RUN", tile.run).pass("batches", attention.batches));
     };
     const auto add_walk = [&](bool owns_keys, std::int64_t heads, const Size& tokens) -> Launch& {
-        Launch launch{"attention/backward.cl", "backward",
+        Launch launch{"generic/attention/backward.cl", "backward",
                       attention.batches * heads * ceil_div(tokens, tile.teams * tile.lanes), tile.teams * tile.members,
                       tile.local_bytes(attention)};
         launch.define("MEMBERS", tile.members).define("LANES", tile.lanes).define("EACH", tile.each);
@@ -96,7 +96,8 @@ std::vector<Launch> dispatch_backward(const Call& call, Workspace& workspace) {
     if (attention.causal || attention.window != 0 || attention.masked || attention.has_lengths) {
         const Size rows =
             attention.batches * (attention.queries * attention.heads + 2 * attention.keys * attention.key_heads);
-        Launch mend = spread(call.device, "attention/mend_gradients.cl", "mend_gradients", rows, attention.key_width);
+        Launch mend =
+            spread(call.device, "generic/attention/mend_gradients.cl", "mend_gradients", rows, attention.key_width);
         add(mend.define("TILE", tile.teams * tile.lanes)
                 .pass("dq", dq)
                 .pass("dk", dk)
@@ -105,7 +106,8 @@ std::vector<Launch> dispatch_backward(const Call& call, Workspace& workspace) {
     }
     if (form.wants_mask) {
         const Operand& dmask = call.outputs[BackwardForm::dmask];
-        add(spread(call.device, "attention/mask_gradient.cl", "mask_gradient", dmask.count(), attention.key_width))
+        add(spread(call.device, "generic/attention/mask_gradient.cl", "mask_gradient", dmask.count(),
+                   attention.key_width))
             .pass("dmask", dmask.address)
             .pass("mask_batches", from_end(dmask.shape, 4))
             .pass("mask_heads", from_end(dmask.shape, 3))

@@ -1,4 +1,4 @@
-// Attention for CPUs, all in f32. See kernels/cpu/keys.cl.
+// Attention for CPUs, all in f32. See kernels/cpu/attention/keys.cl.
 #include <numeric>
 
 #include "ops/src/attention/attention.hpp"
@@ -20,7 +20,7 @@ struct Heads {
     std::int64_t lanes() const {
         return device.vector_width >= 16 && std::gcd(key_width, value_width) % 16 == 0 ? 16 : 8;
     }
-    /// The sizes of Scratch in kernels/cpu/attention.cl and one_query.cl.
+    /// The sizes of Scratch in kernels/cpu/attention/attention.cl and one_query.cl.
     std::int64_t tile_bytes() const {
         return 4 * (key_block * widths() + row_vectors * lanes() * (widths() + key_block + 3));
     }
@@ -34,7 +34,7 @@ struct Heads {
 
     Launch launch(const std::string& file, const std::string& function, const Size& groups,
                   std::int64_t local_bytes) const {
-        return Launch{"cpu/" + file, function, groups, 1, local_bytes}
+        return Launch{"cpu/attention/" + file, function, groups, 1, local_bytes}
             .define("LANES", lanes())
             .define("KEY_BLOCK", key_block);
     }
@@ -75,7 +75,7 @@ std::vector<Launch> query(const Call& call, Workspace& workspace) {
     const Attention attention(call);
     const Heads heads = heads_of(call, attention);
     const Size groups = attention.batches * attention.queries * attention.key_heads;
-    Launch launch = heads.launch("attention_query.cl", "attend_query", groups, heads.query_bytes());
+    Launch launch = heads.launch("query.cl", "attend_query", groups, heads.query_bytes());
     attention.pass_operands(launch, call, workspace);
     launch.chainable = true;
     return {launch};
@@ -91,7 +91,7 @@ std::string cpu_step_declines(const Call& call) {
 std::vector<Launch> cpu_step(const Call& call, Workspace& workspace) {
     const AttentionStep step(call);
     const Heads heads = heads_of(call, step);
-    Launch launch = heads.launch("attention_step.cl", "attention_step", step.key_heads, heads.query_bytes());
+    Launch launch = heads.launch("step.cl", "attention_step", step.key_heads, heads.query_bytes());
     step.pass_operands(launch, call, workspace);
     launch.chainable = true;
     return {launch};

@@ -31,7 +31,7 @@ std::vector<Launch> stream(const Call& call, Workspace& workspace) {
     while (lanes > 1 && (lanes / 2 >= rows.max() || local_bytes(lanes) > call.device.local_bytes)) lanes /= 2;
     const Size tiles = attention.batches * attention.key_heads * ceil_div(rows, lanes);
 
-    Launch launch{"attention/stream.cl", "attend", tiles, items, local_bytes(lanes)};
+    Launch launch{"generic/attention/stream.cl", "attend", tiles, items, local_bytes(lanes)};
     attention.pass_operands(launch, call, workspace);
     launch.define("STAGED_KEYS", staged_keys(attention, items)).define("STAGED_BYTES", staged_bytes(attention, items));
     launch.define("LANES", lanes)

@@ -50,7 +50,7 @@ std::vector<Launch> tiled(const Call& call, Workspace& workspace) {
     const Attention attention(call);
     const std::int64_t warps = workspace.choose("warps", {4, 8}, 4);
     const Size tiles = ceil_div(shared_rows(attention), 16 * warps);
-    Launch launch{"nvidia/attention.cl", "attend", attention.batches * attention.key_heads * tiles,
+    Launch launch{"nvidia/attention/attention.cl", "attend", attention.batches * attention.key_heads * tiles,
                   warps * nvidia::warp_items};
     return tiled_launches(launch.define("ROW_WARPS", 1), call, workspace, tile_keys_for(attention, call.device));
 }
@@ -70,7 +70,7 @@ std::string stage_declines(const Call& call) {
 std::vector<Launch> tiled_stage(const Call& call, Workspace& workspace) {
     const Attention attention(call);
     const Size rows = shared_rows(attention), key_heads = attention.batches * attention.key_heads;
-    Launch launch{"nvidia/attention.cl", "attend", key_heads, nvidia::stage_items, 0, true};
+    Launch launch{"nvidia/attention/attention.cl", "attend", key_heads, nvidia::stage_items, 0, true};
     std::vector<Launch> launches = tiled_launches(launch.define("ROW_WARPS", 2), call, workspace, 32);
 
     // The rows spread over the compute units that the splits of the keys leave.
@@ -124,11 +124,12 @@ std::vector<Launch> step(const Call& call, Workspace& workspace, bool on_tensor_
     const std::int64_t least_keys = 32768 / step.width / (group_heads > 1 ? 2 : 1);
     const std::int64_t most_splits = std::max<std::int64_t>(1, call.device.compute_units / bundles);
     const Size splits = min(step.keys_in_reach() / (least_keys + 1) + 1, most_splits);
-    Launch launch{"nvidia/attention_step.cl", "attention_step",         splits * bundles,
+    Launch launch{"nvidia/attention/step.cl", "attention_step",         splits * bundles,
                   nvidia::stage_items,        local_bytes(group_heads), true};
     step.pass_operands(launch, call, workspace);
     launch.define("GROUP_HEADS", group_heads).define("KEYS_AT_ONCE", keys_at_once).pass("splits", splits);
-    launch.define("KEYS_FILE", on_tensor_cores ? "\"nvidia/keys_in_f16.cl\"" : "\"nvidia/keys_in_f32.cl\"");
+    launch.define("KEYS_FILE",
+                  on_tensor_cores ? "\"nvidia/attention/keys_in_f16.cl\"" : "\"nvidia/attention/keys_in_f32.cl\"");
     launch.pass("parts", workspace.scratch(step.heads * most_splits * (step.width + 2) * 4))
         .pass("arrivals", workspace.counters(bundles));
     return {launch};

@@ -7,7 +7,7 @@
 namespace quern::detail {
 namespace {
 
-/// The least that kernels/image/conv_tiles.cl can work with.
+/// The least that kernels/generic/image/conv_tiles.cl can work with.
 constexpr std::int64_t least_conv_items = 32, least_conv_bytes = 8192;
 
 bool can_tile_convolutions(const Capabilities& device) {
@@ -29,8 +29,8 @@ std::vector<Launch> conv_tiles(const Windows& windows, const Call& call, Workspa
     // A compute unit has the registers for about this many items.
     const std::int64_t resident = workspace.choose("resident_items", {256, 384, 512}, 384) / tile.pixels;
     std::vector<Launch> launches;
-    append_tiled(launches, {"image/conv_tiles.cl", "conv_tiles", 0, tile.pixels, local_bytes(tile)}, windows, tile,
-                 resident * call.device.compute_units, 48 / tile.depth, call, workspace);
+    append_tiled(launches, {"generic/image/conv_tiles.cl", "conv_tiles", 0, tile.pixels, local_bytes(tile)}, windows,
+                 tile, resident * call.device.compute_units, 48 / tile.depth, call, workspace);
     return launches;
 }
 

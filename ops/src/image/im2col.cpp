@@ -42,7 +42,7 @@ std::vector<Launch> dispatch_im2col(const Call& call, Workspace& /*workspace*/) 
     windows.y = {y.type, y.address, 0, y.strides[0], 1, y.strides[1], y.strides[2], count_of(y.shape)};
     windows.set_axes(attributes, x.shape, {y.shape[1], y.shape[2]}, attributes.window);
     const Size items = y.shape[0] * y.shape[1] * ceil_div(y.shape[2], columns) * y.shape[3];
-    Launch launch = spread(call.device, "image/im2col.cl", "im2col", items, columns);
+    Launch launch = spread(call.device, "generic/image/im2col.cl", "im2col", items, columns);
     windows.pass(launch);
     return {launch.define("COLUMNS", columns)};
 }
@@ -70,7 +70,7 @@ std::vector<Launch> dispatch_im2col_gradient(const Call& call, Workspace& /*work
     const Operand &g = call.inputs[0], &dx = call.outputs[0];
     Windows windows;
     windows.set_axes(attributes, dx.shape, {g.shape[1], g.shape[2]}, attributes.window);
-    Launch launch = spread(call.device, "image/im2col_gradient.cl", "im2col_gradient", dx.count(), 8);
+    Launch launch = spread(call.device, "generic/image/im2col_gradient.cl", "im2col_gradient", dx.count(), 8);
     windows.down.pass(launch, "_y");
     windows.across.pass(launch, "_x");
     return {launch.pass("channels", dx.shape[1]).pass("g", g.address).pass("dx", dx.address)};

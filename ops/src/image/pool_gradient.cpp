@@ -61,7 +61,7 @@ std::vector<Launch> dispatch_pool_gradient(const Call& call, Workspace& /*worksp
     const Operand &g = call.inputs[0], &dx = call.outputs[0];
     Windows windows;
     windows.set_axes(pool, dx.shape, g.shape, pool.window);
-    Launch launch = spread(call.device, "image/pool_gradient.cl", "pool_gradient", dx.count(), 4);
+    Launch launch = spread(call.device, "generic/image/pool_gradient.cl", "pool_gradient", dx.count(), 4);
     windows.down.pass(launch, "_y");
     windows.across.pass(launch, "_x");
     if (pool.kind == Pooling::max) pass_tensor(launch.pass("y", call.inputs[2].address), "x", call.inputs[1]);

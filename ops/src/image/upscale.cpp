@@ -81,8 +81,8 @@ Launch resampling_launch(const Call& call, const std::string& function, const Sh
     const std::int64_t planes_each = call.device.kind == DeviceKind::cpu ? 4 : 8;
     const auto options = call.attributes.as<UpscaleAttributes>();
     const Size planes = x[0] * x[1], pixels = call.outputs[0].shape[2] * call.outputs[0].shape[3];
-    Launch launch =
-        spread(call.device, "image/" + function + ".cl", function, ceil_div(planes, planes_each) * pixels, planes_each);
+    Launch launch = spread(call.device, "generic/image/" + function + ".cl", function,
+                           ceil_div(planes, planes_each) * pixels, planes_each);
     launch.define("PLANES", planes_each).define("BILINEAR", options.mode == Interpolation::bilinear);
     launch.pass("planes", planes).pass("align_corners", options.align_corners ? 1 : 0);
     return launch.pass("size_y", x[2]).pass("size_x", x[3]).pass("outputs_y", y[2]).pass("outputs_x", y[3]);

@@ -155,7 +155,7 @@ Launch slide_launch(const Capabilities& device, const Windows& windows) {
     const std::int64_t lanes = line_lanes(device), rows = windows.down.grid() == 1 ? 1 : lanes == 1 ? 4 : 8;
     const Size items = windows.outers * windows.groups * windows.filters * windows.phases() *
                        ceil_div(windows.down.grid(), rows) * ceil_div(windows.across.grid(), lanes);
-    Launch launch = spread(device, "image/slide.cl", "slide", items, rows * lanes);
+    Launch launch = spread(device, "generic/image/slide.cl", "slide", items, rows * lanes);
     // Rows past the last are looked at too, and their addresses must not wrap around into the tensor.
     if (lanes > 1) launch.define("Index", "ulong");
     windows.pass(launch);
@@ -187,7 +187,7 @@ void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows,
     // A GPU needs all the items that it can get from so small a result.
     const bool vectors = count.is_multiple_of(4) && count.max() > 1024 * call.device.compute_units;
     const std::int64_t lanes = vectors ? 4 : 1;
-    Launch sum = spread(call.device, "image/sum_splits.cl", "sum_splits", count / lanes, lanes * splits);
+    Launch sum = spread(call.device, "generic/image/sum_splits.cl", "sum_splits", count / lanes, lanes * splits);
     const std::int64_t team = vectors || splits < 32 ? 1 : std::max<std::int64_t>(1, sum.group_size / 8);
     if (team > 1) sum.groups = ceil_div(count, sum.group_size / team), sum.local_bytes = 4 * sum.group_size;
     pass_tensor(sum.define("TEAM", team), "y", y);

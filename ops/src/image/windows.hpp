@@ -74,7 +74,7 @@ struct Planes {
 /// x[group, outer, channel, the tap's place for that pixel] * w[group, filter, channel, tap].
 ///
 /// With the right strides, this is a convolution, a transposed one, or the gradient of either's weights. Kernels read
-/// it through kernels/image/windows.cl.
+/// it through kernels/generic/image/windows.cl.
 struct Windows {
     Size groups = 1, outers = 1, channels = 1, filters = 1;
     WindowAxis down{}, across{};
@@ -97,9 +97,9 @@ struct Windows {
     void pass(Launch& launch) const;
 };
 
-/// The vector width of kernels/image/lines.cl.
+/// The vector width of kernels/lib/image/lines.cl.
 std::int64_t line_lanes(const Capabilities& device);
-/// A launch of kernels/image/slide.cl.
+/// A launch of kernels/generic/image/slide.cl.
 Launch slide_launch(const Capabilities& device, const Windows& windows);
 
 struct ConvTile {
@@ -107,7 +107,7 @@ struct ConvTile {
 };
 /// How many groups one split has, at the largest sizes.
 std::int64_t tile_count(const Windows& windows, const ConvTile& tile);
-/// Completes a launch of a function that includes kernels/image/tile.cl, and appends it. With fewer tiles than
+/// Completes a launch of a function that includes kernels/lib/image/tile.cl, and appends it. With fewer tiles than
 /// `wanted_groups`, the sums are split into runs of at least `least_steps`, which a further launch adds.
 void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows, const ConvTile& tile,
                   std::int64_t wanted_groups, std::int64_t least_steps, const Call& call, Workspace& workspace);

@@ -1,4 +1,4 @@
-// Products for CPUs. See kernels/cpu/product.cl.
+// Products for CPUs. See kernels/cpu/product/product.cl.
 #include <algorithm>
 
 #include "ops/src/dispatch.hpp"
@@ -34,9 +34,10 @@ struct CpuProduct : Product {
     std::int64_t token_bytes() const { return row_blocks() * (block_bytes() + rest_bytes()); }
 
     Launch launch(const std::string& function, const Size& groups, std::int64_t tile_tokens) const {
-        Launch launch{"cpu/" + function + ".cl", function, groups};
+        Launch launch{"cpu/product/" + function + ".cl", function, groups};
         define_matrix(launch, w);
-        launch.define("ARITHMETIC_FILE", rounded ? "\"cpu/int8_arithmetic.cl\"" : "\"cpu/float_arithmetic.cl\"");
+        launch.define("ARITHMETIC_FILE",
+                      rounded ? "\"cpu/product/int8_arithmetic.cl\"" : "\"cpu/product/float_arithmetic.cl\"");
         launch.define("HOST_HAS_VNNI", std::ranges::count(call.device.extensions, "avx512_vnni"));
         launch.define("HOST_HAS_ARM_DOT", std::ranges::count(call.device.extensions, "arm_dot_product"));
         launch.define("WHOLE_BLOCKS", columns.is_multiple_of(block_columns));

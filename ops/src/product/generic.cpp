@@ -64,7 +64,7 @@ std::vector<Launch> generic_matvec(const Call& call, Workspace& workspace) {
     const std::int64_t items =
         std::max(tile_items,
                  group_size_for(call.device, std::min<std::int64_t>(product.columns.max() / 4, many_rows ? 128 : 256)));
-    return finish(product, workspace, {"product/matvec.cl", "matvec", 0, items, items * 2 * tokens * 4},
+    return finish(product, workspace, {"generic/product/matvec.cl", "matvec", 0, items, items * 2 * tokens * 4},
                   gpu_tiles.tile_rows, tokens);
 }
 
@@ -80,8 +80,8 @@ std::vector<Launch> generic_gemm(const Call& call, Workspace& workspace) {
     while (side > 1 && (side * side > call.device.max_group_size || local_bytes(side) > call.device.local_bytes))
         side /= 2;
     return finish(product, workspace,
-                  Launch{"product/gemm.cl", "gemm", 0, side * side, local_bytes(side)}.define("SIDE", side), 4 * side,
-                  8 * side);
+                  Launch{"generic/product/gemm.cl", "gemm", 0, side * side, local_bytes(side)}.define("SIDE", side),
+                  4 * side, 8 * side);
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ std::string matvec_declines(const Call& call) {
     return MatvecShape(product).local_bytes > nvidia::local_bytes(call.device) ? "needs x to fit in local memory" : "";
 }
 
-/// Completes a launch on kernels/nvidia/sweep.cl whose groups each take `tiles` tiles of `group_pairs` pairs.
+/// Completes a launch on kernels/nvidia/product/sweep.cl whose groups each take `tiles` tiles of `group_pairs` pairs.
 void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, std::int64_t group_pairs,
                 std::int64_t tiles) {
     // As many tiles in flight as the registers hold, unless that would leave warps without work.
@@ -86,7 +86,7 @@ std::vector<Launch> matvec(const Call& call, Workspace& workspace) {
     std::vector<Launch> launches;
     product.route(1, workspace, launches);
     const MatvecShape shape(product);
-    Launch launch{.file = "nvidia/matvec.cl",
+    Launch launch{.file = "nvidia/product/matvec.cl",
                   .function = "matvec",
                   .groups = product.tokens * ceil_div(product.pairs(band_rows), shape.group_pairs),
                   .local_bytes = shape.local_bytes};
@@ -137,7 +137,7 @@ std::vector<Launch> few(const Call& call, Workspace& workspace) {
     product.route(8, workspace, launches);
     const Size runs = ceil_div(pairs, group_pairs) * (product.routed ? product.tokens / 8 : 1);
 
-    Launch launch{.file = "nvidia/few.cl",
+    Launch launch{.file = "nvidia/product/few.cl",
                   .function = "few",
                   .groups = runs * splits,
                   .local_bytes = tiles * tile_bytes + group_pairs * slot_bytes + other_bytes};
@@ -267,12 +267,13 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
         std::clamp(8 * tiles_of(product), is_stage ? nvidia::stage_items : nvidia::warp_items, nvidia::stage_items)));
 
     const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, 4) : 2;
-    Launch prepare{"nvidia/prepare.cl", "prepare", product.tokens, items, 3 * items / nvidia::warp_items * 4, is_stage};
+    Launch prepare{"nvidia/product/prepare.cl",        "prepare", product.tokens, items,
+                   3 * items / nvidia::warp_items * 4, is_stage};
     product.pass_activations(prepare);
     prepare.define("HALF_TYPE", half_type);
 
     const Size squares = ceil_div(product.pairs(band_rows), shape.warps) * ceil_div(product.tokens, shape.tokens);
-    Launch multiply{"nvidia/gemm.cl",          "gemm",  squares * shape.splits, shape.warps * nvidia::warp_items,
+    Launch multiply{"nvidia/product/gemm.cl",  "gemm",  squares * shape.splits, shape.warps * nvidia::warp_items,
                     shape.local_bytes(engine), is_stage};
     multiply.decodes_to_f16 = true;
     product.pass_pairs(multiply, band_rows);
@@ -281,7 +282,9 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
         .define("DEPTH", depth)
         .define("STAGES", shape.stages(engine))
         .define("IS_STAGE", is_stage);
-    multiply.define("ENGINE_FILE", engine == Engine::wgmma ? "\"nvidia/gemm_wgmma.cl\"" : "\"nvidia/gemm_mma.cl\"")
+    multiply
+        .define("ENGINE_FILE",
+                engine == Engine::wgmma ? "\"nvidia/product/gemm_wgmma.cl\"" : "\"nvidia/product/gemm_mma.cl\"")
         .define("HALF_NAME", '"' + half_type + '"');
     if (engine == Engine::wgmma) define_wgmma(multiply, shape.tokens, half_type);
     if (shape.splits > 1) {
@@ -316,7 +319,7 @@ std::vector<Launch> gemm_dp4a(const Call& call, Workspace& workspace) {
     const std::int64_t tokens = product.matrix_tokens() <= 1 ? 1 : product.matrix_tokens() <= 8 ? 8 : 16;
     std::vector<Launch> launches;
     product.route(tokens, workspace, launches);
-    Launch launch{"nvidia/gemm_dp4a.cl", "round_tokens", product.tokens, warps * nvidia::warp_items};
+    Launch launch{"nvidia/product/gemm_dp4a.cl", "round_tokens", product.tokens, warps * nvidia::warp_items};
     product.pass_normed_apart(launch, workspace, launches);
     product.pass_pairs(launch, band_rows);
     launch.define("COLUMNS", product.columns.value()).define("TOKENS", tokens);

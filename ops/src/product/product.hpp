@@ -42,8 +42,8 @@ struct ProductAttributes {
 /// A call of `mul_mat`, taken apart for dispatchers.
 ///
 /// Kernels work on two bands of rows at once: neighbouring bands of one weight, or the same band of paired weights.
-/// See kernels/product/pairs.cl. Every variant serves `mul_mat_id` too: it calls `route` before it uses `tokens`, and
-/// its kernel calls `route_pair`.
+/// See kernels/lib/product/pairs.cl. Every variant serves `mul_mat_id` too: it calls `route` before it uses `tokens`,
+/// and its kernel calls `route_pair`.
 struct Product : ProductAttributes {
     explicit Product(const Call& call);
 
@@ -61,13 +61,13 @@ struct Product : ProductAttributes {
     /// How many tiles of that many tokens hold any, at the most tokens. For experts it is an estimate.
     std::int64_t busy_tiles(std::int64_t tile_tokens) const;
     /// If it is routed, deals the choices into tiles of `tile_tokens` that each have one expert, and makes `tokens`
-    /// their places. Tiles of more than one add a launch that sorts. See kernels/product/routes.cl.
+    /// their places. Tiles of more than one add a launch that sorts. See kernels/lib/product/routes.cl.
     void route(std::int64_t tile_tokens, Workspace& workspace, std::vector<Launch>& launches);
     /// The number of pairs of bands in all weights.
     Size pairs(std::int64_t band_rows) const;
-    /// Passes the weights, the outputs, `tokens` and the epilogue, for kernels/product/pairs.cl.
+    /// Passes the weights, the outputs, `tokens` and the epilogue, for kernels/lib/product/pairs.cl.
     void pass_pairs(Launch& launch, std::int64_t band_rows) const;
-    /// Passes x and its norm, for kernels/product/activations.cl.
+    /// Passes x and its norm, for kernels/lib/product/activations.cl.
     void pass_activations(Launch& launch) const;
     /// For a kernel that cannot norm x itself: adds a launch that does, if there is a norm, and passes the result.
     Operand pass_normed_apart(Launch& launch, Workspace& workspace, std::vector<Launch>& launches) const;

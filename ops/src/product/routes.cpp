@@ -1,4 +1,4 @@
-// How the choices of `mul_mat_id` reach the kernels of `mul_mat`. See kernels/product/routes.cl.
+// How the choices of `mul_mat_id` reach the kernels of `mul_mat`. See kernels/lib/product/routes.cl.
 #include <algorithm>
 
 #include "ops/src/dispatch.hpp"
@@ -20,7 +20,8 @@ Launch sort_choices(const Product& product, Workspace& workspace, const Size& ti
     // A fixed size lets all numbers of experts share a program.
     constexpr std::int64_t local_count_bytes = 8192;
     const bool fits = count_bytes <= local_count_bytes;
-    Launch launch{"product/sort_choices.cl", "sort_choices", 1, items, 4 * items + (fits ? local_count_bytes : 0)};
+    Launch launch{"generic/product/sort_choices.cl", "sort_choices", 1, items,
+                  4 * items + (fits ? local_count_bytes : 0)};
     if (!fits) launch.define("GLOBAL_COUNTS", 1).pass("counts", workspace.scratch(count_bytes));
     pass_ids(launch, workspace, product);
     return launch.pass("choices", product.tokens).pass("tiles", tiles);

@@ -36,7 +36,7 @@ std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
     // A tile's sums take 12 of 16 registers, or 16 of 32. Each of its tokens needs an address register, too.
     const std::int64_t lanes = call.device.vector_width >= 16 ? 16 : 8, tile_tokens = lanes == 16 ? 8 : 6;
     const std::int64_t depth = 2048 / lanes, group_tokens = 1920 / lanes;
-    Launch launch{"cpu/strided_gemm.cl", "strided_gemm", 0, 1, (depth + group_tokens) * 2 * lanes * 4};
+    Launch launch{"cpu/product/strided_gemm.cl", "strided_gemm", 0, 1, (depth + group_tokens) * 2 * lanes * 4};
     launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens);
     launch.define("DEPTH", depth).define("GROUP_TOKENS", group_tokens);
     return with_strides(launch, Product(call), lanes, group_tokens);
@@ -78,7 +78,7 @@ std::vector<Launch> generic_strided(const Call& call, Workspace& workspace) {
         usual /= 2;
     const std::int64_t side = workspace.choose("side", sides, usual);
 
-    Launch launch{"product/strided_gemm.cl", "strided_gemm", 0, items, strided_local_bytes(items, side)};
+    Launch launch{"generic/product/strided_gemm.cl", "strided_gemm", 0, items, strided_local_bytes(items, side)};
     launch.define("SIDE", side).define("DEPTH", items * item_fetches / side);
     launch.define("X_TURNED", !has_dense_rows(product.x)).define("W_TURNED", !has_dense_rows(product.w));
     return with_strides(launch, product, side / 2, side);

@@ -82,7 +82,8 @@ void reference_expert_gradients(const Attributes& /*attributes*/, const std::vec
     }
 }
 
-/// The sizes of kernels/product/sums.cl. For experts, the count of their choices is as if those were spread evenly.
+/// The sizes of kernels/generic/product/sums.cl. For experts, the count of their choices is as if those were spread
+/// evenly.
 struct Sums {
     Size matrices, rows, terms;
 };
@@ -96,7 +97,8 @@ Launch sums_launch(const Call& call, const Sums& sums) {
         return launch.define("TILE_HEIGHT", height).define("TILE_WIDTH", width).pass("row_tiles", row_tiles);
     };
     const auto squares = [&](std::int64_t side) {
-        const Launch launch{"product/sums_in_squares.cl", "sums_in_squares", 0, side * side, 2 * 8 * side * 36 * 4};
+        const Launch launch{"generic/product/sums_in_squares.cl", "sums_in_squares", 0, side * side,
+                            2 * 8 * side * 36 * 4};
         return tiled(launch, 8 * side, 8 * side).define("SIDE", side);
     };
     for (const std::int64_t side : {16, 8, 4}) {
@@ -108,7 +110,7 @@ Launch sums_launch(const Call& call, const Sums& sums) {
     // A row's sums take two registers of 16 floats, or four of 8.
     const std::int64_t at_once = device.vector_width >= 16 ? 8 : 3;
     const std::int64_t depth = device.local_bytes >= 65536 ? 128 : 16, height = round_up(2 * depth, at_once);
-    return tiled({"product/sums_in_strips.cl", "sums_in_strips", 0, 1, (depth + height) * 32 * 4}, height, 32)
+    return tiled({"generic/product/sums_in_strips.cl", "sums_in_strips", 0, 1, (depth + height) * 32 * 4}, height, 32)
         .define("DEPTH", depth)
         .define("ROWS_AT_ONCE", at_once);
 }

@@ -1,4 +1,4 @@
-// The recurrences whose state is a matrix for each head. See kernels/recurrent/scan.cl.
+// The recurrences whose state is a matrix for each head. See kernels/generic/recurrent/scan.cl.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -165,8 +165,8 @@ Launch dispatch(const Scan& scan, const Call& call) {
     const Shape& v = in[values].shape;
     const Size& teams = in[keys].shape[2];
     const Size team_lines = teams == v[2] ? v[3] : v[2] / teams * v[3];
-    Launch launch{"recurrent/scan.cl", "scan", v[0] * teams * ceil_div(team_lines, division.lines()), division.items,
-                  division.local_bytes()};
+    Launch launch{"generic/recurrent/scan.cl", "scan", v[0] * teams * ceil_div(team_lines, division.lines()),
+                  division.items, division.local_bytes()};
     launch.define("LANES", division.lanes).define("SHARING", division.sharing).define("VECTORS", division.vectors);
     launch.define("ITEM_LINES", division.item_lines).define("CHUNK", division.chunk);
 

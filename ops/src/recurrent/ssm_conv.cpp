@@ -46,7 +46,7 @@ std::vector<Launch> dispatch_ssm_conv(const Call& call, Workspace& /*workspace*/
     const Operand &x = call.inputs[0], &w = call.inputs[1];
     const Size &tokens = x.shape[1], &channels = x.shape[2];
     const std::int64_t lanes = row_lanes(call.device, {&x, 1}), run = tokens.max() > 1 ? 8 : 1;
-    Launch launch = spread(call.device, "recurrent/conv.cl", "ssm_conv",
+    Launch launch = spread(call.device, "generic/recurrent/conv.cl", "ssm_conv",
                            x.shape[0] * (ceil_div(tokens, run) + 1) * (channels / lanes), run * lanes);
     pass_rows(launch, "x", x);
     pass_tensor(launch, "w", w);

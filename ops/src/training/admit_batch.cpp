@@ -58,7 +58,7 @@ std::int64_t pieces_in(std::span<const Operand> tensors, std::int64_t piece_leng
 
 Launch squares_launch(const Capabilities& device, std::span<const Operand> tensors, std::int64_t piece_length) {
     const std::int64_t items = group_size_for(device, 256);
-    Launch launch{"training/sum_squares.cl", "sum_squares", pieces_in(tensors, piece_length), items, 4 * items};
+    Launch launch{"generic/training/sum_squares.cl", "sum_squares", pieces_in(tensors, piece_length), items, 4 * items};
     std::string each;
     for (std::size_t k = 0; k < tensors.size(); ++k) {
         launch.pass(fmt::format("x{}", k), tensors[k].address).pass(fmt::format("count{}", k), tensors[k].count());
@@ -89,7 +89,7 @@ std::vector<Launch> dispatch_admission(const Call& call, Workspace& workspace) {
 
     const auto [batches_per_step, max_norm] = call.attributes.as<Admission>();
     const std::int64_t items = group_size_for(call.device, 256);
-    Launch admit{"training/admit_batch.cl", "admit_batch", 1, items, 4 * items};
+    Launch admit{"generic/training/admit_batch.cl", "admit_batch", 1, items, 4 * items};
     admit.pass("batches", call.outputs[0].address).pass("loss", call.inputs[1].address);
     admit.pass("rate", call.inputs[2].address).pass("sums", sums).pass("pieces", pieces);
     admit.pass("factors", call.outputs[1].address).pass("norm", call.outputs[2].address);

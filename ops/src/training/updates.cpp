@@ -55,7 +55,7 @@ std::vector<Launch> dispatch_update(const Call& call, Workspace& workspace) {
         flat.push_back(dense_operand({f32, {count}}, x.address));
     const std::int64_t lanes = row_lanes(call.device, flat);
 
-    Launch launch = spread(call.device, "training/update.cl", "update", count / lanes, lanes);
+    Launch launch = spread(call.device, "generic/training/update.cl", "update", count / lanes, lanes);
     launch.define("LANES", lanes).define("MOMENTS", static_cast<std::int64_t>(moments));
     launch.pass("parameter", flat[0].address).pass("gradient", flat.back().address);
     launch.pass("factors", call.inputs.back().address);

@@ -1,0 +1,33 @@
+// Makes the Blocks that gemm.cl reads. A group takes TILE_TOKENS tokens, and lays their blocks side by side, column
+// after column. Tokens past the last repeat it. The few second Blocks go to their Rests.
+#define BANDS 2
+#define BLOCK_SPACE global
+#define WEIGHT_SPACE local
+#include "cpu/vectors.cl"
+#include "formats/matrix.cl"
+#include "cpu/product/product.cl"
+
+typedef struct {
+    uint tile, token;
+} Destination;
+
+INLINE global Block* block_place(const Args* a, Destination to, int block) {
+    return (global Block*)a->blocks + ((size_t)to.tile * ROW_BLOCKS + block) * TILE_TOKENS + to.token;
+}
+
+INLINE global Block* rest_place(const Args* a, Destination to, int block) {
+    global Rests* rests = rests_of(a, to.tile * TILE_TOKENS, block);
+    rests->present.of_tile[to.tile % GROUP_TILES] |= 1 << to.token;
+    return &rests->of_token[to.tile % GROUP_TILES * TILE_TOKENS + to.token];
+}
+
+#include "cpu/product/activations.cl"
+
+INLINE void prepare(const Args* a, int group, int groups, local uchar* scratch) {
+    if (CHOICE_AT(group * TILE_TOKENS) < 0) return;
+    for (uint block = 0; HAS_RESTS && block < ROW_BLOCKS; ++block)
+        rests_of(a, group * TILE_TOKENS, block)->present.of_tile[group % GROUP_TILES] = 0;
+#pragma nounroll
+    for (int i = 0; i < TILE_TOKENS; ++i)
+        prepare_token(a, min(group * TILE_TOKENS + i, (int)a->tokens - 1), (Destination){group, i});
+}

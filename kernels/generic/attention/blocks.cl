@@ -1,0 +1,10 @@
+// Reads blocks of 32 values in GGUF's order, through the format's decoder. See cache.cl.
+#include "lib/lanes.cl"
+#include "formats/matrix.cl"
+
+INLINE long block_bytes(long values) { return values / 32 * BLOCK_BYTES; }
+
+INLINE void decode_block(global const uchar* block, float4 values[8]) {
+    const Group group = load_group(block, 0, 0, 32);
+    UNROLL for (int i = 0; i < 8; ++i) values[i] = decode4(&group, i);
+}

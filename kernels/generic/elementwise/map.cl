@@ -1,0 +1,13 @@
+// y = EXPRESSION of broadcast, strided inputs. An item computes vectors of LANES neighbouring values.
+#include "lib/lanes.cl"
+#include "lib/elementwise/functions.cl"
+
+INLINE Real evaluate(const Args* a, Index i) { EXPRESSION }
+#include "generic/elementwise/fill.cl"
+
+INLINE void map(const Args* a, int group, int groups, local uchar* scratch) {
+#ifdef WRITES_STATE
+    if (HAS_FAULT()) return;
+#endif
+    fill(a, group);
+}

@@ -1,0 +1,30 @@
+// Reads a product's x four values at a time. The including file defines COLUMNS. Values past the last are zero.
+#include "lib/product/routes.cl"
+#include "lib/rows/affine.cl"
+
+#define ONE_OR_ZERO(type, base, start, column) ((column) < COLUMNS ? LOAD(type, 1, base, (start) + (column)) : 0.0f)
+#if ALIGNED_X
+#define FOUR_OR_ZERO(type, base, start, column) \
+    ((column) < COLUMNS ? LOAD(type, 4, base, (start) + (column)) : (float4)0.0f)
+#else
+#define FOUR_OR_ZERO(type, base, start, column)                                                        \
+    (float4)(ONE_OR_ZERO(type, base, start, column), ONE_OR_ZERO(type, base, start, (column) + 1), \
+             ONE_OR_ZERO(type, base, start, (column) + 2), ONE_OR_ZERO(type, base, start, (column) + 3))
+#endif
+#define FOUR_OF_VECTOR(type, base, column) FOUR_OR_ZERO(type, base, 0, column)
+
+// `start` is X_AT(token).
+INLINE float4 load_x(const Args* a, long start, int column) { return FOUR_OR_ZERO(X_TYPE, a->x, start, column); }
+
+#if NORMED
+// x less its mean, and still zero past the last column.
+INLINE float4 centered(const Args* a, float4 x, int column, float mean) {
+    if (!CENTERED) return x;
+    return select((float4)0.0f, x - mean, (int4)(0, 1, 2, 3) + column < (int4)(COLUMNS));
+}
+
+// `factor` is 1 / sqrt(variance + eps).
+INLINE float4 normalized(const Args* a, float4 centered_x, int column, float factor) {
+    return AFFINE(centered_x * factor, FOUR_OF_VECTOR, column);
+}
+#endif

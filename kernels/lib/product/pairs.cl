@@ -1,0 +1,125 @@
+// Where a product's weights come from and where its results go.
+//
+// Work is dealt out in pairs of bands of BAND_ROWS rows. A pair is two neighbouring bands of one weight, or if PAIRED,
+// the same band of two weights whose products meet in the EPILOGUE. The pairs of up to three OUTPUTS are numbered
+// one after another.
+#include "formats/matrix.cl"
+#include "lib/elementwise/functions.cl"
+#include "lib/product/routes.cl"
+
+#define PAIR_ROWS (PAIRED ? BAND_ROWS : 2 * BAND_ROWS)
+
+typedef struct {
+    global const uchar* matrix[2];
+    // The second band, and the end of either, may lie past the last row.
+    int first_row[2];
+    int rows;
+    global float* y;
+    global const float* operands[OPERANDS + 1];
+#if ROUTE_TOKENS > 1
+    global const int* routes;
+#endif
+    global const uchar* codebook;
+} Pair;
+
+// PoCL 5 loses a value at a barrier if branches chose it, so these load all three and select.
+INLINE global uchar* pick_address(int output, global uchar* first, global uchar* second, global uchar* third) {
+    return output == 0 ? first : output == 1 ? second : third;
+}
+INLINE int pick_count(int output, int first, int second, int third) {
+    return output == 0 ? first : output == 1 ? second : third;
+}
+#if OUTPUTS == 1
+#define OF_OUTPUT(pick, name) a->name##0
+#elif OUTPUTS == 2
+#define OF_OUTPUT(pick, name) pick(output, a->name##0, a->name##1, a->name##1)
+#else
+#define OF_OUTPUT(pick, name) pick(output, a->name##0, a->name##1, a->name##2)
+#endif
+
+INLINE Pair locate_pair(const Args* a, int index) {
+#if OUTPUTS > 1
+    const int second = CEIL_DIV((uint)a->rows0, PAIR_ROWS), third = second + CEIL_DIV((uint)a->rows1, PAIR_ROWS);
+    const int output = (index >= second) + (OUTPUTS > 2 && index >= third);
+    index -= pick_count(output, 0, second, third);
+#endif
+    Pair pair;
+    pair.matrix[0] = pair.matrix[1] = OF_OUTPUT(pick_address, w);
+#if PAIRED
+    pair.matrix[1] = a->w1;
+#endif
+    pair.codebook = a->w0 - CODEBOOK_BYTES;
+    pair.first_row[0] = index * PAIR_ROWS;
+    pair.first_row[1] = index * PAIR_ROWS + (PAIRED ? 0 : BAND_ROWS);
+    pair.rows = OF_OUTPUT(pick_count, rows);
+    pair.y = (global float*)OF_OUTPUT(pick_address, y);
+#if OPERANDS > 0
+    pair.operands[0] = (global const float*)OF_OUTPUT(pick_address, operand0_);
+#endif
+#if OPERANDS > 1
+    pair.operands[1] = (global const float*)OF_OUTPUT(pick_address, operand1_);
+#endif
+#if OPERANDS > 2
+    pair.operands[2] = (global const float*)OF_OUTPUT(pick_address, operand2_);
+#endif
+#if ROUTE_TOKENS > 1
+    pair.routes = (global const int*)a->routes;
+#endif
+    return pair;
+}
+
+#if TILE_ROWS
+INLINE void move_to_expert(const Args* a, Pair* pair, int expert) {
+#ifdef ROUTE_TOKENS
+    UNROLL for (int band = 0; band < 2; ++band) pair->matrix[band] += max(expert, 0) * (long)a->expert_bytes;
+#endif
+}
+
+// For `mul_mat_id`, moves a pair to the expert of a token's tile. If there is none, the tile needs no work.
+INLINE bool route_pair(const Args* a, Pair* pair, int token) {
+    const int expert = expert_at(a, token);
+    move_to_expert(a, pair, expert);
+    return expert >= 0;
+}
+#endif
+
+// Row `row` of a band, or the weight's last row if that is past it, so that it is always safe to read.
+INLINE uint readable_row(const Pair* pair, int band, int row) {
+    return min(pair->first_row[band] + row, pair->rows - 1);
+}
+
+// These move the `count` values that are left of a row, or LANES if there are more.
+INLINE Real load_lanes(global const float* from, int count) {
+    if (LANES == 1 || count >= LANES) return JOIN(vload, LANES)(0, from);
+    float each[LANES] = {0};
+    for (int i = 0; i < count; ++i) each[i] = from[i];
+    return JOIN(vload, LANES)(0, each);
+}
+INLINE void store_lanes(global float* to, int count, Real value) {
+    if (LANES == 1 || count >= LANES) {
+        JOIN(vstore, LANES)(value, 0, to);
+    } else {
+        float each[LANES];
+        JOIN(vstore, LANES)(value, 0, each);
+        for (int i = 0; i < count; ++i) to[i] = each[i];
+    }
+}
+
+#define ROW_OPERAND(k) load_lanes(pair->operands[k] + row, pair->rows - row)
+#define FULL_OPERAND(k) load_lanes(pair->operands[k] + token * pair->rows + row, pair->rows - row)
+INLINE Real epilogue(const Pair* pair, long token, int row, Real first, Real second) { EPILOGUE }
+
+INLINE void store_result(const Pair* pair, long token, int row, Real first, Real second) {
+#if ROUTE_TOKENS > 1
+    token = pair->routes[token];
+    if (token < 0) return;
+#endif
+    if (row < pair->rows)
+        store_lanes(pair->y + token * pair->rows + row, pair->rows - row, epilogue(pair, token, row, first, second));
+}
+
+// Finishes the products of one token with row `row` of both bands, and with LANES, the rows after it.
+INLINE void store_pair(const Pair* pair, long token, int row, Real first, Real second) {
+    store_result(pair, token, pair->first_row[0] + row, first, second);
+    if (!PAIRED) store_result(pair, token, pair->first_row[1] + row, second, second);
+}

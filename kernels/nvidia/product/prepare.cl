@@ -1,0 +1,50 @@
+// Norms one token's x in each group, and rounds it to 16 bits for gemm.cl, with a power-of-two scale that keeps its
+// range.
+//
+// `packed` is [step of 64 columns][token][128 bytes], just as a stage of the product wants it in local memory. The
+// eight 16-byte pieces of a token are swizzled by its number. The columns of each tile are reordered, so that a lane's
+// 32 neighbouring weights are the ones that the tensor cores take from that lane.
+#include "nvidia/ptx.cl"
+#include "lib/product/activations.cl"
+
+// An item takes the same four columns of each group of a tile.
+#define SLICES (8 * CEIL_DIV(COLUMNS, 128))
+#define STEPS CEIL_DIV(SLICES, GROUP_SIZE)
+#define FOR_EACH_VECTOR                                                                                      \
+    UNROLL for (int step = 0, slice = ITEM; step < STEPS; ++step, slice += GROUP_SIZE)                      \
+        UNROLL for (int g = 0, column = slice / 8 * 128 + slice % 8 * 4; g < 4; ++g, column += 32)
+#define PACK JOIN(pack_, HALF_TYPE)
+
+INLINE void prepare(const Args* a, int token, int groups, local uchar* scratch) {
+    if (ROUTED && CHOICE_AT(token) < 0) return;
+    local float* slots = (local float*)scratch;
+    AWAIT_INPUTS();
+    float4 x[STEPS][4];
+
+    FOR_EACH_VECTOR x[step][g] = load_x(a, X_AT(token), column);
+#if NORMED
+    float mean = 0, squares = 0;
+    if (CENTERED) {
+        FOR_EACH_VECTOR mean += sum4(x[step][g]);
+        mean = sum_over_group(mean, slots + WARPS, WARPS) / COLUMNS;
+    }
+    FOR_EACH_VECTOR x[step][g] = centered(a, x[step][g], column, mean), squares += sum4(x[step][g] * x[step][g]);
+    const float factor = rsqrt(sum_over_group(squares, slots + 2 * WARPS, WARPS) / COLUMNS + a->eps);
+    FOR_EACH_VECTOR x[step][g] = normalized(a, x[step][g], column, factor);
+#endif
+    float peak = 0;
+    FOR_EACH_VECTOR peak = fmax(peak, greatest4(fabs(x[step][g])));
+    const float scale = f16_scale_for(max_over_group(peak, slots, WARPS));
+    if (ITEM == 0) STORE(f32, 1, a->scales, token, inverse_of_power(scale));
+    FOR_EACH_VECTOR x[step][g] *= scale;
+
+    UNROLL for (int step = 0, slice = ITEM; step < STEPS; ++step, slice += GROUP_SIZE) {
+        if (slice >= SLICES) break;
+        const float4* v = x[step];
+        global uint4* row = (global uint4*)a->packed + (slice / 4 * (long)a->capacity + token) * 8;
+        row[slice % 4 * 2 ^ token % 8] =
+            (uint4)(PACK(v[0].x, v[0].y), PACK(v[1].x, v[1].y), PACK(v[2].x, v[2].y), PACK(v[3].x, v[3].y));
+        row[(slice % 4 * 2 + 1) ^ token % 8] =
+            (uint4)(PACK(v[0].z, v[0].w), PACK(v[1].z, v[1].w), PACK(v[2].z, v[2].w), PACK(v[3].z, v[3].w));
+    }
+}
