@@ -5,7 +5,7 @@
 #include <random>
 
 #include "benchmarks/ops_cases.hpp"
-#include "ops/src/elementwise.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::bench {

@@ -1,6 +1,6 @@
 #include "benchmarks/ops_limits.hpp"
 
-#include "ops/src/dispatch.hpp"
+#include "ops/src/core/dispatch.hpp"
 
 namespace quern::bench {
 namespace {

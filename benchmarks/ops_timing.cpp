@@ -5,7 +5,7 @@
 
 #include "benchmarks/median.hpp"
 #include "graph/src/compile/tuning_file.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
 #include "quern/error.hpp"
 #include "runtime/src/base/parallel.hpp"
 #include "runtime/src/device/program_cache.hpp"

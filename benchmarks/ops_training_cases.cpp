@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "benchmarks/ops_cases.hpp"
-#include "ops/src/training/optimizer_ops.hpp"
+#include "ops/src/defs/training/optimizer_ops.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::bench {

@@ -5,7 +5,7 @@
 #include "benchmarks/median.hpp"
 #include "benchmarks/synthetic_weights.hpp"
 #include "graph/src/plan/planner.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/device/program_cache.hpp"
 

@@ -104,7 +104,7 @@ HALVES(16, vload_half16, vstore_half16_rte)
 #define ROUND_TO_BF16(bits) \
     (((bits) & 0x7fffffffu) > 0x7f800000u ? (bits) >> 16 | 0x40u : ((bits) + 0x7fffu + ((bits) >> 16 & 1u)) >> 16)
 
-// Walks this group's share of a->items. See `spread` in ops/src/dispatch.hpp.
+// Walks this group's share of a->items. See `spread` in ops/src/core/dispatch.hpp.
 #define FOR_EACH_ITEM(i)                                                                                         \
     for (Index i = (Index)group * GROUP_SHARE + ITEM, end_ = min((Index)a->items, (Index)(group + 1) * GROUP_SHARE); \
          i < end_; i += GROUP_SIZE)

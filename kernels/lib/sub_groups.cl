@@ -1,4 +1,4 @@
-// Sub-groups of SUB_GROUP_SIZE lanes, and dot products of four bytes. See ops/src/sub_groups.hpp.
+// Sub-groups of SUB_GROUP_SIZE lanes, and dot products of four bytes. See ops/src/families/sub_group/sub_groups.hpp.
 //
 // The compiler's own macros choose each spelling, so a program that was planned for one maker's GPU runs unchanged on
 // another's device that has the same sub-group size.

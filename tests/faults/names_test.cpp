@@ -2,7 +2,7 @@
 #include <set>
 
 #include "graph/src/compile/checks/samples.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/llama_layers.hpp"

@@ -3,7 +3,7 @@
 #include "tests/gradients/cases.hpp"
 
 #include "graph/src/ir/gradients.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
 

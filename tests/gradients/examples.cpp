@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ops/src/elementwise.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
 #include "tests/gradients/cases.hpp"
 
 namespace quern::test {

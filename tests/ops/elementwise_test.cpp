@@ -1,6 +1,6 @@
 #include <map>
 
-#include "ops/src/elementwise.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/fixture.hpp"
 #include "tests/support/stated.hpp"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
 #include "runtime/src/device/program_cache.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/catch.hpp"

@@ -1,7 +1,7 @@
 // One tiny case for each kernel. They are small enough for Oclgrind, which is a thousand times slower than PoCL:
 //
 //     oclgrind --data-races quern-tests "[oclgrind]"
-#include "ops/src/training/optimizer_ops.hpp"
+#include "ops/src/defs/training/optimizer_ops.hpp"
 #include "tests/ops/signal_cases.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"

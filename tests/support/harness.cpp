@@ -7,7 +7,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
 #include "runtime/src/device/quirks.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/os/os.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 
 namespace quern::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/src/elementwise.hpp"
-#include "ops/src/product/product.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/defs/product/product.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/base/text.hpp"
 

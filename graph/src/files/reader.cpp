@@ -9,7 +9,7 @@
 #include "graph/src/files/formula.hpp"
 #include "graph/src/files/item.hpp"
 #include "graph/src/files/sections.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/files/json.hpp"
 #include "runtime/src/files/limits.hpp"
 #include "runtime/src/os/os.hpp"

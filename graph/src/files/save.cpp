@@ -4,7 +4,7 @@
 
 #include "graph/src/files/format.hpp"
 #include "graph/src/files/formula.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "quern/graph_file.hpp"
 #include "runtime/src/base/checksum.hpp"
 #include "runtime/src/base/text.hpp"

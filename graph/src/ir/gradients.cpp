@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "ops/src/definition.hpp"
-#include "ops/src/gradient.hpp"
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/gradient.hpp"
 #include "quern/graph.hpp"
 
 namespace quern {

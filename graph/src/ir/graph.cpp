@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "graph/src/ir/graph_data.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/formats/format.hpp"
 
 namespace quern::detail {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <queue>
 
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 
 namespace quern::detail {
 

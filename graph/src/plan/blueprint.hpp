@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/src/ir/graph_data.hpp"
-#include "ops/src/chain_text.hpp"
+#include "ops/src/codegen/chain_text.hpp"
 #include "quern/plan.hpp"
 
 namespace quern::detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/src/nvidia.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
+#include "ops/src/families/nvidia/hardware.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/src/definition.hpp"
-#include "ops/src/dispatch.hpp"
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
 
 namespace quern::detail {
 namespace {

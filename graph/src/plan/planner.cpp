@@ -12,7 +12,7 @@
 #include "graph/src/plan/lowering.hpp"
 #include "graph/src/plan/selection.hpp"
 #include "graph/src/plan/steps.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/base/parallel.hpp"
 
 namespace quern::detail {

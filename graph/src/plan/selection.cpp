@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "graph/src/plan/lowering.hpp"
-#include "ops/src/definition.hpp"
-#include "ops/src/dispatch.hpp"
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
 #include "runtime/src/base/text.hpp"
 
 namespace quern::detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/src/plan/selection.hpp"
-#include "ops/src/definition.hpp"
-#include "ops/src/dispatch.hpp"
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
 #include "runtime/src/base/parallel.hpp"
 
 namespace quern::detail {

@@ -6,7 +6,7 @@
 
 #include "graph/src/compile/checks/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 
 namespace quern::detail {
 namespace {

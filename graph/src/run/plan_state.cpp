@@ -4,7 +4,7 @@
 #include <array>
 #include <tuple>
 
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/memory/host_data.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"

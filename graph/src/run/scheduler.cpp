@@ -4,8 +4,8 @@
 
 #include "graph/src/run/debugger.hpp"
 #include "graph/src/run/executor.hpp"
-#include "ops/src/definition.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/base/logging.hpp"
 
 namespace quern::detail {

@@ -4,7 +4,7 @@
 
 #include "graph/src/ir/gradients.hpp"
 #include "graph/src/training/parameters.hpp"
-#include "ops/src/training/optimizer_ops.hpp"
+#include "ops/src/defs/training/optimizer_ops.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/base/fail.hpp"
 

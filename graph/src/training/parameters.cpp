@@ -1,7 +1,7 @@
 #include "graph/src/training/parameters.hpp"
 
 #include "graph/src/ir/gradients.hpp"
-#include "ops/src/definition.hpp"
+#include "ops/src/core/definition.hpp"
 #include "quern/ops/indexing.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/formats/shapes.hpp"

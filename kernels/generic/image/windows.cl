@@ -1,4 +1,4 @@
-// Where the windows of a convolution, a pool or im2col lie. See `Windows` in ops/src/image/windows.hpp.
+// Where the windows of a convolution, a pool or im2col lie. See `Windows` in ops/src/defs/image/windows.hpp.
 //
 // The work falls into parts, one for each group of channels and each phase. A part is a matrix product of
 // w[filter, term] and x[term, pixel], in which a term is a channel and a tap, and a pixel is a place in the batch.

@@ -68,7 +68,8 @@ struct Launch {
     std::map<std::string, Argument> arguments{};
     /// An app's own OpenCL C.
     std::string source{};
-    /// Internal: the addresses among the arguments that are also passed as images; see ops/src/program_text.hpp.
+    /// Internal: the addresses among the arguments that are also passed as images; see
+    /// ops/src/codegen/program_text.hpp.
     std::map<std::string, Image> images{};
     /// Internal: whether it turns the values of block formats into f16, whose range not every weight fits.
     bool decodes_to_f16 = false;

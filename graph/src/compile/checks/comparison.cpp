@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "graph/src/ir/interpreter.hpp"
-#include "ops/src/product/product.hpp"
+#include "ops/src/defs/product/product.hpp"
 
 namespace quern::detail {
 namespace {

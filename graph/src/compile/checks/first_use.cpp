@@ -6,8 +6,8 @@
 #include "graph/src/compile/checks/small_call.hpp"
 #include "graph/src/compile/checks/verdicts.hpp"
 #include "graph/src/plan/selection.hpp"
-#include "ops/src/definition.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
+#include "ops/src/core/definition.hpp"
 #include "runtime/src/base/logging.hpp"
 
 namespace quern::detail {

@@ -1,5 +1,5 @@
 #include "graph/src/compile/checks/samples.hpp"
-#include "ops/src/image/convolution.hpp"
+#include "ops/src/defs/image/convolution.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/src/definition.hpp"
-#include "ops/src/product/product.hpp"
+#include "ops/src/core/definition.hpp"
+#include "ops/src/defs/product/product.hpp"
 #include "runtime/src/base/text.hpp"
 
 namespace quern::detail {

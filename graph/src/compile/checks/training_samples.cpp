@@ -1,5 +1,5 @@
 #include "graph/src/compile/checks/samples.hpp"
-#include "ops/src/training/optimizer_ops.hpp"
+#include "ops/src/defs/training/optimizer_ops.hpp"
 #include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 

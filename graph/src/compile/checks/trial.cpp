@@ -7,8 +7,8 @@
 
 #include "graph/src/compile/checks/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
-#include "ops/src/definition.hpp"
-#include "ops/src/program_text.hpp"
+#include "ops/src/codegen/program_text.hpp"
+#include "ops/src/core/definition.hpp"
 
 namespace quern::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/indexing.hpp"
+#include "ops/src/defs/indexing/indexing.hpp"
 
 namespace quern::detail {
 

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "ops/src/definition.hpp"
-#include "ops/src/product/product.hpp"
+#include "ops/src/core/definition.hpp"
+#include "ops/src/defs/product/product.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/formats/tiling.hpp"

@@ -1,8 +1,8 @@
-#include "ops/src/attention/attention.hpp"
+#include "ops/src/defs/attention/attention.hpp"
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/norms.hpp"
-#include "ops/src/rope.hpp"
-#include "ops/src/views.hpp"
+#include "ops/src/defs/attention/rope.hpp"
+#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/rows/norms.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/elementwise.hpp"
-#include "ops/src/norms.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/defs/rows/norms.hpp"
 
 namespace quern::detail {
 

@@ -3,8 +3,8 @@
 #include <tuple>
 
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/elementwise.hpp"
-#include "ops/src/product/product.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/defs/product/product.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {

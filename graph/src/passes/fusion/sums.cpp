@@ -1,10 +1,10 @@
 #include <utility>
 
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/norms.hpp"
-#include "ops/src/softmax.hpp"
-#include "ops/src/views.hpp"
-#include "ops/src/weighted_sum.hpp"
+#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/reductions/weighted_sum.hpp"
+#include "ops/src/defs/rows/norms.hpp"
+#include "ops/src/defs/rows/softmax.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,0 +1,56 @@
+#include "ops/src/codegen/chain_text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ops/src/codegen/program_text.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/shapes.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// Its arguments stay in local memory, a word each, where they take no registers.
+std::string stage_text(const Launch& launch, Includer& includer) {
+    std::string text = macros_text(launch) + "typedef struct {\n";
+    for (const auto& [name, argument] : launch.arguments)
+        text += fmt::format("    {} {} __attribute__((aligned(8)));\n", field_type(argument), name);
+    return text + "} StageArgs;\n#define Args local StageArgs\n" + includer.expand(launch.file, launch.defines);
+}
+
+}  // namespace
+
+std::int64_t ChainShape::local_bytes() const {
+    const std::size_t records = is_for_cpu() ? 1 : stages;
+    return round_up(scratch_bytes, 64) + 8 * static_cast<std::int64_t>(records * record_words + buffers + sizes + 2);
+}
+
+std::string chain_text(const ChainShape& shape) {
+    Includer includer;
+    // On a CPU the wait comes before a stage is called.
+    std::string stages = shape.is_for_cpu() ? "#define AWAIT_INPUTS()\n" : "", cases;
+    for (std::size_t kind = 0; kind < shape.kinds.size(); ++kind) {
+        stages += in_own_scope(stage_text(shape.kinds[kind], includer), fmt::format("_{}", kind));
+        cases += fmt::format(
+            "case {0}: {1}_{0}((local const StageArgs_{0}*)(stage + 1), group, stage->groups, scratch); break; ", kind,
+            shape.kinds[kind].function);
+    }
+    std::vector<std::string> parameters;
+    std::string bases = "bases[0] = 0;";
+    for (std::size_t base = 1; base <= shape.buffers + shape.sizes; ++base) {
+        parameters.push_back(fmt::format("{} base{}", base <= shape.buffers ? "global uchar*" : "long", base));
+        bases += fmt::format(" bases[{0}] = (long)base{0};", base);
+    }
+    Launch entry{.file = shape.is_for_cpu() ? "cpu/chain.cl" : "nvidia/chain.cl",
+                 .function = {},
+                 .group_size = shape.kinds[0].group_size};
+    entry.define("PARAMETERS", join(parameters, ", ")).define("SET_BASES", bases).define("RUN_STAGE", cases);
+    entry.define("BASE_COUNT", std::ssize(parameters) + 1)
+        .define("LOCAL_BYTES", round_up(std::max<std::int64_t>(shape.scratch_bytes, 1), 64));
+    entry.define("STAGES", std::to_string(shape.stages)).define("RECORD_WORDS", std::to_string(shape.record_words));
+    const std::string kernel = includer.expand(entry.file, {});
+    return includer.shared_text() + stages + macros_text(entry) + kernel;
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,239 @@
+#include "ops/src/defs/attention/rope.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/defs/indexing/indexing.hpp"
+#include "ops/src/families/cpu/runs.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+std::vector<TensorType> infer(Inference& call) {
+    expect_inputs(call, 3);
+    const TensorType &x = call.inputs[0], &positions = call.inputs[1], &frequencies = call.inputs[2];
+    expect_float("x", x, 3);
+    const auto rope = call.attributes.as<RopeAttributes>();
+    expect_enumerator("style", rope.style, RopeStyle::neox);
+    const auto positions_for = [&](int axes) {
+        TensorType type{i32, Shape(x.shape.end() - 2 - axes, x.shape.end() - 2)};
+        if (rope.sections != 0) type.shape.insert(type.shape.begin(), rope.sections);
+        return type;
+    };
+    const bool batched = x.rank() > 3;
+    if (positions != positions_for(1) && !(batched && positions == positions_for(2)))
+        fail<GraphError>("x is {}, so the positions must be {}{}, not {}", x.to_string(), positions_for(1).to_string(),
+                         batched ? " or " + positions_for(2).to_string() : "", positions.to_string());
+    if (frequencies.type != f32 || frequencies.rank() != 1 || rope.sections < 0 || frequencies.shape[0] == 0 ||
+        !frequencies.shape[0].is_multiple_of(rope.section_count()))
+        fail<GraphError>("the frequencies must be an f32 vector with a part for each section");
+    const std::int64_t width = x.shape.back().value(), turned = 2 * frequencies.shape[0].value() / rope.section_count();
+    if (width % 2 != 0 || turned > width)
+        fail<GraphError>("x is {}, but its heads must have an even width of at least {}", x.to_string(), turned);
+    return {x};
+}
+
+Launch launch_by_pairs(const Capabilities& device, const Operand& x) {
+    const std::int64_t width = x.shape.back().value();
+    // An item turns one pair in several heads, which share its sine and cosine.
+    const std::int64_t heads_each = device.kind == DeviceKind::cpu ? 64 : 4;
+    const Size bundles = ceil_div(x.shape[x.rank() - 2], heads_each);
+    const Size items = count_of(std::span(x.shape).first(x.rank() - 2)) * bundles * (width / 2);
+    return spread(device, "generic/attention/rope.cl", "rope", items, 2 * heads_each).define("HEADS_EACH", heads_each);
+}
+
+Launch launch_by_tokens(const Capabilities& device, const Operand& x) {
+    const std::span shape(x.shape);
+    return spread(device, "cpu/attention/rope.cl", "rope", count_of(shape.first(x.rank() - 2)),
+                  count_of(shape.last(2)).max());
+}
+
+/// Those of `rope`, or if it `stores`, of `rope_store`.
+std::vector<Variant> rope_variants(const std::string& name, bool stores) {
+    const std::size_t first = stores ? 2 : 0;
+    const auto dispatch_by = [=](Launch (*make_launch)(const Capabilities&, const Operand&)) {
+        return [=](const Call& call, Workspace& workspace) {
+            const Operand &x = call.inputs[first], &positions = call.inputs[first + 1];
+            const auto rope = call.attributes.as<RopeAttributes>();
+            Launch launch = as_stage(make_launch(call.device, x), call.device);
+            pass_rows(launch, "x", x);
+            pass_rows(launch, "y", call.outputs[0]);
+            pass_rotation(launch, rope, positions, call.inputs[first + 2]);
+            launch.define("WIDTH", x.shape.back().value())
+                .pass("heads", x.shape[x.rank() - 2])
+                .pass("tokens", count_of(std::span(positions.shape).subspan(rope.sections == 0 ? 0 : 1)));
+            if (stores) {
+                pass_superseded(launch, call, 5);
+                pass_indices(launch, workspace, call.inputs[1], call.inputs[0]);
+            }
+            return std::vector{launch};
+        };
+    };
+    const auto cpu_declines = [=](const Call& call) -> std::string {
+        // A token's rotations lie on the stack.
+        const Operand& x = call.inputs[first];
+        return suits_cpu_runs(call.device, x) && x.shape.back().max() <= 1024 ? ""
+                                                                              : "is for a CPU's heads of 32 to 1024";
+    };
+    return {{Family::cpu, name, dispatch_by(launch_by_tokens), cpu_declines},
+            {Family::generic, name, dispatch_by(launch_by_pairs)}};
+}
+
+/// Turns the gradient back by the same angles.
+Gradients rope_gradient(const Backward& call) {
+    return {apply("rope", {call.gradients[0], -call.inputs[1], call.inputs[2]}, call.attributes, Location::current())};
+}
+
+/// Why a head with this many turning values cannot have these options, or "".
+std::string rope_fault(const RopeOptions& options, std::int64_t width) {
+    const auto& factors = options.frequency_factors;
+    if (!factors.empty() && std::ssize(factors) != width / 2)
+        return fmt::format("there are {} frequency factors for {} pairs", factors.size(), width / 2);
+    const auto positive = [](float number) { return number > 0 && std::isfinite(number); };
+    if (!positive(options.base) || !positive(options.stretch) || !std::ranges::all_of(factors, positive))
+        return "the base, the stretch and the frequency factors must be positive";
+    if (const auto& yarn = options.yarn; yarn && !(yarn->original_context > 0 && options.base > 1 &&
+                                                   positive(yarn->beta_slow) && yarn->beta_fast >= yarn->beta_slow))
+        return "YaRN needs the original context, a base above 1, and 0 < beta_slow <= beta_fast";
+    const auto& sections = options.sections;
+    if (!sections.empty() && (std::ranges::min(sections) < 0 ||
+                              std::accumulate(sections.begin(), sections.end(), std::int64_t{0}) != width / 2))
+        return fmt::format("the sections must share out {} pairs", width / 2);
+    return "";
+}
+
+/// How much of the stretch applies to one of `pairs` pairs, from 0 to 1.
+double stretched_share(const RopeOptions& options, double pair, double pairs) {
+    if (!options.yarn) return 1;
+    const Yarn& yarn = *options.yarn;
+    const auto pair_that_turns = [&](double times) {
+        return pairs * std::log(yarn.original_context / (2 * std::numbers::pi * times)) / std::log(options.base);
+    };
+    const double fast = pair_that_turns(yarn.beta_fast), slow = pair_that_turns(yarn.beta_slow);
+    const double first = std::max(yarn.truncate ? std::floor(fast) : fast, 0.0);
+    const double last = std::min(yarn.truncate ? std::ceil(slow) : slow, 2 * pairs - 1);
+    return std::clamp((pair - first) / std::max(last - first, 0.001), 0.0, 1.0);
+}
+
+/// A pair's section, and its place among the pairs over which frequencies fall from 1 towards 1 / base.
+struct PairPlace {
+    std::size_t section, index, count;
+};
+
+PairPlace place_of_pair(const RopeOptions& options, std::size_t pair, std::size_t pairs) {
+    const std::vector<std::size_t> sections(options.sections.begin(), options.sections.end());
+    if (sections.empty()) return {0, pair, pairs};
+    if (options.section_order == RopeSections::alternating) {
+        const std::size_t turn = pair % sections.size();
+        return {pair / sections.size() < sections[turn] ? turn : 0, pair, pairs};
+    }
+    std::size_t section = 0, index = pair;
+    while (index >= sections[section]) index -= sections[section++];
+    if (options.section_order == RopeSections::independent) return {section, index, sections[section]};
+    return {section, pair, pairs};
+}
+
+std::vector<float> frequency_table(const RopeOptions& options, std::size_t pairs) {
+    std::vector<float> table(std::max<std::size_t>(options.sections.size(), 1) * pairs);
+    for (std::size_t pair = 0; pair < pairs; ++pair) {
+        const PairPlace place = place_of_pair(options, pair, pairs);
+        const auto index = static_cast<double>(place.index), count = static_cast<double>(place.count);
+        const double share = stretched_share(options, index, count);
+        const double frequency = std::pow(options.base, -index / count) * (1 - share + share / options.stretch);
+        table[place.section * pairs + pair] =
+            static_cast<float>(frequency / (options.frequency_factors.empty() ? 1 : options.frequency_factors[pair]));
+    }
+    return table;
+}
+
+}  // namespace
+
+void pass_rotation(Launch& launch, const RopeAttributes& rope, const Operand& positions, const Operand& frequencies) {
+    launch.define("NEOX", rope.style == RopeStyle::neox)
+        .define("TURNED_PAIRS", frequencies.shape[0].value() / rope.section_count());
+    launch.pass("positions", positions.address).pass("frequencies", frequencies.address);
+    if (rope.sections > 1) launch.define("SECTIONS", rope.sections).pass("section_stride", positions.strides[0]);
+    if (rope.magnitude != 1) launch.define("MAGNIFIED", 1).pass_float("magnitude", rope.magnitude);
+}
+
+HostArray reference_rope(const RopeAttributes& rope, const HostArray& x, const HostArray& positions,
+                         const HostArray& frequencies) {
+    HostArray y = x;
+    const std::size_t width = x.shape.back(), heads = x.shape[x.shape.size() - 2], sections = rope.section_count();
+    const std::size_t pairs = frequencies.values.size() / sections, tokens = positions.values.size() / sections;
+    const bool neox = rope.style == RopeStyle::neox;
+    for (std::size_t row = 0; row * width < x.values.size(); ++row)
+        for (std::size_t pair = 0; pair < pairs; ++pair) {
+            double angle = 0;
+            // Models are trained on angles that were rounded to f32.
+            for (std::size_t section = 0; section < sections; ++section)
+                angle += static_cast<float>(positions.values[section * tokens + row / heads % tokens] *
+                                            frequencies.values[section * pairs + pair]);
+            const double cosine = rope.magnitude * std::cos(angle), sine = rope.magnitude * std::sin(angle);
+            const std::size_t first = row * width + (neox ? pair : 2 * pair), second = first + (neox ? pairs : 1);
+            y.values[first] = x.values[first] * cosine - x.values[second] * sine;
+            y.values[second] = x.values[first] * sine + x.values[second] * cosine;
+        }
+    return y;
+}
+
+void add_rope(OpRegistry& registry) {
+    registry.add({
+        .name = "rope",
+        .infer = infer,
+        .reference =
+            [](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& outputs) {
+                outputs[0] = reference_rope(attributes.as<RopeAttributes>(), in[0], in[1], in[2]);
+            },
+        .variants = rope_variants("rope", false),
+        .access = [](const Attributes&, std::size_t input) { return input == 1 ? Access::dense : Access::rows; },
+        .gradient = rope_gradient,
+    });
+    registry.add({
+        .name = "rope_store",
+        .infer =
+            [](Inference& call) {
+                expect_inputs(call, 5);
+                return std::vector{call.inputs[0]};
+            },
+        .reference =
+            [](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& outputs) {
+                const HostArray rows = reference_rope(attributes.as<RopeAttributes>(), in[2], in[3], in[4]);
+                OpRegistry::standard()["set_rows"].reference({}, {in[0], in[1], rows}, outputs);
+            },
+        .variants = rope_variants("rope_store", true),
+        .access = [](const Attributes&, std::size_t input) { return input == 3 ? Access::dense : Access::rows; },
+        .updated_inputs = 1,
+        .internal = true,
+    });
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Value rope(const Value& x, const Value& positions, const RopeOptions& options, Location where) {
+    const Size& head = x.shape()[axis_of("rope", x, -1, where)];
+    if (!head.is_constant())
+        reject("rope", fmt::format("x is {}, but its heads must have a fixed width", x.tensor_type().to_string()),
+               where);
+    const std::int64_t width = options.width ? *options.width : head.value();
+    if (width <= 0 || width % 2 != 0 || width > head.value())
+        reject("rope",
+               fmt::format("{} values of each head of {} cannot turn in pairs", width, x.tensor_type().to_string()),
+               where);
+    if (const std::string fault = rope_fault(options, width); !fault.empty()) reject("rope", fault, where);
+
+    RopeAttributes attributes{options.style, static_cast<int>(options.sections.size())};
+    if (options.yarn)
+        attributes.magnitude = options.yarn->magnitude.value_or(1 + std::log(std::max(options.stretch, 1.F)) / 10);
+    return apply("rope", {x, positions, x.builder().constant(frequency_table(options, width / 2))},
+                 Attributes::from(attributes), where);
+}
+
+}  // namespace quern

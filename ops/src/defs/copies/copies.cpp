@@ -1,0 +1,140 @@
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/gradient.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/defs/indexing/indexing.hpp"
+#include "quern/ops.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+struct CastAttributes {
+    Type type = f32;
+    void fields(auto visit) { visit("type", type); }
+};
+
+/// The same memory as integers, which a copy cannot round or make quiet.
+Operand as_integers(Operand x) {
+    if (is_quantized(x.type)) {
+        const Type piece = bytes_of(x.type, block_size(x.type)) % 2 == 0 ? i16 : i8;
+        const auto in_pieces = [&](const Size& values) { return size_in_bytes(x.type, values) / bytes_of(piece, 1); };
+        x.shape.back() = in_pieces(x.shape.back());
+        for (int axis = 0; axis + 1 < x.rank(); ++axis) x.strides[axis] = in_pieces(x.strides[axis]);
+        x.type = piece;
+    }
+    if (!is_integer(x.type)) x.type = x.type == f32 ? i32 : i16;
+    return x;
+}
+
+std::vector<Launch> dispatch_contiguous(const Call& call, Workspace& /*workspace*/) {
+    return {map_launch(call.device, Expression::input(0), {as_integers(call.inputs[0])}, as_integers(call.outputs[0]))};
+}
+
+void same_values(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
+                 std::vector<HostArray>& outputs) {
+    outputs[0].values = inputs[0].values;
+}
+
+Access strided(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::strided; }
+
+}  // namespace
+
+Value as_type(const Value& x, Type type, const Location& where) { return x.type() == type ? x : cast(x, type, where); }
+
+void add_copies(OpRegistry& registry) {
+    registry.add({
+        .name = "contiguous",
+        .infer =
+            [](Inference& call) {
+                expect_inputs(call, 1);
+                return call.inputs;
+            },
+        .reference = same_values,
+        .variants = {{Family::generic, "copy", dispatch_contiguous}},
+        .access = strided,
+        .gradient = unchanged_gradient,
+    });
+    registry.add({
+        .name = "cast",
+        .infer =
+            [](Inference& call) {
+                expect_inputs(call, 1);
+                const Type type = call.attributes.as<CastAttributes>().type;
+                if (type != call.inputs[0].type && (is_quantized(type) || is_quantized(call.inputs[0].type)))
+                    fail<GraphError>("{} cannot be cast to {} on a device", call.inputs[0].to_string(), name_of(type));
+                return std::vector{TensorType{type, call.inputs[0].shape}};
+            },
+        .reference = same_values,
+        .variants = {{Family::generic, "map",
+                      [](const Call& call, Workspace& workspace) {
+                          if (call.inputs[0].type == call.outputs[0].type) return dispatch_contiguous(call, workspace);
+                          return std::vector{
+                              map_launch(call.device, Expression::input(0), call.inputs, call.outputs[0])};
+                      }}},
+        .access = strided,
+        .expression = [](const Attributes&) { return "$0"; },
+        .gradient = unchanged_gradient,
+    });
+    registry.add({
+        .name = "dequantize",
+        .infer =
+            [](Inference& call) {
+                expect_inputs(call, 1);
+                const Type type = call.attributes.as<CastAttributes>().type;
+                if (!is_quantized(call.inputs[0].type) || !is_float(type))
+                    fail<GraphError>("{} cannot be decoded to {}", call.inputs[0].to_string(), name_of(type));
+                return std::vector{TensorType{type, call.inputs[0].shape}};
+            },
+        .reference = same_values,
+        .variants = {{Family::generic, "decode",
+                      [](const Call& call, Workspace&) {
+                          return std::vector{decode_launch(call.device, call.inputs[0], call.outputs[0])};
+                      }}},
+        .access = [](const Attributes&, std::size_t) { return Access::any_layout; },
+        .gradient = unchanged_gradient,
+        .internal = true,
+    });
+    registry.add({
+        .name = "quantize",
+        .infer =
+            [](Inference& call) {
+                expect_inputs(call, 1);
+                expect_float("x", call.inputs[0]);
+                const Type type = call.attributes.as<CastAttributes>().type;
+                expect_writable(type);
+                if (!is_quantized(type)) fail<GraphError>("{} has no blocks", name_of(type));
+                return std::vector{TensorType{type, call.inputs[0].shape}};
+            },
+        .reference =
+            [](const Attributes&, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+                outputs[0].values = rounded_to_blocks(outputs[0].type, inputs[0].values);
+            },
+        .variants = {{Family::generic, "encode",
+                      [](const Call& call, Workspace&) {
+                          return std::vector{encode_launch(call.device, call.inputs[0], call.outputs[0])};
+                      }}},
+        .access = strided,
+        .gradient = unchanged_gradient,
+        .internal = true,
+    });
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Value contiguous(const Value& x, Location where) { return apply("contiguous", {x}, {}, where); }
+
+Value cast(const Value& x, Type type, Location where) {
+    // Even to its own type it is another value, with its own name, binding and writes. The planner spares the copy.
+    if (x.type() == type) return apply("cast", {x}, Attributes::from(CastAttributes{type}), where);
+    if (is_quantized(type))
+        return apply("quantize", {is_float(x.type()) ? x : cast(x, f32, where)}, Attributes::from(CastAttributes{type}),
+                     where);
+    if (!is_quantized(x.type())) return apply("cast", {x}, Attributes::from(CastAttributes{type}), where);
+    return as_type(apply("dequantize", {x}, Attributes::from(CastAttributes{is_float(type) ? type : f32}), where), type,
+                   where);
+}
+
+}  // namespace quern

@@ -1,0 +1,150 @@
+// repeat and concat.
+#include <algorithm>
+
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/gradient.hpp"
+#include "ops/src/core/host_positions.hpp"
+#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "quern/ops/copies.hpp"
+
+namespace quern {
+namespace detail {
+namespace rearranging {
+namespace {
+
+struct RepeatAttributes {
+    Shape counts;
+    void fields(auto visit) { visit("counts", counts); }
+};
+
+std::vector<TensorType> infer_repeat(Inference& call) {
+    expect_inputs(call, 1);
+    const TensorType& x = call.inputs[0];
+    expect_plain("x", x);
+    TensorType y{x.type, call.attributes.as<RepeatAttributes>().counts};
+    if (y.rank() < x.rank()) fail<GraphError>("{} needs {} or more counts, not {}", x.to_string(), x.rank(), y.rank());
+    for (const Size& count : y.shape) call.require(0, count, "the count " + count.to_string() + " is negative");
+    std::transform(x.shape.rbegin(), x.shape.rend(), y.shape.rbegin(), y.shape.rbegin(), std::multiplies<Size>());
+    return {y};
+}
+
+void reference_repeat(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
+                      std::vector<HostArray>& outputs) {
+    const HostArray& x = inputs[0];
+    for_each_position(outputs[0].shape, [&](std::int64_t index, Extents& position) {
+        std::transform(x.shape.rbegin(), x.shape.rend(), position.rbegin(), position.rbegin(),
+                       [](std::int64_t size, std::int64_t at) { return at % size; });
+        outputs[0].values[index] = x.values[index_at(x.shape, position)];
+    });
+}
+
+/// A copy of a view in which each axis of x follows one that repeats it.
+std::vector<Launch> dispatch_repeat(const Call& call, Workspace& /*workspace*/) {
+    const Shape counts = call.attributes.as<RepeatAttributes>().counts;
+    Operand x = call.inputs[0];
+    x.strides.insert(x.strides.begin(), counts.size() - x.shape.size(), 0);
+    x.shape.insert(x.shape.begin(), counts.size() - x.shape.size(), 1);
+    for (std::int64_t axis = std::ssize(counts); axis-- > 0;) {
+        x.shape.insert(x.shape.begin() + axis, counts[axis]);
+        x.strides.insert(x.strides.begin() + axis, 0);
+    }
+    return {map_launch(call.device, Expression::input(0), {x}, dense_operand(x, call.outputs[0].address))};
+}
+
+/// The axes that the repeat added are summed as any broadcast's are.
+Gradients repeat_gradient(const Backward& call) {
+    const Shape counts = call.attributes.as<RepeatAttributes>().counts;
+    const Value& x = call.inputs[0];
+    Value g = call.gradients[0];
+    for (int back = 1; back <= x.rank(); ++back)
+        g = sum_copies(g, g.rank() - back, 1, counts[g.rank() - back], x.size(-back));
+    return {g};
+}
+
+std::vector<TensorType> infer_concat(Inference& call) {
+    if (call.inputs.empty()) throw GraphError("there are no parts");
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    TensorType y{common_type(call.inputs, true), call.inputs[0].shape};
+    expect_axis(y, axis);
+    y.shape[axis] = 0;
+    for (const TensorType& part : call.inputs) {
+        Shape others = part.shape;
+        if (part.rank() == y.rank()) others[axis] = y.shape[axis];
+        if (others != y.shape)
+            fail<GraphError>("{} and {} may differ only on axis {}", call.inputs[0].to_string(), part.to_string(),
+                             axis);
+        y.shape[axis] = y.shape[axis] + part.shape[axis];
+    }
+    return {y};
+}
+
+void reference_concat(const Attributes& attributes, const std::vector<HostArray>& inputs,
+                      std::vector<HostArray>& outputs) {
+    const int axis = attributes.as<AxisAttributes>().axis;
+    std::int64_t begin = 0;
+    for (const HostArray& part : inputs) {
+        for_each_position(part.shape, [&](std::int64_t index, Extents& position) {
+            position[axis] += begin;
+            outputs[0].values[index_at(outputs[0].shape, position)] = part.values[index];
+        });
+        begin += part.shape[axis];
+    }
+}
+
+std::vector<Launch> dispatch_concat(const Call& call, Workspace& /*workspace*/) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    Shape begins(call.outputs[0].rank(), 0);
+    std::vector<Launch> launches;
+    for (const Operand& part : call.inputs) {
+        if (part.shape[axis].max() == 0) continue;
+        launches.push_back(
+            map_launch(call.device, Expression::input(0), {part}, block_of(call.outputs[0], begins, part.shape)));
+        begins[axis] = begins[axis] + part.shape[axis];
+    }
+    return launches;
+}
+
+Gradients concat_gradient(const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    Gradients parts;
+    for (Size begin = 0; const Value& part : call.inputs) {
+        parts.emplace_back(slice(call.gradients[0], axis, begin, begin + part.size(axis)));
+        begin = begin + part.size(axis);
+    }
+    return parts;
+}
+
+}  // namespace
+}  // namespace rearranging
+
+void add_rearranging(OpRegistry& registry) {
+    registry.add({.name = "repeat",
+                  .infer = rearranging::infer_repeat,
+                  .reference = rearranging::reference_repeat,
+                  .variants = {{Family::generic, "map", rearranging::dispatch_repeat}},
+                  .access = any_strides,
+                  .gradient = rearranging::repeat_gradient});
+    registry.add({.name = "concat",
+                  .infer = rearranging::infer_concat,
+                  .reference = rearranging::reference_concat,
+                  .variants = {{Family::generic, "map", rearranging::dispatch_concat}},
+                  .access = any_strides,
+                  .gradient = rearranging::concat_gradient});
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Value repeat(const Value& x, const Shape& counts, Location where) {
+    return apply("repeat", {x}, Attributes::from(rearranging::RepeatAttributes{counts}), where);
+}
+
+Value concat(const std::vector<Value>& parts, int axis, Location where) {
+    if (parts.empty()) reject("concat", "there are no parts", where);
+    return apply("concat", parts, Attributes::from(AxisAttributes{axis_of("concat", parts[0], axis, where)}), where);
+}
+
+}  // namespace quern

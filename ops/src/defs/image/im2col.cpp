@@ -1,0 +1,111 @@
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/defs/image/windows.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+TensorType type_of_columns(Inference& call, const TensorType& x) {
+    expect_images("x", x, 2);
+    const Shape window = call.attributes.as<WindowAttributes>().window, counts = count_windows(call, x, window);
+    return {x.type, {x.shape[0], counts[0], counts[1], x.shape[1] * window[0].value() * window[1].value()}};
+}
+
+std::vector<TensorType> infer_im2col(Inference& call) {
+    expect_inputs(call, 1);
+    return {type_of_columns(call, call.inputs[0])};
+}
+
+/// Calls `visit(place in x, place in y)` for each value of y = im2col(x) that is not padding.
+template <class Visit>
+void for_each_copy(const Attributes& attributes, const HostArray& x, const HostArray& y, Visit visit) {
+    const auto windows = attributes.as<WindowAttributes>();
+    const Extents window = evaluate(windows.window, {}), counts{y.shape[1], y.shape[2]};
+    const std::int64_t channels = x.shape[1], x_plane = plane_size(x), rows = count_of(counts), taps = count_of(window);
+    for_each_tap(windows, x.shape, window, counts, [&](std::int64_t input, std::int64_t tap, std::int64_t output) {
+        for (std::int64_t plane = 0; plane < x.shape[0] * channels; ++plane)
+            visit(plane * x_plane + input,
+                  ((plane / channels * rows + output) * channels + plane % channels) * taps + tap);
+    });
+}
+
+void reference_im2col(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+    for_each_copy(attributes, in[0], out[0], [&](auto from, auto to) { out[0].values[to] = in[0].values[from]; });
+}
+
+std::vector<Launch> dispatch_im2col(const Call& call, Workspace& /*workspace*/) {
+    constexpr std::int64_t columns = 8;
+    const auto attributes = call.attributes.as<WindowAttributes>();
+    const Operand &x = call.inputs[0], &y = call.outputs[0];
+    Windows windows{.outers = x.shape[0], .channels = x.shape[1], .x = Planes::of(x, 1, 0)};
+    windows.y = {y.type, y.address, 0, y.strides[0], 1, y.strides[1], y.strides[2], count_of(y.shape)};
+    windows.set_axes(attributes, x.shape, {y.shape[1], y.shape[2]}, attributes.window);
+    const Size items = y.shape[0] * y.shape[1] * ceil_div(y.shape[2], columns) * y.shape[3];
+    Launch launch = spread(call.device, "generic/image/im2col.cl", "im2col", items, columns);
+    windows.pass(launch);
+    return {launch.define("COLUMNS", columns)};
+}
+
+struct Im2colGradientAttributes : WindowAttributes {
+    /// Of the images.
+    Shape shape{};
+    void fields(auto visit) { WindowAttributes::fields(visit), visit("shape", shape); }
+};
+
+std::vector<TensorType> infer_im2col_gradient(Inference& call) {
+    expect_inputs(call, 1);
+    const TensorType x{f32, call.attributes.as<Im2colGradientAttributes>().shape};
+    expect_type("the gradient", call.inputs[0], type_of_columns(call, x));
+    return {x};
+}
+
+void reference_im2col_gradient(const Attributes& attributes, const std::vector<HostArray>& in,
+                               std::vector<HostArray>& out) {
+    for_each_copy(attributes, out[0], in[0], [&](auto from, auto to) { out[0].values[from] += in[0].values[to]; });
+}
+
+std::vector<Launch> dispatch_im2col_gradient(const Call& call, Workspace& /*workspace*/) {
+    const auto attributes = call.attributes.as<WindowAttributes>();
+    const Operand &g = call.inputs[0], &dx = call.outputs[0];
+    Windows windows;
+    windows.set_axes(attributes, dx.shape, {g.shape[1], g.shape[2]}, attributes.window);
+    Launch launch = spread(call.device, "generic/image/im2col_gradient.cl", "im2col_gradient", dx.count(), 8);
+    windows.down.pass(launch, "_y");
+    windows.across.pass(launch, "_x");
+    return {launch.pass("channels", dx.shape[1]).pass("g", g.address).pass("dx", dx.address)};
+}
+
+Gradients im2col_gradient(const Backward& call) {
+    const Im2colGradientAttributes attributes{call.attributes.as<WindowAttributes>(), call.inputs[0].shape()};
+    return {apply("im2col_gradient", call.gradients, Attributes::from(attributes), Location::current())};
+}
+
+}  // namespace
+
+void add_im2col(OpRegistry& registry) {
+    registry.add({.name = "im2col",
+                  .infer = infer_im2col,
+                  .reference = reference_im2col,
+                  .variants = {{Family::generic, "im2col", dispatch_im2col}},
+                  .access = [](const Attributes&, std::size_t) { return Access::strided; },
+                  .gradient = im2col_gradient});
+    registry.add({.name = "im2col_gradient",
+                  .infer = infer_im2col_gradient,
+                  .reference = reference_im2col_gradient,
+                  .variants = {{Family::generic, "gather", dispatch_im2col_gradient}},
+                  .access = dense_only,
+                  .internal = true});
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Value im2col(const Value& x, HeightWidth window, const Im2colOptions& options, Location where) {
+    const WindowAttributes attributes{per_axis(options.stride), per_axis(options.padding), per_axis(options.dilation),
+                                      per_axis(window)};
+    return apply("im2col", {x}, Attributes::from(attributes), where);
+}
+
+}  // namespace quern

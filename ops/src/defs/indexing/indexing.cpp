@@ -1,0 +1,240 @@
+#include "ops/src/defs/indexing/indexing.hpp"
+
+#include <algorithm>
+
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/gradient.hpp"
+#include "quern/ops.hpp"
+#include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/format.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+struct GetRowsAttributes {
+    int batch_axes = 0;
+    void fields(auto visit) { visit("batch_axes", batch_axes); }
+};
+
+/// The shape of `indices` rows of `table`.
+Shape shape_of_rows(const TensorType& table, const TensorType& indices, int batch_axes = 0) {
+    if (batch_axes < 0 || batch_axes > std::min(indices.rank(), table.rank()) ||
+        !std::equal(indices.shape.begin(), indices.shape.begin() + batch_axes, table.shape.begin()))
+        fail<GraphError>("the table {} and the indices {} do not share {} batch axes", table.to_string(),
+                         indices.to_string(), batch_axes);
+    if (table.rank() - batch_axes < (is_quantized(table.type) ? 2 : 1))
+        fail<GraphError>("the table is {}, which has no rows", table.to_string());
+    expect_indices("the indices", indices);
+    Shape shape = indices.shape;
+    shape.insert(shape.end(), table.shape.begin() + batch_axes + 1, table.shape.end());
+    return shape;
+}
+
+/// The axes of what one index names.
+std::span<const Size> row_shape(const TensorType& table, int batch_axes) {
+    return std::span(table.shape).subspan(batch_axes + 1);
+}
+
+/// Lets a launch that sees the table as a matrix use `table_row`.
+Launch with_table_rows(Launch launch, const Call& call, Workspace& workspace, int batch_axes) {
+    const auto inner = row_shape(call.inputs[0], batch_axes);
+    pass_indices(launch, workspace, call.inputs[1], call.inputs[0], batch_axes);
+    return launch.pass("inner_rows", count_of(inner.first(inner.size() - 1)));
+}
+
+/// Calls `visit(position in the table, position in the rows, values)` for each index.
+template <class Visit>
+void for_each_row(const HostArray& table, const HostArray& indices, int batch_axes, Visit visit) {
+    const std::int64_t values = count_of(Extents(table.shape.begin() + batch_axes + 1, table.shape.end()));
+    const std::int64_t rows = table.shape[batch_axes],
+                       batch_indices = count_of(Extents(indices.shape.begin() + batch_axes, indices.shape.end()));
+    for (std::int64_t i = 0; i < std::ssize(indices.values); ++i) {
+        const auto index = indices.integer(i);
+        if (index < 0 || index >= rows)
+            fail<ArgumentError>("the index {} is outside the rows of {}", index, describe(table.type, table.shape));
+        visit((i / batch_indices * rows + index) * values, i * values, values);
+    }
+}
+
+Launch move_rows(const Call& call, Workspace& workspace, const Operand& rows, bool scatter, int batch_axes = 0) {
+    const Operand& table = call.inputs[0];
+    // The narrower of the two sets the width, so that both move at least 16 bytes at a time.
+    const auto lanes_for = [&](const Operand& x) { return best_lanes(call.device, std::span(&x, 1)); };
+    std::int64_t lanes = table.rank() > batch_axes + 1 ? std::max(lanes_for(table), lanes_for(rows)) : 1;
+    while (!has_aligned_rows(table, lanes) || !has_aligned_rows(rows, lanes)) lanes /= 2;
+    Launch launch =
+        spread(call.device, "generic/indexing/move_rows.cl", "move_rows", count_of(rows.shape) / lanes, lanes);
+    launch = as_stage(launch, call.device);
+    pass_strided(launch, "table", table, table.rank());
+    pass_strided(launch, "rows", rows, rows.rank());
+    pass_indices(launch, workspace, call.inputs[1], table, batch_axes);
+    return launch.define("LANES", lanes)
+        .define("SCATTER", scatter)
+        .define("INTEGERS", is_integer(table.type))
+        .pass("columns", count_of(row_shape(table, batch_axes)));
+}
+
+/// Only a matrix is tiled. Taken as a batch of tables, its rows are single values, which no decoder picks.
+Access get_rows_access(const Attributes& attributes, std::size_t input) {
+    if (input != 0) return Access::strided;
+    return attributes.as<GetRowsAttributes>().batch_axes == 0 ? Access::any_layout : Access::dense;
+}
+
+std::vector<Launch> dispatch_get_rows(const Call& call, Workspace& workspace) {
+    const Operand& table = call.inputs[0];
+    const int batch_axes = call.attributes.as<GetRowsAttributes>().batch_axes;
+    if (!is_quantized(table.type) && !table.layout.is_tiled())
+        return {move_rows(call, workspace, call.outputs[0], false, batch_axes)};
+    return {with_table_rows(decode_launch(call.device, table, call.outputs[0]), call, workspace, batch_axes)};
+}
+
+std::vector<Launch> dispatch_set_rows(const Call& call, Workspace& workspace) {
+    const Operand &table = call.inputs[0], &rows = call.inputs[2];
+    Launch launch = is_quantized(table.type)
+                        ? with_table_rows(encode_launch(call.device, rows, table), call, workspace, 0)
+                        : move_rows(call, workspace, rows, true);
+    pass_superseded(launch, call, 3);
+    return {launch};
+}
+
+std::vector<TensorType> infer_set_rows(Inference& call) {
+    expect_inputs(call, 3);
+    const TensorType &table = call.inputs[0], &rows = call.inputs[2];
+    const Shape expected = shape_of_rows(table, call.inputs[1]);
+    if (rows.shape != expected)
+        fail<GraphError>("the rows are {}, but indices {} into {} need {}", rows.to_string(),
+                         call.inputs[1].to_string(), table.to_string(), describe(rows.type, expected));
+    expect_writable(table.type);
+    if (is_quantized(rows.type) || is_integer(table.type) != is_integer(rows.type))
+        fail<GraphError>("rows of {} cannot be written into {}", name_of(rows.type), table.to_string());
+    return {table};
+}
+
+Gradients get_rows_gradient(const Backward& call) {
+    return {sum_rows(call.gradients[0], call.inputs[1], call.inputs[0].shape(),
+                     call.attributes.as<GetRowsAttributes>().batch_axes)};
+}
+
+/// For each index, whether no later one is the same, with axes of size 1 for those of a row.
+Value is_last_of_its_row(const Value& indices, const Shape& table) {
+    Builder& graph = indices.builder();
+    const Value positions = reshape(arange(graph, indices.tensor_type().count(), {.type = i64}), indices.shape());
+    const Value winners = get_rows(set_rows(full(graph, i64, {table[0]}, 0), indices, positions), indices);
+    Shape shape = indices.shape();
+    shape.insert(shape.end(), table.size() - 1, 1);
+    return reshape(equal(winners, positions), shape);
+}
+
+Value set_rows_gradient(const Backward& call, std::size_t input) {
+    const Value &indices = call.inputs[1], &g = call.gradients[0];
+    if (input == 0) return set_rows(g, indices, full(g.builder(), f32, call.inputs[2].shape(), 0));
+    const Value rows = get_rows(g, indices);
+    return indices.tensor_type().count().max() <= 1 ? rows : where(is_last_of_its_row(indices, g.shape()), rows, 0);
+}
+
+}  // namespace
+
+Launch decode_launch(const Capabilities& device, const Operand& matrix, const Operand& output) {
+    const Size& columns = matrix.shape.back();
+    const std::int64_t parts = device.kind == DeviceKind::cpu ? 1 : 4;
+    Launch launch = spread(device, "generic/indexing/decode_rows.cl", "decode_rows",
+                           rows_of(output.shape) * ceil_div(columns, 32) * parts, 32 / parts);
+    define_matrix(launch.define("PARTS", parts), matrix);
+    pass_tensor(launch, "y", output);
+    return launch.pass("table", matrix.address).pass("columns", columns);
+}
+
+Launch encode_launch(const Capabilities& device, const Operand& rows, const Operand& blocks) {
+    Launch launch = spread(device, "generic/indexing/encode_rows.cl", "encode_rows", count_of(rows.shape) / 32, 32);
+    define_matrix(launch, blocks);
+    pass_rows(launch, "table", blocks);
+    pass_strided(launch, "rows", rows, rows.rank());
+    return launch.define("ALIGNED", has_aligned_rows(rows, 4)).pass("columns", rows.shape.back());
+}
+
+void expect_writable(Type type) {
+    if (is_writable(type)) return;
+    std::vector<std::string> names;
+    for (const Type other : all_types())
+        if (is_quantized(other) && is_writable(other)) names.emplace_back(name_of(other));
+    fail<GraphError>(
+        "a device cannot round to {}, only to the block types {}; use `encode` or `Weight::converted` on the host",
+        name_of(type), join(names, ", "));
+}
+
+std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& values) {
+    // `encode` would refuse a value that is too large, where the kernels overflow.
+    std::vector<std::byte> bytes(bytes_of(type, std::ssize(values)));
+    encode_into(type, std::vector<float>(values.begin(), values.end()), bytes.data());
+    const std::vector<float> kept = decode(type, bytes);
+    return {kept.begin(), kept.end()};
+}
+
+void pass_indices(Launch& launch, Workspace& workspace, const Operand& indices, const Operand& table, int batch_axes) {
+    pass_strided(launch, "indices", indices, indices.rank());
+    launch.pass("table_rows", table.shape[batch_axes]);
+    if (batch_axes > 0)
+        launch.define("BATCHED", 1).pass("batch_indices", count_of(std::span(indices.shape).subspan(batch_axes)));
+    workspace.guard(launch, "the index {} is outside the rows of " + table.to_string());
+}
+
+void add_indexing(OpRegistry& registry) {
+    registry.add({
+        .name = "get_rows",
+        .infer =
+            [](Inference& call) {
+                expect_inputs(call, 2);
+                const TensorType& table = call.inputs[0];
+                return std::vector{TensorType{
+                    is_integer(table.type) ? table.type : f32,
+                    shape_of_rows(table, call.inputs[1], call.attributes.as<GetRowsAttributes>().batch_axes)}};
+            },
+        .reference =
+            [](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+                const int batch_axes = attributes.as<GetRowsAttributes>().batch_axes;
+                for_each_row(inputs[0], inputs[1], batch_axes,
+                             [&](std::int64_t from, std::int64_t to, std::int64_t values) {
+                                 std::copy_n(inputs[0].values.begin() + from, values, outputs[0].values.begin() + to);
+                             });
+            },
+        .variants = {{Family::generic, "get_rows", dispatch_get_rows}},
+        .access = get_rows_access,
+        .gradient = get_rows_gradient,
+    });
+    registry.add({
+        .name = "set_rows",
+        .infer = infer_set_rows,
+        .reference =
+            [](const Attributes&, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+                outputs[0].values = inputs[0].values;
+                const Type type = inputs[0].type;
+                const auto rows = is_quantized(type) ? rounded_to_blocks(type, inputs[2].values) : inputs[2].values;
+                for_each_row(inputs[0], inputs[1], 0, [&](std::int64_t to, std::int64_t from, std::int64_t values) {
+                    std::copy_n(rows.begin() + from, values, outputs[0].values.begin() + to);
+                });
+            },
+        .variants = {{Family::generic, "set_rows", dispatch_set_rows}},
+        .access = [](const Attributes&, std::size_t) { return Access::strided; },
+        .updated_inputs = 1,
+        .gradient = for_each_input(set_rows_gradient),
+    });
+}
+
+}  // namespace detail
+
+Value get_rows(const Value& table, const Value& indices, Location where) {
+    return get_rows(table, indices, GetRowsOptions{}, where);
+}
+
+Value get_rows(const Value& table, const Value& indices, const GetRowsOptions& options, Location where) {
+    return detail::apply("get_rows", {table, indices}, Attributes::from(detail::GetRowsAttributes{options.batch_axes}),
+                         where);
+}
+
+Value set_rows(const Value& table, const Value& indices, const Value& rows, Location where) {
+    return detail::apply("set_rows", {table, indices, rows}, {}, where);
+}
+
+}  // namespace quern

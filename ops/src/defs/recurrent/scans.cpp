@@ -1,0 +1,249 @@
+// The recurrences whose state is a matrix for each head. See kernels/generic/recurrent/scan.cl.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "quern/ops/recurrent.hpp"
+
+namespace quern {
+namespace detail {
+namespace scans {
+namespace {
+
+enum class Rule : std::uint8_t { mamba, rwkv_6, rwkv_7, gated };
+
+/// The inputs of every scan. The decays are Mamba's dt. After them come Mamba's a or RWKV 6's bonus, which are fixed
+/// for all tokens, or RWKV 7's a and b.
+enum Input : std::uint8_t { state, values, keys, queries, decays, fixed, recall = fixed, rewrite };
+
+struct Scan {
+    std::string_view name;
+    Rule rule;
+    /// What the API calls each input.
+    std::array<std::string_view, 7> roles;
+
+    std::size_t inputs() const { return rule == Rule::gated ? 5 : rule == Rule::rwkv_7 ? 7 : 6; }
+    bool is_transposed() const { return rule == Rule::rwkv_6 || rule == Rule::gated; }
+    bool is_fixed(std::size_t input) const { return input == fixed && rule != Rule::rwkv_7; }
+};
+
+constexpr std::array all{
+    Scan{"ssm_scan", Rule::mamba, {"the state", "x", "b", "c", "dt", "a"}},
+    Scan{"rwkv_wkv6", Rule::rwkv_6, {"the state", "v", "k", "r", "the decay", "the bonus"}},
+    Scan{"rwkv_wkv7", Rule::rwkv_7, {"the state", "v", "k", "r", "the decay", "a", "b"}},
+    Scan{"gated_linear_attention", Rule::gated, {"the state", "v", "k", "q", "the gate"}},
+};
+
+struct ScanAttributes {
+    float scale = 1;
+    void fields(auto visit) { visit("scale", scale); }
+};
+
+std::vector<TensorType> infer(const Scan& scan, Inference& call) {
+    expect_inputs(call, scan.inputs());
+    call.attributes.as<ScanAttributes>();
+    const auto& in = call.inputs;
+    for (std::size_t i = 0; i < in.size(); ++i) expect_float(scan.roles[i], in[i]);
+    for (const Input i : {values, keys})
+        if (in[i].rank() != 4)
+            fail<GraphError>("{} is {}, but must be [sequences, tokens, heads, width]", scan.roles[i],
+                             in[i].to_string());
+    const Shape& v = in[values].shape;
+    const Size &teams = scan.rule == Rule::mamba ? in[keys].shape[2] : v[2], &width = in[keys].shape[3];
+    if (!width.is_constant() || width == 0)
+        fail<GraphError>("{} is {}, but its last axis must be fixed and not empty", scan.roles[keys],
+                         in[keys].to_string());
+    if (teams != v[2] && (teams.min() < 1 || v[2] / teams * teams != v[2]))
+        fail<GraphError>("the heads of {} do not fall into {} equal groups", in[values].to_string(), teams.to_string());
+
+    const auto expect = [&](std::size_t i, const Shape& shape) {
+        if (in[i].shape != shape)
+            fail<GraphError>("{} is {} and the keys have a width of {}, so {} must be {}, not {}", scan.roles[values],
+                             in[values].to_string(), width.value(), scan.roles[i], describe(in[i].type, shape),
+                             in[i].to_string());
+    };
+    expect(state, scan.is_transposed() ? Shape{v[0], v[2], width, v[3]} : Shape{v[0], v[2], v[3], width});
+    for (std::size_t i = keys; i < in.size(); ++i) {
+        if (scan.rule == Rule::mamba && i == decays)
+            expect(i, {v[0], v[1], v[2]});
+        else if (!scan.is_fixed(i))
+            expect(i, {v[0], v[1], teams, width});
+        else if (scan.rule != Rule::mamba || in[i].shape != Shape{v[2], 1})
+            expect(i, {v[2], width});
+    }
+    return {in[values], in[state]};
+}
+
+/// One token's effect on one line of states. Returns the line's output.
+double take_token(Rule rule, const std::vector<HostArray>& in, std::vector<double>& states, double value,
+                  std::int64_t token, std::int64_t head) {
+    const std::int64_t heads = in[values].shape[2], teams = in[keys].shape[2], width = std::ssize(states);
+    const std::int64_t row = (token * teams + head / (heads / teams)) * width;
+    const auto at = [&](Input input, std::int64_t i) { return in[input].values[row + i]; };
+    double step = 1, recalled = 0, sum = 0;
+    if (rule == Rule::mamba) {
+        const double dt = in[decays].values[token * heads + head];
+        step = std::max(dt, 0.0) + std::log1p(std::exp(-std::abs(dt)));
+    }
+    for (std::int64_t i = 0; i < width && rule == Rule::rwkv_7; ++i) recalled += states[i] * at(recall, i);
+    for (std::int64_t i = 0; i < width; ++i) {
+        const auto of_head = [&] { return in[fixed].values[in[fixed].shape[1] == 1 ? head : head * width + i]; };
+        const double input = at(keys, i) * value * step, before = states[i];
+        states[i] = before * (rule == Rule::mamba ? std::exp(step * of_head()) : at(decays, i)) + input;
+        if (rule == Rule::rwkv_7) states[i] += recalled * at(rewrite, i);
+        sum += at(queries, i) * (rule == Rule::rwkv_6 ? before + of_head() * input : states[i]);
+    }
+    return sum;
+}
+
+void reference(const Scan& scan, double scale, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+    const Extents& v = in[values].shape;
+    const std::int64_t tokens = v[1], heads = v[2], lines = v[3], width = in[keys].shape[3];
+    std::vector<double> states(width);
+    for (std::int64_t matrix = 0; matrix < v[0] * heads; ++matrix)
+        for (std::int64_t line = 0; line < lines; ++line) {
+            const auto place = [&](std::int64_t i) {
+                return matrix * lines * width + (scan.is_transposed() ? i * lines + line : line * width + i);
+            };
+            for (std::int64_t i = 0; i < width; ++i) states[i] = in[state].values[place(i)];
+            const std::int64_t head = matrix % heads, first = matrix / heads * tokens;
+            for (std::int64_t token = first; token < first + tokens; ++token) {
+                const std::int64_t at = (token * heads + head) * lines + line;
+                out[0].values[at] = scale * take_token(scan.rule, in, states, in[values].values[at], token, head);
+            }
+            for (std::int64_t i = 0; i < width; ++i) out[1].values[place(i)] = states[i];
+        }
+}
+
+/// How the kernel divides its work.
+struct Division {
+    Division(const Scan& scan, const Call& call) {
+        const auto& in = call.inputs;
+        const bool is_cpu = call.device.kind == DeviceKind::cpu;
+        std::vector<Operand> rows;
+        for (std::size_t i = 0; i < in.size(); ++i)
+            if (i == state ? !scan.is_transposed() : i != values && in[i].rank() != 3 && in[i].shape.back() != 1)
+                rows.push_back(in[i]);
+        rows.push_back(in[keys]);
+        lanes = row_lanes(call.device, rows);
+        const auto row_vectors = static_cast<std::uint64_t>(in[keys].shape[3].value() / lanes);
+
+        // Tokens come one after another, so a GPU has only the states to spread over its items.
+        const bool has_many = count_of(in[state].shape).max() > 4096 * call.device.compute_units;
+        items = group_size_for(call.device, 128);
+        sharing = std::clamp<std::int64_t>(std::bit_ceil(row_vectors) * lanes / (has_many ? 16 : 8), 1,
+                                           std::max<std::int64_t>(1, items / 8));
+        vectors = ceil_div(row_vectors, sharing);
+        item_lines = is_cpu ? 16 : 1;
+
+        const std::int64_t staged = scan.rule == Rule::mamba ? 2 : scan.rule == Rule::rwkv_7 ? 5 : 3;
+        token_bytes = (staged * vectors * sharing * lanes + (3 + sharing) * lines()) * 4;
+        chunk = 16;
+        while (chunk > 1 && local_bytes() > std::min<std::int64_t>(call.device.local_bytes, 32768)) chunk /= 2;
+    }
+
+    std::int64_t lanes, items, sharing, vectors, item_lines, token_bytes, chunk;
+
+    std::int64_t lines() const { return items / sharing * item_lines; }
+    /// The last term is for the gaps that align vectors.
+    std::int64_t local_bytes() const { return chunk * token_bytes + 2 * (items + lines()) * 4 + 64; }
+};
+
+void pass_by_token(Launch& launch, const std::string& name, const Operand& x) {
+    pass_tensor(launch, name, x);
+    launch.pass(name + "_sequence", x.strides[0])
+        .pass(name + "_token", x.strides[1])
+        .pass(name + "_head", x.strides[2]);
+}
+
+Launch dispatch(const Scan& scan, const Call& call) {
+    const Division division(scan, call);
+    const auto& in = call.inputs;
+    const Shape& v = in[values].shape;
+    const Size& teams = in[keys].shape[2];
+    const Size team_lines = teams == v[2] ? v[3] : v[2] / teams * v[3];
+    Launch launch{"generic/recurrent/scan.cl", "scan", v[0] * teams * ceil_div(team_lines, division.lines()),
+                  division.items, division.local_bytes()};
+    launch.define("LANES", division.lanes).define("SHARING", division.sharing).define("VECTORS", division.vectors);
+    launch.define("ITEM_LINES", division.item_lines).define("CHUNK", division.chunk);
+
+    const bool is_mamba = scan.rule == Rule::mamba, has_one_decay = is_mamba && in[fixed].shape[1] == 1;
+    launch.define("MAMBA_1", is_mamba && !has_one_decay).define("MAMBA_2", has_one_decay);
+    launch.define("RWKV_6", scan.rule == Rule::rwkv_6).define("RWKV_7", scan.rule == Rule::rwkv_7);
+    launch.define("GATED", scan.rule == Rule::gated).define("WIDTH", in[keys].shape[3].value());
+
+    const std::array names{"state", "values", "keys", "queries", is_mamba ? "dt" : "decays", "recall", "rewrite"};
+    for (std::size_t i = 0; i < in.size(); ++i)
+        if (i == state || scan.is_fixed(i))
+            pass_tensor(launch, i == state ? "state" : "fixed", in[i]);
+        else
+            pass_by_token(launch, names[i], in[i]);
+    launch.pass("y", call.outputs[0].address).pass("new_state", call.outputs[1].address);
+    launch.pass("tokens", v[1]).pass("heads", v[2]).pass("head_lines", v[3]).pass("teams", teams);
+    return launch.pass_float("scale", call.attributes.as<ScanAttributes>().scale);
+}
+
+OpDefinition define(const Scan& scan) {
+    return {
+        .name = std::string(scan.name),
+        .infer = [&scan](Inference& call) { return infer(scan, call); },
+        .reference =
+            [&scan](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+                reference(scan, attributes.as<ScanAttributes>().scale, in, out);
+            },
+        .variants = {{Family::generic, "scan",
+                      [&scan](const Call& call, Workspace&) { return std::vector{dispatch(scan, call)}; },
+                      [&scan](const Call& call) {
+                          return Division(scan, call).local_bytes() > call.device.local_bytes
+                                     ? "needs a token's keys and queries to fit in local memory"
+                                     : "";
+                      }}},
+        .access =
+            [&scan](const Attributes&, std::size_t input) {
+                return input == state || scan.is_fixed(input) ? Access::dense : Access::rows;
+            },
+        .flops = [](const Call& call) { return 5 * count_of(call.inputs[values].shape) * call.inputs[keys].shape[3]; },
+    };
+}
+
+Recurrence apply_scan(std::string_view op, std::vector<Value> inputs, const Location& where, float scale = 1) {
+    Builder& builder = inputs.front().builder();
+    const auto outputs = builder.apply(op, std::move(inputs), Attributes::from(ScanAttributes{scale}), where);
+    return {outputs[0], outputs[1]};
+}
+
+}  // namespace
+}  // namespace scans
+
+void add_scans(OpRegistry& registry) {
+    for (const auto& scan : scans::all) registry.add(scans::define(scan));
+}
+
+}  // namespace detail
+
+Recurrence ssm_scan(const Value& x, const Value& dt, const Value& a, const Value& b, const Value& c, const Value& state,
+                    Location where) {
+    return detail::scans::apply_scan("ssm_scan", {state, x, b, c, dt, a}, where);
+}
+
+Recurrence rwkv_wkv6(const Value& r, const Value& k, const Value& v, const Value& decay, const Value& bonus,
+                     const Value& state, Location where) {
+    return detail::scans::apply_scan("rwkv_wkv6", {state, v, k, r, decay, bonus}, where);
+}
+
+Recurrence rwkv_wkv7(const Value& r, const Value& k, const Value& v, const Value& decay, const Value& a, const Value& b,
+                     const Value& state, Location where) {
+    return detail::scans::apply_scan("rwkv_wkv7", {state, v, k, r, decay, a, b}, where);
+}
+
+Recurrence gated_linear_attention(const Value& q, const Value& k, const Value& v, const Value& gate, const Value& state,
+                                  const GatedLinearAttentionOptions& options, Location where) {
+    const auto width = static_cast<float>(k.rank() == 0 ? 1 : k.shape().back().max());
+    return detail::scans::apply_scan("gated_linear_attention", {state, v, k, q, gate}, where,
+                                     options.scale.value_or(1 / std::sqrt(width)));
+}
+
+}  // namespace quern

@@ -1,0 +1,79 @@
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "quern/ops/recurrent.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+/// The kernel keeps a whole filter in registers. Longer ones are for `conv_1d`.
+constexpr std::int64_t most_ssm_taps = 64;
+
+std::vector<TensorType> infer_ssm_conv(Inference& call) {
+    expect_inputs(call, 3);
+    const TensorType &x = call.inputs[0], &w = call.inputs[1], &state = call.inputs[2];
+    expect_float("x", x);
+    expect_float("w", w);
+    expect_float("the state", state);
+    if (x.rank() != 3) fail<GraphError>("x is {}, but must be [sequences, tokens, channels]", x.to_string());
+    if (w.rank() != 2 || w.shape[0] != x.shape[2] || !w.shape[1].is_constant() || w.shape[1].value() < 1 ||
+        w.shape[1].value() > most_ssm_taps)
+        fail<GraphError>("x is {}, so w must be [{}, taps] with 1 to {} taps, not {}", x.to_string(),
+                         x.shape[2].to_string(), most_ssm_taps, w.to_string());
+    if (const TensorType expected{state.type, {x.shape[0], x.shape[2], w.shape[1] - 1}}; state != expected)
+        fail<GraphError>("x is {} and w is {}, so the state must be {}, not {}", x.to_string(), w.to_string(),
+                         expected.to_string(), state.to_string());
+    return {x, state};
+}
+
+void reference_ssm_conv(const Attributes& /*attributes*/, const std::vector<HostArray>& in,
+                        std::vector<HostArray>& out) {
+    const HostArray &x = in[0], &w = in[1], &state = in[2];
+    const std::int64_t tokens = x.shape[1], channels = x.shape[2], taps = w.shape[1], kept = taps - 1;
+    for (std::int64_t row = 0; row < x.shape[0] * channels; ++row) {
+        const std::int64_t channel = row % channels, start = row / channels * tokens * channels + channel;
+        const auto history = [&](std::int64_t place) {
+            return place < kept ? state.values[row * kept + place] : x.values[start + (place - kept) * channels];
+        };
+        for (std::int64_t token = 0; token < tokens; ++token)
+            for (std::int64_t tap = 0; tap < taps; ++tap)
+                out[0].values[start + token * channels] += history(token + tap) * w.values[channel * taps + tap];
+        for (std::int64_t i = 0; i < kept; ++i) out[1].values[row * kept + i] = history(tokens + i);
+    }
+}
+
+std::vector<Launch> dispatch_ssm_conv(const Call& call, Workspace& /*workspace*/) {
+    const Operand &x = call.inputs[0], &w = call.inputs[1];
+    const Size &tokens = x.shape[1], &channels = x.shape[2];
+    const std::int64_t lanes = row_lanes(call.device, {&x, 1}), run = tokens.max() > 1 ? 8 : 1;
+    Launch launch = spread(call.device, "generic/recurrent/conv.cl", "ssm_conv",
+                           x.shape[0] * (ceil_div(tokens, run) + 1) * (channels / lanes), run * lanes);
+    pass_rows(launch, "x", x);
+    pass_tensor(launch, "w", w);
+    pass_tensor(launch, "state", call.inputs[2]);
+    launch.pass("y", call.outputs[0].address).pass("new_state", call.outputs[1].address);
+    launch.define("LANES", lanes).define("RUN", run).define("TAPS", w.shape[1].value());
+    return {launch.pass("tokens", tokens).pass("channels", channels)};
+}
+
+}  // namespace
+
+void add_ssm_conv(OpRegistry& registry) {
+    registry.add({
+        .name = "ssm_conv",
+        .infer = infer_ssm_conv,
+        .reference = reference_ssm_conv,
+        .variants = {{Family::generic, "ssm_conv", dispatch_ssm_conv}},
+        .access = [](const Attributes&, std::size_t input) { return input == 0 ? Access::rows : Access::dense; },
+        .flops = [](const Call& call) { return 2 * count_of(call.inputs[0].shape) * call.inputs[1].shape[1]; },
+    });
+}
+
+}  // namespace detail
+
+Recurrence ssm_conv(const Value& x, const Value& w, const Value& state, Location where) {
+    const auto outputs = x.builder().apply("ssm_conv", {x, w, state}, {}, where);
+    return {outputs[0], outputs[1]};
+}
+
+}  // namespace quern

@@ -1,0 +1,229 @@
+// sum, mean, max, argmax, count_equal and cumsum.
+#include "quern/ops/reductions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/gradient.hpp"
+#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/defs/reductions/sorting.hpp"
+#include "ops/src/families/generic/walk.hpp"
+#include "quern/ops/elementwise.hpp"
+#include "quern/ops/views.hpp"
+
+namespace quern {
+namespace detail {
+namespace reductions {
+namespace {
+
+enum class Fold : std::uint8_t { sum, mean, max, argmax };
+
+/// The type in which values are added up.
+Type total_type(Type type) { return is_integer(type) ? i64 : f32; }
+
+std::vector<TensorType> infer_sums(Inference& call) {
+    expect_inputs(call, 1);
+    const TensorType& x = call.inputs[0];
+    expect_plain("x", x);
+    expect_axis(x, call.attributes.as<AxisAttributes>().axis);
+    return {{is_integer(x.type) ? i64 : x.type, x.shape}};
+}
+
+TensorType infer_fold(Fold fold, Inference& call) {
+    TensorType y = infer_sums(call)[0];
+    const TensorType& x = call.inputs[0];
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    if (fold == Fold::mean) expect_float("x", x);
+    if (fold == Fold::argmax) expect_sortable(call, axis);
+    if (fold == Fold::max || fold == Fold::argmax) {
+        call.require(1, x.shape[axis], fmt::format("axis {} of {} is empty", axis, x.to_string()));
+        y.type = fold == Fold::max ? x.type : i32;
+    }
+    y.shape.erase(y.shape.begin() + axis);
+    return y;
+}
+
+/// Calls `visit(number, values, index of the first in x, step)` for each line of x along the axis.
+template <class Visit>
+void for_each_line(const HostArray& x, int axis, Visit visit) {
+    const std::int64_t outer = count_of(Extents(x.shape.begin(), x.shape.begin() + axis));
+    const std::int64_t inner = count_of(Extents(x.shape.begin() + axis + 1, x.shape.end()));
+    std::vector<double> values(x.shape[axis]);
+    for (std::int64_t line = 0; line < outer * inner; ++line) {
+        const std::int64_t first = line / inner * inner * x.shape[axis] + line % inner;
+        for (std::int64_t at = first; double& value : values) value = x.values[at], at += inner;
+        visit(line, values, first, inner);
+    }
+}
+
+double fold_on_host(Fold fold, const std::vector<double>& values) {
+    if (fold == Fold::sum || fold == Fold::mean)
+        return std::accumulate(values.begin(), values.end(), 0.0) /
+               (fold == Fold::mean ? static_cast<double>(values.size()) : 1);
+    const auto greatest = std::ranges::max_element(values, sorts_before);
+    return fold == Fold::max ? *greatest : static_cast<double>(greatest - values.begin());
+}
+
+/// Writes one result for each piece of each line into y, which is [lines, pieces].
+Launch fold_launch(const Walk& walk, const Operand& y) {
+    Launch launch = walk.launch("generic/reductions/reduce.cl", "reduce");
+    pass_tensor(launch, "y", y);
+    return launch.define("BATCH", walk.batch)
+        .define("GREATEST", 0)
+        .define("KEYS", 0)
+        .define("INDEX", 0)
+        .pass("divisor", 1)
+        .pass("y_line", y.strides[0])
+        .pass("y_piece", y.strides[1]);
+}
+
+/// Each launch folds the pieces of the one before, until a line is one piece.
+std::vector<Launch> dispatch_fold(Fold fold, const Call& call, Workspace& workspace) {
+    Operand x = lines_along(call.inputs[0], call.attributes.as<AxisAttributes>().axis);
+    const Size length = x.shape.back();
+    const Operand result = dense_operand({call.outputs[0].type, {rows_of(x.shape), 1}}, call.outputs[0].address);
+    std::vector<Launch> launches;
+    for (bool is_split = true; is_split;) {
+        const Walk walk(call.device, x, Walk::Purpose::reduction);
+        is_split = walk.is_split();
+        const Operand y =
+            is_split ? walk.partial_results(workspace, fold == Fold::argmax ? i64 : total_type(x.type)) : result;
+        launches.push_back(fold_launch(walk, y).define("GREATEST", fold == Fold::max || fold == Fold::argmax));
+        x = lines_along(y, 1);
+    }
+    launches.front().define("KEYS", fold == Fold::argmax);
+    launches.back().define("INDEX", fold == Fold::argmax).pass("divisor", fold == Fold::mean ? length : 1);
+    return launches;
+}
+
+Gradients fold_gradient(Fold fold, const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    const Value &x = call.inputs[0], &g = call.gradients[0];
+    if (fold == Fold::max) {
+        // Equal greatest values share the gradient.
+        const Value greatest = as_type(equal(x, with_unit_axis(call.outputs[0], axis)), f32);
+        return {greatest * with_unit_axis(g / sum(greatest, {.axis = axis}), axis)};
+    }
+    const Value each = fold == Fold::mean ? g / as_term(x.builder(), x.size(axis)) : g;
+    return {expand(with_unit_axis(each, axis), x.shape())};
+}
+
+Gradients cumsum_gradient(const Backward& call) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    return {flip(cumsum(flip(call.gradients[0], axis), {.axis = axis}), axis)};
+}
+
+OpDefinition define_fold(std::string name, Fold fold) {
+    OpDefinition op{
+        .name = std::move(name),
+        .infer = [=](Inference& call) { return std::vector{infer_fold(fold, call)}; },
+        .reference =
+            [=](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+                for_each_line(inputs[0], attributes.as<AxisAttributes>().axis,
+                              [&](std::int64_t line, const std::vector<double>& values, std::int64_t, std::int64_t) {
+                                  outputs[0].values[line] = fold_on_host(fold, values);
+                              });
+            },
+        .variants = {{Family::generic, "reduce",
+                      [=](const Call& call, Workspace& workspace) { return dispatch_fold(fold, call, workspace); }}},
+        .access = any_strides,
+        .flops = [](const Call& call) { return count_of(call.inputs[0].shape); },
+    };
+    if (fold != Fold::argmax) op.gradient = [=](const Backward& call) { return fold_gradient(fold, call); };
+    return op;
+}
+
+void reference_cumsum(const Attributes& attributes, const std::vector<HostArray>& inputs,
+                      std::vector<HostArray>& outputs) {
+    for_each_line(inputs[0], attributes.as<AxisAttributes>().axis,
+                  [&](std::int64_t, const std::vector<double>& values, std::int64_t at, std::int64_t step) {
+                      for (double sum = 0; const double value : values)
+                          outputs[0].values[at] = sum += value, at += step;
+                  });
+}
+
+/// Lines of several pieces take a launch before the scan, for the pieces' totals.
+std::vector<Launch> dispatch_cumsum(const Call& call, Workspace& workspace) {
+    const int axis = call.attributes.as<AxisAttributes>().axis;
+    const Operand y = lines_along(call.outputs[0], axis);
+    const Walk walk(call.device, lines_along(call.inputs[0], axis), Walk::Purpose::scan);
+    Launch scan = walk.launch("generic/reductions/scan.cl", "scan");
+    // A second set of slots holds the totals of blocks.
+    scan.local_bytes *= 2;
+    pass_rows(scan, "y", y);
+    scan.define("RUN", walk.batch).pass("y_step", y.strides.back());
+    if (!walk.is_split()) return {scan};
+
+    const Operand totals = walk.partial_results(workspace, total_type(y.type));
+    pass_tensor(scan, "totals", totals);
+    scan.pass("totals_line", totals.strides[0]).pass("totals_piece", totals.strides[1]);
+    return {fold_launch(walk, totals), scan};
+}
+
+Value fold_axis(std::string_view op, const Value& x, const ReduceOptions& options, const Location& where) {
+    if (options.axis == all_axes) {
+        const Value y = fold_axis(op, reshape(x, {count_of(x.shape())}, where), {}, where);
+        return options.keep_axis ? reshape(y, Shape(x.rank(), 1), where) : y;
+    }
+    const int axis = axis_of(op, x, options.axis, where);
+    const Value y = apply(op, {x}, Attributes::from(AxisAttributes{axis}), where);
+    Shape kept = x.shape();
+    kept[axis] = 1;
+    return options.keep_axis ? reshape(y, kept, where) : y;
+}
+
+}  // namespace
+}  // namespace reductions
+
+void add_reductions(OpRegistry& registry) {
+    using namespace reductions;
+    registry.add(define_fold("sum", Fold::sum));
+    registry.add(define_fold("mean", Fold::mean));
+    registry.add(define_fold("max", Fold::max));
+    registry.add(define_fold("argmax", Fold::argmax));
+    registry.add({.name = "cumsum",
+                  .infer = infer_sums,
+                  .reference = reference_cumsum,
+                  .variants = {{Family::generic, "scan", dispatch_cumsum}},
+                  .access = [](const Attributes&, std::size_t) { return Access::dense; },
+                  .gradient = cumsum_gradient});
+    registry.add_composite("count_equal");
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Value sum(const Value& x, const ReduceOptions& options, Location where) {
+    return reductions::fold_axis("sum", x, options, where);
+}
+
+Value mean(const Value& x, const ReduceOptions& options, Location where) {
+    return reductions::fold_axis("mean", x, options, where);
+}
+
+Value max(const Value& x, const ReduceOptions& options, Location where) {
+    return reductions::fold_axis("max", x, options, where);
+}
+
+Value argmax(const Value& x, const ReduceOptions& options, Location where) {
+    return reductions::fold_axis("argmax", x, options, where);
+}
+
+Value count_equal(const Value& a, const Value& b, const ReduceOptions& options, Location where) {
+    // `equal` checks the operands, but is left unused: bytes take less memory, and are counted exactly.
+    const Value same = quern::equal(a, b, where);
+    if (options.axis != all_axes) axis_of("count_equal", same, options.axis, where);
+    return sum(apply("map", {a, b}, Attributes::from(MapAttributes{"$0 $1 equal", i8}), where), options, where);
+}
+
+Value cumsum(const Value& x, const CumsumOptions& options, Location where) {
+    if (options.axis == all_axes) return cumsum(reshape(x, {count_of(x.shape())}, where), {}, where);
+    return apply("cumsum", {x}, Attributes::from(AxisAttributes{axis_of("cumsum", x, options.axis, where)}), where);
+}
+
+}  // namespace quern

@@ -1,0 +1,164 @@
+#include "ops/src/defs/rows/softmax.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ops/src/core/definition.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/gradient.hpp"
+#include "ops/src/defs/rows/row_gradients.hpp"
+#include "ops/src/families/cpu/runs.hpp"
+#include "ops/src/families/generic/rows.hpp"
+#include "quern/ops/norms.hpp"
+
+namespace quern {
+namespace detail {
+namespace {
+
+std::vector<TensorType> infer_softmax(Inference& call) {
+    const auto [scale, masked, has_slopes, has_sinks] = call.attributes.as<SoftmaxAttributes>();
+    const std::size_t first_of_heads = masked ? 2 : 1;
+    expect_inputs(call, first_of_heads + (has_slopes ? 1 : 0) + (has_sinks ? 1 : 0));
+    const TensorType& x = call.inputs[0];
+    expect_float("x", x, has_slopes || has_sinks ? 3 : 1);
+    if (has_slopes && !masked) throw GraphError("ALiBi needs a mask, which the slopes multiply");
+    if (masked) {
+        expect_float("the mask", call.inputs[1]);
+        expect_broadcast("the mask", call.inputs[1], x.shape);
+    }
+    for (const TensorType& of_heads : std::span(call.inputs).subspan(first_of_heads))
+        if (!is_float(of_heads.type) || of_heads.shape != Shape{x.shape[x.rank() - 3]})
+            fail<GraphError>("{} is not one float for each head of {}", of_heads.to_string(), x.to_string());
+    return {x};
+}
+
+void softmax_reference(const Attributes& attributes, const std::vector<HostArray>& inputs,
+                       std::vector<HostArray>& outputs) {
+    const auto [scale, masked, has_slopes, has_sinks] = attributes.as<SoftmaxAttributes>();
+    const Extents& shape = outputs[0].shape;
+    const auto of_head = [&](const HostArray& vector, std::int64_t at) {
+        return vector.values[broadcast_index({vector.shape[0], 1, 1}, shape, at)];
+    };
+    for (std::int64_t start = 0; start < std::ssize(outputs[0].values); start += shape.back()) {
+        const double slope = has_slopes ? of_head(inputs[2], start) : 1;
+        std::vector<double> row;
+        for (std::int64_t at = start; at < start + shape.back(); ++at)
+            row.push_back(inputs[0].values[at] * scale +
+                          (masked ? slope * inputs[1].values[broadcast_index(inputs[1].shape, shape, at)] : 0));
+        if (has_sinks) row.push_back(of_head(inputs.back(), start));
+        reference_softmax(row);
+        std::copy_n(row.begin(), shape.back(), outputs[0].values.begin() + start);
+    }
+}
+
+/// Whether there is a mask, and it changes along a row.
+bool mask_steps(const Call& call) {
+    return call.attributes.as<SoftmaxAttributes>().masked &&
+           broadcast_to(call.inputs[1], call.inputs[0].shape).strides.back() != 0;
+}
+
+void pass_softmax(Launch& launch, const Call& call) {
+    const auto [scale, masked, has_slopes, has_sinks] = call.attributes.as<SoftmaxAttributes>();
+    const Shape& shape = call.inputs[0].shape;
+    const auto for_each_row = [&](Operand of_heads) {
+        of_heads.shape.resize(3, 1), of_heads.strides.resize(3, 0);
+        return broadcast_to(of_heads, shape);
+    };
+    launch.pass_float("scale", scale);
+    if (masked) pass_rows(launch.define("MASK_STEP", mask_steps(call)), "mask", broadcast_to(call.inputs[1], shape));
+    if (has_slopes) pass_rows(launch, "slopes", for_each_row(call.inputs[2]));
+    if (has_sinks) pass_rows(launch, "sinks", for_each_row(call.inputs.back()));
+}
+
+std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
+    auto launches = row_launches(call, workspace, "generic/rows/softmax.cl", "softmax",
+                                 row_lanes(call.device, std::span(call.inputs).first(mask_steps(call) ? 2 : 1)));
+    for (Launch& launch : launches) pass_softmax(launch, call);
+    return launches;
+}
+
+Variant cpu_softmax() {
+    // One size serves all rows that fit, and so does one program. A vector may reach past a row's end.
+    const auto kept_bytes = [](const Call& call) { return std::min<std::int64_t>(call.device.local_bytes, 1 << 18); };
+    const auto fits = [=](const Call& call) {
+        return 4 * (call.inputs[0].shape.back().max() + 16) <= kept_bytes(call);
+    };
+    const auto dispatch = [=](const Call& call, Workspace&) {
+        Launch launch = cpu_rows_launch(call, "cpu/softmax.cl", "softmax_runs");
+        pass_softmax(launch, call);
+        launch.local_bytes = fits(call) ? kept_bytes(call) : 0;
+        return std::vector{launch.define("KEPT_IN_Y", !fits(call))
+                               .define("SCALED", call.attributes.as<SoftmaxAttributes>().scale != 1)};
+    };
+    const auto declines = [=](const Call& call) {
+        return fits(call) || call.outputs[0].type == f32 ? declines_cpu_rows(call) : "has no room for a row in f32";
+    };
+    return {Family::cpu, "softmax", dispatch, declines};
+}
+
+Gradients gradient_of_softmax(const Backward& call) {
+    const auto form = call.attributes.as<SoftmaxAttributes>();
+    const Value &y = call.outputs[0], &g = call.gradients[0];
+    Gradients parts(call.inputs.size());
+    if (call.wanted[0]) parts[0] = softmax_gradient(y, g, form.scale);
+    if (form.masked && call.wanted[1]) {
+        const Value of_scores = softmax_gradient(y, g, 1);
+        parts[1] = form.has_slopes ? of_scores * reshape(call.inputs[2], {y.size(-3), 1, 1}) : of_scores;
+    }
+    // A sink has the share that the row lacks, and no gradient of its own.
+    if (form.has_sinks && call.wanted.back()) parts.back() = sum((sum(as_type(y, f32)) - 1) * sum(y * g));
+    return parts;
+}
+
+}  // namespace
+
+void reference_softmax(std::span<double> row) {
+    double peak = -HUGE_VAL, sum = 0;
+    for (const double value : row) peak = std::fmax(peak, value);
+    for (double& value : row) sum += value = std::exp(value - (peak == -HUGE_VAL ? 0 : peak));
+    for (double& value : row) value = sum == 0 ? 0 : value / sum;
+}
+
+// A geometric series for the greatest power of two of the heads. The others take the terms halfway between.
+std::vector<float> alibi_slopes(std::uint64_t heads, double max_bias) {
+    const auto whole = static_cast<double>(std::bit_floor(heads));
+    std::vector<float> slopes(heads);
+    for (double head = 0; float& slope : slopes) {
+        slope = static_cast<float>(std::exp2(-max_bias * (head < whole ? head + 1 : head - whole + 0.5) / whole));
+        ++head;
+    }
+    return slopes;
+}
+
+void add_softmax(OpRegistry& registry) {
+    registry.add({.name = "softmax",
+                  .infer = infer_softmax,
+                  .reference = softmax_reference,
+                  .variants = row_variants(cpu_softmax(), {Family::generic, "softmax", dispatch_softmax}),
+                  .gradient = gradient_of_softmax});
+}
+
+}  // namespace detail
+
+Value softmax(const Value& x, const SoftmaxOptions& options, Location where) {
+    if (!std::isfinite(options.max_bias) || options.max_bias < 0)
+        detail::reject("softmax", fmt::format("max_bias cannot be {}", options.max_bias), where);
+    const detail::SoftmaxAttributes form{options.scale, options.mask.has_value(), options.max_bias > 0,
+                                         options.sinks.has_value()};
+    std::vector inputs{x};
+    if (options.mask) inputs.push_back(*options.mask);
+    if (form.has_slopes) {
+        if (x.rank() < 3 || !x.size(-3).is_constant())
+            detail::reject(
+                "softmax",
+                fmt::format("x is {}, but ALiBi needs [..., heads, rows, columns] with a fixed number of heads",
+                            x.tensor_type().to_string()),
+                where);
+        inputs.push_back(x.builder().constant(detail::alibi_slopes(x.size(-3).value(), options.max_bias)));
+    }
+    if (options.sinks) inputs.push_back(*options.sinks);
+    return detail::apply("softmax", inputs, Attributes::from(form), where);
+}
+
+}  // namespace quern

@@ -1,0 +1,125 @@
+// Products for CPUs. See kernels/cpu/product/product.cl.
+#include <algorithm>
+
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/defs/product/product.hpp"
+
+namespace quern::detail {
+namespace {
+
+constexpr std::int64_t block_columns = 32;
+
+/// Narrower vectors go in twos.
+int lanes_of(const Capabilities& device) { return device.vector_width >= 16 ? 16 : 8; }
+
+Layout layout(const Call& call) { return {.tile_rows = lanes_of(call.device), .tile_groups = 1, .run_words = 1}; }
+
+/// A product with the arithmetic that its weights and precision allow.
+struct CpuProduct : Product {
+    explicit CpuProduct(const Call& call)
+        : Product(call),
+          rounded(is_quantized(w.type) && call.precision != Precision::exact),
+          lanes(lanes_of(call.device)) {}
+
+    /// Whether activations are rounded to int8.
+    bool rounded;
+    std::int64_t lanes;
+
+    /// The most that the kernels' Block and Weights take, in any format.
+    std::int64_t block_bytes() const { return rounded ? block_columns + 3 * 4 : block_columns * 4; }
+    std::int64_t weights_bytes() const { return (rounded ? 2 * 8 + 4 : block_columns) * lanes * 4; }
+    std::int64_t row_blocks() const { return ceil_div(columns.max(), block_columns); }
+    /// What the second term of a rounded block takes, with the mark that says it is there.
+    std::int64_t rest_bytes() const { return rounded ? block_bytes() + 4 : 0; }
+    std::int64_t token_bytes() const { return row_blocks() * (block_bytes() + rest_bytes()); }
+
+    Launch launch(const std::string& function, const Size& groups, std::int64_t tile_tokens) const {
+        Launch launch{"cpu/product/" + function + ".cl", function, groups};
+        define_matrix(launch, w);
+        launch.define("ARITHMETIC_FILE",
+                      rounded ? "\"cpu/product/int8_arithmetic.cl\"" : "\"cpu/product/float_arithmetic.cl\"");
+        launch.define("HOST_HAS_VNNI", std::ranges::count(call.device.extensions, "avx512_vnni"));
+        launch.define("HOST_HAS_ARM_DOT", std::ranges::count(call.device.extensions, "arm_dot_product"));
+        launch.define("WHOLE_BLOCKS", columns.is_multiple_of(block_columns));
+        return launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens).pass("columns", columns);
+    }
+};
+
+std::string gemm_declines(const Call& call) {
+    if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
+    const Product product(call);
+    if (product.is_batched()) return "needs one matrix, not a batch";
+    if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
+    return product.lacks_tiles(layout(call));
+}
+
+std::string cpu_matvec_declines(const Call& call) {
+    if (auto reason = gemm_declines(call); !reason.empty()) return reason;
+    const CpuProduct product(call);
+    if (product.matrix_tokens() > 1) return "is for one token";
+    return product.token_bytes() > call.device.local_bytes - 64 ? "needs x to fit in local memory" : "";
+}
+
+std::vector<Launch> cpu_matvec(const Call& call, Workspace& workspace) {
+    CpuProduct product(call);
+    std::vector<Launch> launches;
+    product.route(1, workspace, launches);
+    const Size pairs = product.pairs(product.lanes);
+    // More groups than cores make up for a core that wakes late, but each prepares x again, as long as a pair takes.
+    const std::int64_t core_pairs = (pairs * product.tokens).max() / call.device.compute_units;
+    const std::int64_t groups = call.device.compute_units * workspace.choose("groups_per_core", {1, 2, 4, 8},
+                                                                             core_pairs < 32   ? 1
+                                                                             : core_pairs < 64 ? 2
+                                                                                               : 4);
+    const Size shares = min(pairs, ceil_div(groups, std::max<std::int64_t>(1, product.tokens.max())));
+    Launch launch = product.launch("matvec", product.tokens * shares, 1);
+    // The size is part of the program, so most products ask for the same.
+    launch.local_bytes =
+        std::max(product.token_bytes(), std::min<std::int64_t>(64 * 1024, call.device.local_bytes / 2));
+    launch.chainable = true;
+    launch.define("PREFETCH_DISTANCE", workspace.choose("prefetch_distance", {1024, 2048, 4096, 8192}, 2048));
+    product.pass_activations(launch);
+    product.pass_pairs(launch, product.lanes);
+    return {launch.pass("pairs", pairs)};
+}
+
+std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
+    CpuProduct product(call);
+    // As many as there are registers for: 16 of 8 lanes, or 32 of 16. Rounded ones each take two for each band.
+    const std::int64_t tile_tokens = !product.rounded ? 6 * product.lanes / 8 : product.lanes == 16 ? 6 : 4;
+    // An expert's empty places cost no time, but they take memory.
+    const std::int64_t group_tokens = round_up(product.routed && product.matrix_tokens() <= 32 ? 64 : 128, tile_tokens);
+    const std::int64_t sums_bytes = group_tokens * 2 * product.lanes * 4;
+    std::vector<Launch> launches;
+    product.route(group_tokens, workspace, launches);
+    const std::int64_t panel_blocks =
+        std::min(workspace.choose("panel_blocks", {8, 16, 32}, (product.rounded ? 256 : 64) / product.lanes),
+                 (call.device.local_bytes - sums_bytes) / (2 * product.weights_bytes()));
+    const Size tiles = ceil_div(product.tokens, tile_tokens), pairs = product.pairs(product.lanes);
+    const Address blocks = workspace.scratch(tiles.max() * tile_tokens * product.row_blocks() * product.block_bytes());
+    const Size token_groups = ceil_div(product.tokens, group_tokens);
+    const Address rests =
+        workspace.scratch(token_groups.max() * group_tokens * product.row_blocks() * product.rest_bytes());
+
+    Launch prepare = product.launch("prepare", tiles, tile_tokens);
+    product.pass_activations(prepare);
+    prepare.pass("tokens", product.tokens);
+
+    Launch multiply = product.launch("gemm", pairs * token_groups, tile_tokens);
+    multiply.local_bytes = panel_blocks * 2 * product.weights_bytes() + sums_bytes;
+    product.pass_pairs(multiply, product.lanes);
+    multiply.define("PANEL_BLOCKS", panel_blocks).pass("pairs", pairs);
+    for (Launch* launch : {&prepare, &multiply})
+        launch->define("GROUP_TOKENS", group_tokens).pass("blocks", blocks).pass("rests", rests);
+    launches.insert(launches.end(), {prepare, multiply});
+    return launches;
+}
+
+}  // namespace
+
+std::vector<Variant> cpu_products() {
+    return {{Family::cpu, "matvec", cpu_matvec, cpu_matvec_declines, layout},
+            {Family::cpu, "gemm", cpu_gemm, gemm_declines, layout}};
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,54 @@
+// Convolutions for any device, all in f32.
+#include <algorithm>
+
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/defs/image/windows.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// The least that kernels/generic/image/conv_tiles.cl can work with.
+constexpr std::int64_t least_conv_items = 32, least_conv_bytes = 8192;
+
+bool can_tile_convolutions(const Capabilities& device) {
+    return device.max_group_size >= least_conv_items && device.local_bytes >= least_conv_bytes;
+}
+
+std::vector<Launch> conv_tiles(const Windows& windows, const Call& call, Workspace& workspace) {
+    const auto local_bytes = [](const ConvTile& tile) {
+        return 2 * tile.depth * ((tile.pixels + tile.filters + 4) * 4 + 32) + tile.pixels * 8;
+    };
+    // An item gathers one pixel, so the group's size is the tile's width.
+    std::int64_t items = windows.pixels().max() <= 64 ? 64 : 128;
+    while (items > call.device.max_group_size) items /= 2;
+    ConvTile tile{workspace.choose("filters", {32, 64, 128}, windows.filters.max() > 32 ? 64 : 32), items,
+                  workspace.choose("depth", {8, 16}, 16)};
+    if (local_bytes(tile) > call.device.local_bytes) tile.depth = 8;
+    if (local_bytes(tile) > call.device.local_bytes) tile = {32, least_conv_items, 8};
+
+    // A compute unit has the registers for about this many items.
+    const std::int64_t resident = workspace.choose("resident_items", {256, 384, 512}, 384) / tile.pixels;
+    std::vector<Launch> launches;
+    append_tiled(launches, {"generic/image/conv_tiles.cl", "conv_tiles", 0, tile.pixels, local_bytes(tile)}, windows,
+                 tile, resident * call.device.compute_units, 48 / tile.depth, call, workspace);
+    return launches;
+}
+
+}  // namespace
+
+std::vector<Variant> generic_convolutions(DescribeWindows describe) {
+    return {{Family::generic, "slide",
+             [=](const Call& call, Workspace&) { return std::vector{slide_launch(call.device, describe(call))}; },
+             [=](const Call& call) {
+                 return describe(call).is_thin() || !can_tile_convolutions(call.device)
+                            ? ""
+                            : "is for groups of up to 3 filters with short sums";
+             }},
+            {Family::generic, "conv_tiles",
+             [=](const Call& call, Workspace& workspace) { return conv_tiles(describe(call), call, workspace); },
+             [](const Call& call) {
+                 return can_tile_convolutions(call.device) ? "" : "needs groups of 32 items and 8 KiB of local memory";
+             }}};
+}
+
+}  // namespace quern::detail

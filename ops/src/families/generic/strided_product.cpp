@@ -1,0 +1,94 @@
+// The variants of `mul_mat_strided`, which reads two f32 matrices where they lie, transposed or not.
+#include <algorithm>
+
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/defs/product/product.hpp"
+
+namespace quern::detail {
+namespace {
+
+std::string strided_form_declines(const Product& product) {
+    const bool is_simple = !product.normed && !product.routed && product.weights == 1 && product.w.rank() == 2;
+    if (!is_simple || product.x.type != f32 || product.w.type != f32) return "needs one f32 matrix and an f32 x";
+    return product.tokens.max() > 1 ? "" : "is for several tokens";
+}
+
+/// Completes a launch whose groups each take one pair of bands and `group_tokens` tokens.
+std::vector<Launch> with_strides(Launch launch, const Product& product, std::int64_t band_rows,
+                                 std::int64_t group_tokens) {
+    product.pass_pairs(launch, band_rows);
+    pass_rows(launch, "x", product.x);
+    launch.groups = product.pairs(band_rows) * ceil_div(product.tokens, group_tokens);
+    launch.pass("pairs", product.pairs(band_rows)).pass("columns", product.columns);
+    launch.pass("x_column", product.x.strides.back());
+    launch.pass("w_row", product.w.strides[0]).pass("w_column", product.w.strides[1]);
+    // The kernels do not use the formats' loaders, so all widths can share a program.
+    return {launch.define("ALIGNED_ROWS", 0)};
+}
+
+std::string cpu_strided_declines(const Call& call) {
+    if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
+    if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
+    return strided_form_declines(Product(call));
+}
+
+std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
+    // A tile's sums take 12 of 16 registers, or 16 of 32. Each of its tokens needs an address register, too.
+    const std::int64_t lanes = call.device.vector_width >= 16 ? 16 : 8, tile_tokens = lanes == 16 ? 8 : 6;
+    const std::int64_t depth = 2048 / lanes, group_tokens = 1920 / lanes;
+    Launch launch{"cpu/product/strided_gemm.cl", "strided_gemm", 0, 1, (depth + group_tokens) * 2 * lanes * 4};
+    launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens);
+    launch.define("DEPTH", depth).define("GROUP_TOKENS", group_tokens);
+    return with_strides(launch, Product(call), lanes, group_tokens);
+}
+
+/// An item fetches this many values of each operand at a time.
+constexpr std::int64_t item_fetches = 8, least_square_side = 16;
+
+std::int64_t strided_local_bytes(std::int64_t items, std::int64_t side) {
+    return 2 * items * item_fetches / side * (side + 4) * 4;
+}
+
+std::int64_t strided_items(const Capabilities& device) {
+    std::int64_t items = 256;
+    while (items > device.max_group_size || strided_local_bytes(items, least_square_side) > device.local_bytes)
+        items /= 2;
+    return items;
+}
+
+bool fills_device(const Product& product, std::int64_t side) {
+    return (product.pairs(side / 2) * ceil_div(product.tokens, side)).max() > product.call.device.compute_units;
+}
+
+std::string generic_strided_declines(const Call& call) {
+    if (strided_items(call.device) < 16) return "needs groups of 16 items";
+    const Product product(call);
+    // There the larger squares of `mul_mat` repay a copy.
+    return fills_device(product, 128) ? "is for small results" : strided_form_declines(product);
+}
+
+std::vector<Launch> generic_strided(const Call& call, Workspace& workspace) {
+    const Product product(call);
+    const std::int64_t items = strided_items(call.device);
+    std::vector sides{least_square_side};
+    // An item has 16 sums, and a group must cover its square at least once.
+    while (4 * sides.back() * sides.back() <= 16 * items) sides.push_back(2 * sides.back());
+    std::int64_t usual = sides.back();
+    while (usual > least_square_side && (usual / 2 >= product.tokens.max() || !fills_device(product, usual)))
+        usual /= 2;
+    const std::int64_t side = workspace.choose("side", sides, usual);
+
+    Launch launch{"generic/product/strided_gemm.cl", "strided_gemm", 0, items, strided_local_bytes(items, side)};
+    launch.define("SIDE", side).define("DEPTH", items * item_fetches / side);
+    launch.define("X_TURNED", !has_dense_rows(product.x)).define("W_TURNED", !has_dense_rows(product.w));
+    return with_strides(launch, product, side / 2, side);
+}
+
+}  // namespace
+
+std::vector<Variant> strided_products() {
+    return {{Family::cpu, "strided_gemm", cpu_strided, cpu_strided_declines},
+            {Family::generic, "strided_gemm", generic_strided, generic_strided_declines}};
+}
+
+}  // namespace quern::detail
