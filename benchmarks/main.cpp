@@ -1,9 +1,9 @@
-#include "benchmarks/graph.hpp"
-#include "benchmarks/hop.hpp"
-#include "benchmarks/llm.hpp"
-#include "benchmarks/ops.hpp"
-#include "benchmarks/planning.hpp"
-#include "benchmarks/tune.hpp"
+#include "benchmarks/graphs/graph.hpp"
+#include "benchmarks/graphs/planning.hpp"
+#include "benchmarks/llm/hop.hpp"
+#include "benchmarks/llm/llm.hpp"
+#include "benchmarks/ops/ops.hpp"
+#include "benchmarks/tune/tune.hpp"
 #include "common/command_line.hpp"
 
 int main(int argc, char** argv) {

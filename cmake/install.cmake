@@ -63,5 +63,5 @@ set(manual ${CMAKE_INSTALL_DATAROOTDIR}/doc/quern)
 install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${manual})
 install(DIRECTORY docs DESTINATION ${manual})
 # The manual links to these.
-file(GLOB short_examples CONFIGURE_DEPENDS examples/*.cpp)
-install(FILES ${short_examples} DESTINATION ${manual}/examples)
+file(GLOB short_examples CONFIGURE_DEPENDS examples/basics/*.cpp)
+install(FILES ${short_examples} DESTINATION ${manual}/examples/basics)

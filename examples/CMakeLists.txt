@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 foreach(example first_graph fit_curve host_op lora own_kernel own_queue own_variant similarity training_loop)
     string(REPLACE "_" "-" target quern-${example})
-    add_executable(${target} ${example}.cpp)
+    add_executable(${target} basics/${example}.cpp)
     quern_configure(${target})
     target_link_libraries(${target} PRIVATE quern::quern fmt::fmt)
 endforeach()
@@ -10,10 +10,10 @@ target_link_libraries(quern-own-queue PRIVATE OpenCL::OpenCL)
 
 add_subdirectory(common)
 add_subdirectory(info)
-if(WIN32 OR ANDROID)
-    # The runners need POSIX and libcurl. quern-bench and the tests need only the models.
-    add_subdirectory(llm/model)
-else()
+add_subdirectory(models)
+# The runners need POSIX and libcurl. quern-bench and the tests need only the models.
+if(NOT (WIN32 OR ANDROID))
+    add_subdirectory(models/hub)
     add_subdirectory(llm)
     add_subdirectory(train)
     add_subdirectory(whisper)

@@ -39,5 +39,5 @@ say "asking $chat_model: $prompt"
 answer_with $chat_model && exit
 say "$chat_model cannot be had; trying $fallback_model, which continues a text and does not answer it"
 answer_with $fallback_model && exit
-say "no model can be downloaded, so there seems to be no network; running examples/first_graph.cpp instead"
+say "no model can be downloaded, so there seems to be no network; running examples/basics/first_graph.cpp instead"
 "$build_dir/bin/quern-first-graph"

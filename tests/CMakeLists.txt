@@ -22,7 +22,7 @@ if(WIN32)
     return()
 endif()
 
-add_executable(quern-tests ${sources} ${PROJECT_SOURCE_DIR}/benchmarks/tune_search.cpp)
+add_executable(quern-tests ${sources} ${PROJECT_SOURCE_DIR}/benchmarks/tune/search.cpp)
 quern_configure(quern-tests INTERNAL)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(quern-tests PRIVATE -O0)

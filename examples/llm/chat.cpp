@@ -8,8 +8,8 @@
 #include "common/trimming.hpp"
 #include "llm/commands.hpp"
 #include "llm/generator.hpp"
-#include "llm/hub/hub.hpp"
 #include "llm/keyboard.hpp"
+#include "models/hub/hub.hpp"
 
 namespace quern::llm {
 namespace {

@@ -4,9 +4,9 @@
 #include <quern/graph_file.hpp>
 
 #include "llm/commands.hpp"
-#include "llm/hub/hub.hpp"
-#include "llm/model/pass.hpp"
 #include "llm/model_options.hpp"
+#include "models/blocks/pass.hpp"
+#include "models/hub/hub.hpp"
 
 namespace quern::llm {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "llm/commands.hpp"
 #include "llm/generator.hpp"
-#include "llm/hub/hub.hpp"
+#include "models/hub/hub.hpp"
 
 namespace quern::llm {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "common/standard_output.hpp"
-#include "llm/model/finite.hpp"
+#include "models/files/finite.hpp"
 
 namespace quern::llm {
 namespace {

@@ -4,10 +4,10 @@
 #include <chrono>
 
 #include "common/utf8.hpp"
-#include "llm/model/sampler.hpp"
 #include "llm/model_options.hpp"
-#include "llm/text/chat_template.hpp"
 #include "llm/tokenizer_options.hpp"
+#include "models/decoding/sampler.hpp"
+#include "models/text/chat_template.hpp"
 
 namespace quern::llm {
 

@@ -5,8 +5,8 @@
 #include <quern/atomic_file.hpp>
 #include "common/trimming.hpp"
 #include "llm/commands.hpp"
-#include "llm/hub/hub.hpp"
 #include "llm/model_options.hpp"
+#include "models/hub/hub.hpp"
 
 namespace quern::llm {
 namespace {

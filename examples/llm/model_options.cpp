@@ -8,8 +8,8 @@
 #include "common/os.hpp"
 #include "common/read_file.hpp"
 #include "common/text_file.hpp"
-#include "llm/hub/hub.hpp"
 #include "llm/ranks.hpp"
+#include "models/hub/hub.hpp"
 
 namespace quern::llm {
 namespace {

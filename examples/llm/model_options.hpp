@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/compute_options.hpp"
-#include "llm/model/session.hpp"
+#include "models/decoding/session.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {

@@ -1,4 +1,4 @@
-#include "llm/model/perplexity.hpp"
+#include "models/decoding/perplexity.hpp"
 
 #include <fmt/core.h>
 
@@ -8,9 +8,9 @@
 #include "common/progress_line.hpp"
 #include "common/text_file.hpp"
 #include "llm/commands.hpp"
-#include "llm/hub/hub.hpp"
 #include "llm/model_options.hpp"
 #include "llm/tokenizer_options.hpp"
+#include "models/hub/hub.hpp"
 
 namespace quern::llm {
 namespace {

@@ -4,12 +4,12 @@
 
 #include "common/progress_line.hpp"
 #include "llm/commands.hpp"
-#include "llm/hub/hub.hpp"
 #include "llm/model_options.hpp"
 #include "llm/quantize/gguf_writer.hpp"
 #include "llm/quantize/recipe.hpp"
-#include "llm/text/pre_tokenizers.hpp"
 #include "llm/tokenizer_options.hpp"
+#include "models/hub/hub.hpp"
+#include "models/text/pre_tokenizers.hpp"
 
 namespace quern::llm {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/ranges.h>
 
 #include "llm/commands.hpp"
-#include "llm/hub/hub.hpp"
 #include "llm/model_options.hpp"
-#include "llm/text/chat_template.hpp"
 #include "llm/tokenizer_options.hpp"
+#include "models/hub/hub.hpp"
+#include "models/text/chat_template.hpp"
 
 namespace quern::llm {
 namespace {

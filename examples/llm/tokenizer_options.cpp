@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "llm/model_options.hpp"
-#include "llm/text/pre_tokenizers.hpp"
+#include "models/text/pre_tokenizers.hpp"
 
 namespace quern::llm {
 

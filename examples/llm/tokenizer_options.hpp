@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/command_line.hpp"
-#include "llm/text/tokenizer.hpp"
+#include "models/text/tokenizer.hpp"
 
 namespace quern::llm {
 

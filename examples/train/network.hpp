@@ -1,5 +1,5 @@
 // Two padded 3x3 convolutions of 16 and 32 channels, each with a 2x2 pool, then a hidden layer of 128.
-// benchmarks/compare_train.py has the same net for PyTorch.
+// benchmarks/scripts/compare_train.py has the same net for PyTorch.
 #pragma once
 
 #include <quern/checkpoint.hpp>

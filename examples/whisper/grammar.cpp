@@ -8,7 +8,7 @@
 #include <quern/error.hpp>
 
 #include "common/json_file.hpp"
-#include "llm/model/settings.hpp"
+#include "models/files/settings.hpp"
 #include "whisper/languages.hpp"
 
 namespace quern::whisper {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "llm/text/vocabulary.hpp"
+#include "models/text/vocabulary.hpp"
 
 namespace quern::whisper {
 

@@ -3,9 +3,9 @@
 
 #include <quern/error.hpp>
 
-#include "llm/model/loader.hpp"
-#include "llm/model/split_files.hpp"
-#include "llm/model/weight_views.hpp"
+#include "models/architectures/loader.hpp"
+#include "models/files/split_files.hpp"
+#include "models/files/weight_views.hpp"
 #include "whisper/model.hpp"
 #include "whisper/spectrogram.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "llm/model/blocks.hpp"
+#include "models/blocks/blocks.hpp"
 
 namespace quern::whisper {
 

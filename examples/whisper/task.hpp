@@ -1,6 +1,6 @@
 #pragma once
 
-#include "llm/text/tokenizer.hpp"
+#include "models/text/tokenizer.hpp"
 #include "whisper/grammar.hpp"
 
 namespace quern::whisper {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <iterator>
 
-#include "llm/model/finite.hpp"
+#include "models/files/finite.hpp"
 
 namespace quern::whisper {
 namespace {

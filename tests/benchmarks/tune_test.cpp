@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "benchmarks/tune_search.hpp"
+#include "benchmarks/tune/search.hpp"
 #include "graph/src/compile/tuning_file.hpp"
 #include "quern/op_registry.hpp"
 #include "runtime/src/os/os.hpp"

@@ -1,5 +1,5 @@
 // A GGUF file, and the model that its settings describe.
-#include "llm/model/model.hpp"
+#include "models/architectures/model.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 void quern::fuzz::try_input(std::string_view input) {

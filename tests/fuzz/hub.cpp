@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "common/command_line.hpp"
-#include "llm/hub/gguf_choice.hpp"
-#include "llm/hub/repository.hpp"
+#include "models/hub/gguf_choice.hpp"
+#include "models/hub/repository.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 void quern::fuzz::try_input(std::string_view input) {

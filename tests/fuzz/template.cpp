@@ -1,5 +1,5 @@
 // A chat template, which is rendered with the inputs that the seeds use and a chat.
-#include "llm/text/jinja/template.hpp"
+#include "models/text/jinja/template.hpp"
 
 #include "common/utf8.hpp"
 #include "tests/fuzz/fuzzer.hpp"

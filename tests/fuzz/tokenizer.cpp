@@ -4,8 +4,8 @@
 //   - anything else, as tokenizer.json itself.
 #include <nlohmann/json.hpp>
 
-#include "llm/model/settings.hpp"
-#include "llm/text/chat_template.hpp"
+#include "models/files/settings.hpp"
+#include "models/text/chat_template.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/scratch_folder.hpp"
 

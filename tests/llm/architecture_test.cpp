@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "graph/src/plan/planner.hpp"
-#include "llm/model/loader.hpp"
-#include "llm/model/pass.hpp"
-#include "llm/model/weight_views.hpp"
+#include "models/architectures/loader.hpp"
+#include "models/blocks/pass.hpp"
+#include "models/files/weight_views.hpp"
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/device.hpp"

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "llm/model/split_files.hpp"
+#include "models/files/split_files.hpp"
 #include "runtime/src/files/safetensors_writer.hpp"
 
 namespace quern::llm::tiny {

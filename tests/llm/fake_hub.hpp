@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "llm/hub/hub.hpp"
+#include "models/hub/hub.hpp"
 #include "tests/support/loopback_server.hpp"
 #include "tests/support/scratch_folder.hpp"
 

@@ -1,13 +1,13 @@
 // NaN and infinity never pass for a result.
-#include "llm/model/finite.hpp"
+#include "models/files/finite.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <random>
 
-#include "llm/model/perplexity.hpp"
 #include "llm/quantize/gguf_writer.hpp"
 #include "llm/quantize/recipe.hpp"
+#include "models/decoding/perplexity.hpp"
 #include "tests/llm/edited_model.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/run_program.hpp"

@@ -2,8 +2,8 @@
 // real_settings.py compares many more with transformers itself.
 #include <fmt/core.h>
 
-#include "llm/model/hugging_face.hpp"
-#include "llm/model/weight_views.hpp"
+#include "models/files/hugging_face.hpp"
+#include "models/files/weight_views.hpp"
 #include "tests/llm/edited_model.hpp"
 #include "tests/support/errors.hpp"
 

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/file_name.hpp"
-#include "llm/model/settings.hpp"
+#include "models/files/settings.hpp"
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/quick_refusal.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <sstream>
 
-#include "llm/hub/gguf_choice.hpp"
-#include "llm/hub/repository.hpp"
+#include "models/hub/gguf_choice.hpp"
+#include "models/hub/repository.hpp"
 #include "tests/llm/fake_hub.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/run_program.hpp"

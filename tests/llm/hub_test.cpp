@@ -1,4 +1,4 @@
-#include "llm/hub/hub.hpp"
+#include "models/hub/hub.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/model_files.hpp"
-#include "llm/hub/sha256.hpp"
+#include "models/hub/sha256.hpp"
 #include "tests/llm/fake_hub.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/full_disk.hpp"

@@ -1,4 +1,4 @@
-#include "llm/model/sampler.hpp"
+#include "models/decoding/sampler.hpp"
 
 #include <algorithm>
 #include <cmath>

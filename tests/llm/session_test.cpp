@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "llm/model/perplexity.hpp"
+#include "models/decoding/perplexity.hpp"
 #include "tests/llm/tiny_models.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"

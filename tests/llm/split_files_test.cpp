@@ -1,5 +1,5 @@
 // On Windows, a name that passes through a narrow string loses its letters outside ASCII.
-#include "llm/model/split_files.hpp"
+#include "models/files/split_files.hpp"
 
 #include "common/os.hpp"
 #include "tests/support/catch.hpp"

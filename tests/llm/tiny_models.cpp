@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "llm/model/pass.hpp"
+#include "models/blocks/pass.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 

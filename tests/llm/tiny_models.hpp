@@ -1,7 +1,7 @@
 // The tiny random models that tests/fixtures/make_tiny_models.py writes, and transformers' logits for them.
 #pragma once
 
-#include "llm/model/session.hpp"
+#include "models/decoding/session.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace quern::llm::tiny {

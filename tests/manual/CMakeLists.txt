@@ -1,6 +1,6 @@
 # Compiles the C++ of the README and the manual. Nothing links or runs it.
 file(GLOB inputs CONFIGURE_DEPENDS
-    ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+    ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md ${PROJECT_SOURCE_DIR}/examples/basics/*.cpp)
 set(blocks ${CMAKE_CURRENT_BINARY_DIR}/blocks.cpp)
 add_custom_command(OUTPUT ${blocks}
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${blocks} -P ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake

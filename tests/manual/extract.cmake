@@ -10,7 +10,7 @@ function(fold_spaces variable text)
     set(${variable} "${text}" PARENT_SCOPE)
 endfunction()
 
-file(GLOB programs ${ROOT}/examples/*.cpp)
+file(GLOB programs ${ROOT}/examples/basics/*.cpp)
 set(examples "")
 foreach(program IN LISTS programs)
     file(READ ${program} text)

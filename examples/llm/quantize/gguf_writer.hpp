@@ -1,6 +1,6 @@
 #pragma once
 
-#include "llm/model/model.hpp"
+#include "models/architectures/model.hpp"
 
 namespace quern::llm {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "llm/model/loader.hpp"
+#include "models/architectures/loader.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {

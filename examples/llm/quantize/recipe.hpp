@@ -1,7 +1,7 @@
 #pragma once
 
-#include "llm/model/model.hpp"
 #include "llm/quantize/importance.hpp"
+#include "models/architectures/model.hpp"
 
 namespace quern::llm {
 

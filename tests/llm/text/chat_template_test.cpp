@@ -1,4 +1,4 @@
-#include "llm/text/chat_template.hpp"
+#include "models/text/chat_template.hpp"
 
 #include "tests/support/catch.hpp"
 #include "tests/support/quick_refusal.hpp"

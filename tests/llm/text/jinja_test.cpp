@@ -2,7 +2,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "llm/text/jinja/template.hpp"
+#include "models/text/jinja/template.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/errors.hpp"
 

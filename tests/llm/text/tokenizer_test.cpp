@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 
 #include "common/utf8.hpp"
-#include "llm/text/chat_template.hpp"
-#include "llm/text/pre_tokenizers.hpp"
+#include "models/text/chat_template.hpp"
+#include "models/text/pre_tokenizers.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/quick_refusal.hpp"
 #include "tests/support/scratch_folder.hpp"

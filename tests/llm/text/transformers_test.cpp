@@ -1,8 +1,8 @@
 // The fixtures come from tests/fixtures/make_tiny_tokenizers.py. real_tokenizers.py compares real vocabularies.
 #include <ctime>
 
-#include "llm/model/settings.hpp"
-#include "llm/text/chat_template.hpp"
+#include "models/files/settings.hpp"
+#include "models/text/chat_template.hpp"
 #include "tests/support/catch.hpp"
 
 namespace quern::llm {

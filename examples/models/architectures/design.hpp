@@ -1,0 +1,52 @@
+// What GGUF's settings say of a model. They are all read before any weight is, so a header alone can be judged. A
+// missing one has the default that llama.cpp gives it.
+#pragma once
+
+#include "models/architectures/model.hpp"
+#include "models/files/settings.hpp"
+#include "quern/ops.hpp"
+
+namespace quern::llm {
+
+/// Far above any real head's width, and low enough that a wrong one cannot exhaust memory.
+constexpr std::int64_t widest_head = 1 << 16;
+
+/// Which layers' queries see only the latest keys.
+struct Windows {
+    /// Zero if none does.
+    int size = 0;
+    /// A period, whose last layer sees all keys, or 0 if none does. Or else, for each layer, whether it has the window.
+    std::variant<std::int64_t, std::vector<std::int64_t>> pattern{};
+
+    std::optional<int> of_layer(std::int64_t layer) const;
+};
+
+struct ExpertDesign {
+    std::int64_t count = 0, used = 0, width = 0;
+    /// Whether the shares of those that are used are scaled to sum to one.
+    bool normalized = true;
+};
+
+struct Design {
+    /// The vocabulary is left to the weights.
+    Dimensions dimensions;
+    std::int64_t feed_forward_width = 0;
+    float norm_eps = 0;
+    /// Of the layers that see all keys, and of those with a window.
+    RopeOptions rotation{}, window_rotation{};
+    Windows windows{};
+    std::optional<float> attention_scale{};
+    /// If above zero, a logit l becomes cap * tanh(l / cap).
+    float logit_cap = 0;
+    ExpertDesign experts{};
+};
+
+Dimensions read_dimensions(const Settings& settings);
+
+/// What Llama's descendants share. `window_period` is the architecture's own pattern of windows, if it has one.
+Design read_decoder(const Settings& settings, RopeStyle style, std::optional<std::int64_t> window_period = {});
+
+/// Refuses any setting that the architecture has not read, unless its value is known to change nothing.
+void refuse_other_settings(const Settings& settings, const Dimensions& dimensions);
+
+}  // namespace quern::llm

@@ -1,0 +1,63 @@
+// Llama and Mistral: RMS norms, rotary positions, grouped-query attention and a SwiGLU network.
+#include "models/architectures/architecture.hpp"
+#include "models/files/rope_translation.hpp"
+#include "models/files/weight_views.hpp"
+
+namespace quern::llm {
+namespace {
+
+Translation translate_plain_llama(const Config& config) {
+    const Metadata values = config.with_defaults({{"max_position_embeddings", std::int64_t{2048}}});
+    const Settings settings(values);
+    Translation translation = translate_decoder(settings);
+    translation.add_biases(settings, "attention_bias", "blk.#.attn");
+    translation.add_biases(settings, "mlp_bias", "blk.#.ffn");
+    return translation;
+}
+
+Translation translate_mistral(const Config& config) {
+    const Metadata values = config.with_defaults({{"max_position_embeddings", std::int64_t{131072}},
+                                                  {"num_key_value_heads", std::int64_t{8}},
+                                                  {"sliding_window", std::int64_t{4096}}});
+    const Settings settings(values);
+    Translation translation = translate_decoder(settings);
+    translate_layer_types(settings, [&](std::int64_t) { return settings.contains("sliding_window"); }, translation);
+    return translation;
+}
+
+}  // namespace
+
+Design read_llama(const Settings& settings) {
+    if (settings.is_set("expert_count")) settings.refuse("expert_count", "Mixtral's experts are not supported");
+    return read_decoder(settings, RopeStyle::interleaved);
+}
+
+Decoder load_llama(const Loader& loader) {
+    const RopeOptions rotation = loader.rotation();
+    const auto load_layer = [&](const Loader& layer) {
+        return Layer{.attention_norm = layer.rms_norm("attn_norm"),
+                     .attention = layer.self_attention(rotation),
+                     .feed_forward_norm = layer.rms_norm("ffn_norm"),
+                     .feed_forward = layer.gated_network(swiglu)};
+    };
+    const auto [embedding, output] = loader.ends();
+    return {embedding, loader.layers(load_layer), in_turn(loader.rms_norm("output_norm"), output)};
+}
+
+Translation translate_llama(const Config& config) {
+    const bool is_mistral = config.values.get<std::string>("model_type") == "mistral";
+    Translation translation = is_mistral ? translate_mistral(config) : translate_plain_llama(config);
+    const Settings settings(config.values);
+    require_silu(settings, "hidden_act");
+    translate_rope(settings, translation);
+    // transformers turns the two halves of a head together, and GGUF turns neighbours.
+    translation.adapt = [width = translation.count("attention.key_length")](const std::string& name,
+                                                                            const Weight& stored) {
+        const bool is_turned = name.find(".attn_q") != std::string::npos || name.find(".attn_k") != std::string::npos;
+        const bool has_heads = !stored.shape().empty() && stored.shape().front() % width == 0;
+        return is_turned && has_heads ? with_halves_interleaved(stored, width) : stored;
+    };
+    return translation;
+}
+
+}  // namespace quern::llm

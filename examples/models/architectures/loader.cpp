@@ -1,0 +1,152 @@
+#include "models/architectures/loader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "models/blocks/rope_settings.hpp"
+#include "models/files/weight_views.hpp"
+#include "quern/error.hpp"
+
+namespace quern::llm {
+namespace {
+
+/// Of 256 values, which fill whole blocks of any type.
+std::int64_t size_of(Type type) { return bytes_of(type, 256); }
+
+Linear outputs_of(const Linear& whole, std::int64_t first, std::int64_t count) {
+    return {part_of(whole.matrix, first, count),
+            whole.bias ? std::optional(part_of(*whole.bias, first, count)) : std::nullopt};
+}
+
+}  // namespace
+
+Type matrix_type(Type wanted, std::int64_t columns) {
+    for (const Type type : {wanted, iq4_nl, q5_0, q5_1, q8_0}) {
+        // q4_k's offsets make it finer than other types of its size.
+        const bool fine_enough = type == wanted || size_of(type) > size_of(wanted);
+        if (fine_enough && columns % block_size(type) == 0) return type;
+    }
+    return f16;
+}
+
+Type output_type(Type wanted, std::int64_t columns) {
+    return matrix_type(size_of(wanted) < size_of(q6_k) ? q6_k : wanted, columns);
+}
+
+std::vector<Layer> Loader::layers(const std::function<Layer(const Loader&)>& load) const {
+    std::vector<Layer> layers;
+    for (Loader layer = *this; layer.layer_ < design_.dimensions.layers; ++layer.layer_) {
+        layer.prefix_ = fmt::format("blk.{}.", layer.layer_);
+        layers.push_back(load(layer));
+    }
+    return layers;
+}
+
+Weight Loader::take(const std::string& full_name, const Extents& shape) const {
+    taken_.push_back({prefix_ + full_name, checkpoint_.weight(prefix_ + full_name, shape)});
+    return taken_.back().weight;
+}
+
+Weight Loader::floats(const std::string& name, const Extents& shape) const {
+    return take(name + ".weight", shape).converted(f32);
+}
+
+Weight Loader::matrix(const std::string& name, const Extents& shape) const {
+    const Weight stored = take(name + ".weight", shape);
+    return quant_ ? stored.converted(matrix_type(*quant_, stored.columns())) : stored;
+}
+
+std::optional<Weight> Loader::bias(const std::string& name, std::int64_t outputs) const {
+    if (!checkpoint_.contains(prefix_ + name + ".bias")) return std::nullopt;
+    return take(name + ".bias", {outputs}).converted(f32);
+}
+
+Linear Loader::linear(const std::string& name, std::int64_t outputs, std::int64_t inputs) const {
+    return {matrix(name, {outputs, inputs}), bias(name, outputs)};
+}
+
+void Loader::require_biases(const std::vector<std::string>& names) const {
+    for (const std::string& name : names) checkpoint_.weight(prefix_ + name + ".bias");
+}
+
+RmsNorm Loader::rms_norm(const std::string& name, std::optional<std::int64_t> width) const {
+    return {floats(name, {width.value_or(design_.dimensions.width)}), design_.norm_eps};
+}
+
+LayerNorm Loader::layer_norm(const std::string& name) const {
+    const Extents shape{design_.dimensions.width};
+    return {floats(name, shape), take(name + ".bias", shape).converted(f32), design_.norm_eps};
+}
+
+RopeOptions Loader::rotation() const {
+    if (!has("rope_freqs")) return design_.rotation;
+    const std::vector<float> divisors = decode(f32, floats("rope_freqs", {*design_.rotation.width / 2}).bytes());
+    if (std::ranges::min(divisors) <= 0)
+        throw FileError(fmt::format("{}: 'rope_freqs.weight' must be positive", checkpoint_.metadata().source()));
+    return slowed(design_.rotation, divisors);
+}
+
+std::array<Linear, 3> Loader::projections() const {
+    const Dimensions& d = design_.dimensions;
+    const std::int64_t queries = d.heads * d.head_width, keys = d.kv_heads * d.head_width;
+    if (!has("attn_qkv"))
+        return {linear("attn_q", queries, d.width), linear("attn_k", keys, d.width), linear("attn_v", keys, d.width)};
+    const Linear all = linear("attn_qkv", queries + 2 * keys, d.width);
+    const auto part = [&](const std::string& name, std::int64_t first, std::int64_t count) {
+        Linear projection = outputs_of(all, first, count);
+        if (!all.bias) projection.bias = bias(name, count);
+        return projection;
+    };
+    return {part("attn_q", 0, queries), part("attn_k", queries, keys), part("attn_v", queries + keys, keys)};
+}
+
+SelfAttention Loader::self_attention(const std::optional<RopeOptions>& rotation, bool normed) const {
+    const Dimensions& d = design_.dimensions;
+    const auto [query, key, value] = projections();
+    SelfAttention attention{.query = query,
+                            .key = key,
+                            .value = value,
+                            .output = linear("attn_output", d.width, d.heads * d.head_width),
+                            .rotation = rotation,
+                            .options = {.causal = d.causal, .scale = design_.attention_scale, .window = window()}};
+    if (normed || has("attn_q_norm")) {
+        attention.query_norm = rms_norm("attn_q_norm", d.head_width);
+        attention.key_norm = rms_norm("attn_k_norm", d.head_width);
+    }
+    return attention;
+}
+
+GatedNetwork Loader::gated_network(Gating gating) const {
+    const std::int64_t width = design_.dimensions.width, inner = design_.feed_forward_width;
+    const bool fused = !has("ffn_gate") && checkpoint_.weight(prefix_ + "ffn_up.weight").rows() == 2 * inner;
+    if (!fused)
+        return {linear("ffn_gate", inner, width), linear("ffn_up", inner, width), linear("ffn_down", width, inner),
+                gating};
+    const Linear both = linear("ffn_up", 2 * inner, width);
+    return {outputs_of(both, 0, inner), outputs_of(both, inner, inner), linear("ffn_down", width, inner), gating};
+}
+
+Experts Loader::experts() const {
+    const std::int64_t count = design_.experts.count, inner = design_.experts.width, width = design_.dimensions.width;
+    const Linear router{floats("ffn_gate_inp", {count, width})};
+    std::optional<Weight> both;
+    if (has("ffn_gate_up_exps")) both = matrix("ffn_gate_up_exps", {count, 2 * inner, width});
+    return {.router = router,
+            .gate = both ? part_of(*both, 0, inner) : matrix("ffn_gate_exps", {count, inner, width}),
+            .up = both ? part_of(*both, inner, inner) : matrix("ffn_up_exps", {count, inner, width}),
+            .down = matrix("ffn_down_exps", {count, width, inner}),
+            .used = design_.experts.used,
+            .normalized = design_.experts.normalized};
+}
+
+Loader::Ends Loader::ends() const {
+    const Dimensions& d = design_.dimensions;
+    const Extents shape{d.vocabulary, d.width};
+    const bool tied = !has("output");
+    const Weight stored = take(tied ? "token_embd.weight" : "output.weight", shape);
+    const Weight output = quant_ ? stored.converted(output_type(*quant_, d.width)) : stored;
+    return {{tied ? output : matrix("token_embd", shape)}, {output, bias("output", d.vocabulary)}};
+}
+
+}  // namespace quern::llm

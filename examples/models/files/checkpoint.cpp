@@ -1,0 +1,60 @@
+#include "models/files/checkpoint.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "models/files/finite.hpp"
+#include "models/files/hugging_face.hpp"
+#include "models/files/split_files.hpp"
+#include "quern/error.hpp"
+
+namespace quern::llm {
+
+Checkpoint Checkpoint::open(const std::filesystem::path& path) {
+    return std::filesystem::is_directory(path) ? open_hugging_face(path) : Checkpoint(open_gguf(path));
+}
+
+Checkpoint::Checkpoint(const WeightFile& file)
+    : metadata_(std::make_shared<WeightFile>(file), &file.metadata()),
+      find_([file](const std::string& name) { return finite(file[name], file.name()); }) {
+    for (std::string& name : file.names()) names_.insert(std::move(name));
+}
+
+Checkpoint::Checkpoint(Metadata metadata, std::map<std::string, Weight> weights)
+    : metadata_(std::make_shared<Metadata>(std::move(metadata))) {
+    for (const auto& entry : weights) names_.insert(entry.first);
+    find_ = [weights = std::move(weights), source = metadata_->source()](const std::string& name) {
+        if (!weights.contains(name)) throw FileError(fmt::format("{} has no weight '{}'", source, name));
+        return weights.at(name);
+    };
+}
+
+Weight Checkpoint::weight(const std::string& name) const {
+    if (const auto taken = taken_.find(name); taken != taken_.end()) return taken->second;
+    const Weight found = find_(name);
+    if (is_integer(found.type())) {
+        throw FileError(fmt::format("{}: weight '{}' is {}{}, but must hold floats", metadata().source(), found.name(),
+                                    name_of(found.type()), found.shape()));
+    }
+    return taken_.emplace(name, found).first->second;
+}
+
+Weight Checkpoint::weight(const std::string& name, const Extents& shape) const {
+    Weight found = weight(name);
+    if (found.shape() != shape)
+        throw FileError(fmt::format("weight '{}' is {}{}, but {} calls for floats of shape {}", found.name(),
+                                    name_of(found.type()), found.shape(), metadata().source(), shape));
+    return found;
+}
+
+void Checkpoint::refuse_untaken(const std::function<bool(const std::string&)>& changes_nothing) const {
+    std::vector<std::string_view> left;
+    for (const std::string& name : names_)
+        if (!taken_.contains(name) && !changes_nothing(name)) left.emplace_back(name);
+    if (left.empty()) return;
+    throw FileError(fmt::format("{}: the model that its settings describe has no place for the tensor '{}'{}",
+                                metadata().source(), left.front(),
+                                left.size() > 1 ? fmt::format(", nor for {} more", left.size() - 1) : ""));
+}
+
+}  // namespace quern::llm

@@ -1,0 +1,63 @@
+// What a config.json means in GGUF's terms. Each key that transformers reads for an architecture is translated, or
+// refused, or changes no logits; a key that transformers never reads changes nothing. tests/llm/real_settings.py holds
+// both to that.
+#pragma once
+
+#include "models/files/settings.hpp"
+
+namespace quern::llm {
+
+/// A part of transformers' model that has a weight.
+struct Module {
+    /// Its names in GGUF and in transformers. '#' stands for the layer.
+    std::string name, stored;
+    /// Whether it has a bias too.
+    bool biased = false;
+    /// The key of the config that says so, if one does.
+    std::string bias_key{};
+};
+
+struct Translation {
+    /// GGUF's settings, without the architecture's name in front.
+    Metadata::Items settings{};
+    /// transformers' name for the table of tokens, and whether that is also the output matrix.
+    std::string embedding{};
+    bool tied = false;
+    /// The rows of that table, if the config gives them.
+    std::optional<std::int64_t> vocabulary{};
+    /// The other modules that the model has once. The first shows how the names of all begin.
+    std::vector<Module> outer{};
+    /// Those of every layer, and those of the feed-forward network of a layer without experts.
+    std::vector<Module> layer{}, network{};
+    std::function<bool(std::int64_t layer)> has_experts = [](std::int64_t) { return false; };
+    /// Puts a weight, which GGUF calls `name`, in the form that GGUF has it.
+    std::function<Weight(const std::string& name, const Weight& stored)> adapt{};
+    /// Weights that only GGUF has.
+    std::vector<Weight> extras{};
+    /// A tensor changes no logits if its name, with a dot at each end, holds one of these.
+    std::vector<std::string> leftovers{};
+
+    std::int64_t count(const std::string& key) const { return std::get<std::int64_t>(settings.at(key)); }
+    /// Gives a bias to the modules of a layer whose GGUF names begin with `start`, if the config's `key` is true.
+    void add_biases(const Settings& config, const std::string& key, std::string_view start);
+    void add_head_norms();
+};
+
+/// What transformers reads of every language model's config.
+void translate_common(const Settings& config, Translation& translation);
+
+/// That, and the sizes and modules that Llama's descendants share.
+Translation translate_decoder(const Settings& config);
+
+/// Gives "sliding_window" to the layers for which `is_sliding` holds.
+void translate_windows(const Settings& config, const std::function<bool(std::int64_t layer)>& is_sliding,
+                       Translation& translation);
+/// The same for a model that reads "layer_types", which then decides if it is there.
+void translate_layer_types(const Settings& config, const std::function<bool(std::int64_t layer)>& is_sliding,
+                           Translation& translation);
+
+/// transformers' names for SiLU, and for GELU in its tanh form.
+void require_silu(const Settings& config, const std::string& key);
+void require_tanh_gelu(const Settings& config, const std::string& key);
+
+}  // namespace quern::llm

@@ -1,0 +1,139 @@
+#include "models/files/weight_views.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+namespace quern::llm {
+namespace {
+
+/// Any row of a transpose needs every row of the original. So the first reader fetches the original, and it is dropped
+/// again once as many rows have been served as there are.
+class Transposer {
+public:
+    explicit Transposer(Weight matrix) : matrix_(std::move(matrix)) {}
+
+    void read(std::int64_t first_column, std::span<std::byte> bytes) {
+        const std::int64_t value_bytes = bytes_of(matrix_.type(), 1), rows = matrix_.rows(), stride = matrix_.columns();
+        const std::int64_t columns = std::ssize(bytes) / (rows * value_bytes);
+        const auto original = original_for(columns);
+        for (std::int64_t row = 0; row < rows; ++row)
+            for (std::int64_t column = 0; column < columns; ++column)
+                std::memcpy(&bytes[(column * rows + row) * value_bytes],
+                            &(*original)[(row * stride + first_column + column) * value_bytes], value_bytes);
+    }
+
+private:
+    using Contents = std::shared_ptr<const std::vector<std::byte>>;
+
+    Contents original_for(std::int64_t columns) {
+        const std::scoped_lock lock(mutex_);
+        if (!original_) {
+            Contents fetched = std::make_shared<const std::vector<std::byte>>(matrix_.bytes());
+            // One row is a sample, as ranks take of weights that they may never load.
+            if (columns == 1) return fetched;
+            original_ = std::move(fetched);
+            columns_left_ = matrix_.columns();
+        }
+        columns_left_ -= columns;
+        return columns_left_ > 0 ? original_ : std::move(original_);
+    }
+
+    Weight matrix_;
+    std::mutex mutex_;
+    Contents original_;
+    std::int64_t columns_left_ = 0;
+};
+
+/// Cuts a read of a stack's rows, from `row` on, into one for each matrix that it touches.
+void for_each_matrix(std::int64_t row, std::span<std::byte> bytes, std::int64_t matrix_rows, std::int64_t row_bytes,
+                     const auto& read) {
+    while (!bytes.empty()) {
+        const std::int64_t count = std::min(matrix_rows - row % matrix_rows, std::ssize(bytes) / row_bytes);
+        read(row / matrix_rows, row % matrix_rows, bytes.first(count * row_bytes));
+        bytes = bytes.subspan(count * row_bytes);
+        row += count;
+    }
+}
+
+}  // namespace
+
+Weight part_of(const Weight& whole, std::int64_t first, std::int64_t count) {
+    std::string name = fmt::format("{}[{}:{}]", whole.name(), first, first + count);
+    if (whole.shape().size() == 1)
+        return Weight::from_rows(std::move(name), whole.type(), {count}, [=](std::int64_t, std::span<std::byte> bytes) {
+            const std::vector<std::byte> all = whole.bytes();
+            std::copy_n(all.begin() + bytes_of(whole.type(), first), bytes.size(), bytes.begin());
+        });
+    Extents shape = whole.shape();
+    const std::int64_t whole_rows = std::exchange(shape[shape.size() - 2], count);
+    const std::int64_t row_bytes = bytes_of(whole.type(), whole.columns());
+    return Weight::from_rows(std::move(name), whole.type(), shape, [=](std::int64_t row, std::span<std::byte> bytes) {
+        for_each_matrix(row, bytes, count, row_bytes, [&](std::int64_t matrix, std::int64_t within, auto piece) {
+            whole.read_rows(matrix * whole_rows + first + within, piece);
+        });
+    });
+}
+
+Weight stacked(std::string name, std::vector<Weight> matrices) {
+    const Weight first = matrices.front();
+    const Extents shape{std::ssize(matrices), first.rows(), first.columns()};
+    const std::int64_t rows = first.rows(), row_bytes = bytes_of(first.type(), first.columns());
+    const auto read = [=, matrices = std::move(matrices)](std::int64_t row, std::span<std::byte> bytes) {
+        for_each_matrix(row, bytes, rows, row_bytes, [&](std::int64_t matrix, std::int64_t within, auto piece) {
+            matrices[matrix].read_rows(within, piece);
+        });
+    };
+    return Weight::from_rows(std::move(name), first.type(), shape, read);
+}
+
+Weight with_halves_interleaved(const Weight& weight, std::int64_t head_width) {
+    const bool is_vector = weight.shape().size() == 1;
+    const std::int64_t item_bytes = bytes_of(weight.type(), is_vector ? 1 : weight.columns());
+    const auto read = [=](std::int64_t first, std::span<std::byte> bytes) {
+        const std::int64_t end = first + std::ssize(bytes) / item_bytes;
+        const std::int64_t first_head = first / head_width, end_head = (end + head_width - 1) / head_width;
+        std::vector<std::byte> heads((end_head - first_head) * head_width * item_bytes);
+        weight.read_rows(first_head * head_width, heads);
+        for (std::int64_t item = first; item < end; ++item) {
+            const std::int64_t head = item / head_width - first_head, within = item % head_width;
+            const std::int64_t source = head * head_width + within % 2 * (head_width / 2) + within / 2;
+            std::memcpy(&bytes[(item - first) * item_bytes], &heads[source * item_bytes], item_bytes);
+        }
+    };
+    return Weight::from_rows(weight.name(), weight.type(), weight.shape(), read);
+}
+
+Weight plus_one(const Weight& weight) {
+    std::vector<float> values = decode(weight.type(), weight.bytes());
+    for (float& value : values) value += 1;
+    return {weight.name(), f32, weight.shape(), values};
+}
+
+Weight transposed(const Weight& matrix) {
+    const auto transposer = std::make_shared<Transposer>(matrix);
+    return Weight::from_rows(matrix.name(), matrix.type(), {matrix.columns(), matrix.rows()},
+                             [=](std::int64_t row, std::span<std::byte> bytes) { transposer->read(row, bytes); });
+}
+
+bool same_values(const Weight& a, const Weight& b) {
+    if (a.shape() != b.shape()) return false;
+    if (a.type() != b.type()) return same_values(a.converted(f32), b.converted(f32));
+    const std::int64_t row_bytes = bytes_of(a.type(), a.columns());
+    if (row_bytes == 0) return true;
+    const std::int64_t rows_at_a_time = 1 + (1 << 18) / row_bytes;
+    std::vector<std::byte> of_a, of_b;
+    for (std::int64_t row = 0; row < a.rows(); row += rows_at_a_time) {
+        of_a.resize(std::min(rows_at_a_time, a.rows() - row) * row_bytes);
+        of_b.resize(of_a.size());
+        a.read_rows(row, of_a);
+        b.read_rows(row, of_b);
+        if (std::memcmp(of_a.data(), of_b.data(), of_a.size()) != 0) return false;
+    }
+    return true;
+}
+
+}  // namespace quern::llm

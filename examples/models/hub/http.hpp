@@ -1,0 +1,54 @@
+// HTTP and HTTPS through libcurl, which reads the proxy variables itself.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <quern/error.hpp>
+#include <string>
+
+#include "models/hub/retry.hpp"
+
+namespace quern::llm {
+
+/// The hub could not be reached, or did not give what was asked of it.
+class DownloadError : public Error {
+public:
+    using Error::Error;
+};
+
+namespace http {
+
+struct Request {
+    std::string url;
+    /// Sent as a bearer token, and only to the scheme, host and port of `url`.
+    std::string token{};
+    std::int64_t first_byte = 0;
+    Patience patience{};
+};
+
+struct Response {
+    long status = 0;
+    /// With names in lower case.
+    std::map<std::string, std::string> headers{};
+    /// Where a redirect leads.
+    std::string location{};
+
+    /// Empty if it is missing.
+    std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
+    /// As "answered 503 for config.json".
+    std::string refusal_of(const std::string& file) const;
+};
+
+/// Takes a part of a body that has status 200 or 206. It may throw.
+using Receiver = std::function<void(const Response& response, std::string_view bytes)>;
+
+// Both try again after 408, 429, 5xx, or a connection that broke before any of the body had come.
+
+/// Follows redirects within the site, and returns one that leads away from it.
+Response head(const Request& request);
+/// Follows all redirects.
+Response get(const Request& request, const Receiver& receive);
+
+}  // namespace http
+}  // namespace quern::llm
