@@ -86,8 +86,8 @@ if $full; then
     run_side_by_side "intel [standin-large]"
     say "compiling the intel variants for Intel's GPUs"
     "$tests" "[ocloc]" >&2
-    make_venv "$build_dir/venv" "$root/tests/llm/requirements.txt"
+    make_venv "$build_dir/venv" "$root/tests/examples/llm/requirements.txt"
     say "running a real model on each family"
-    on intel "$build_dir/venv/bin/python" "$root/tests/llm/real_families.py" "$build_dir/bin"
+    on intel "$build_dir/venv/bin/python" "$root/tests/examples/llm/real_families.py" "$build_dir/bin"
 fi
 say "passed"

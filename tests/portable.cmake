@@ -20,12 +20,13 @@ target_link_libraries(quern_test_support PUBLIC quern::quern fmt::fmt nlohmann_j
 
 # The host's side: system calls, files, formats, sizes and planning. Some need a device, if only to hold tensors.
 quern_add_portable_tests(quern-host-tests
-    graph/described_devices_test.cpp graph/graph_file_faults_test.cpp graph/planner_test.cpp
-    runtime/data_test.cpp runtime/formats_test.cpp runtime/identity_test.cpp runtime/os_test.cpp
-    runtime/tensor_io_test.cpp runtime/weight_file_test.cpp stages/cut_test.cpp)
+    graph/distributed/cut_test.cpp graph/files/graph_file_faults_test.cpp graph/plan/described_devices_test.cpp
+    graph/plan/planner_test.cpp runtime/device/identity_test.cpp runtime/files/weight_file_test.cpp
+    runtime/formats/formats_test.cpp runtime/memory/data_test.cpp runtime/memory/tensor_io_test.cpp
+    runtime/os/os_test.cpp)
 
 # Products and whole models on a device.
 quern_add_portable_tests(quern-model-tests
-    graph/small_model_test.cpp llm/architecture_test.cpp llm/split_files_test.cpp llm/tiny_models.cpp
-    ops/product_test.cpp)
+    examples/models/architecture_test.cpp examples/models/split_files_test.cpp examples/models/tiny_models.cpp
+    graph/run/small_model_test.cpp ops/defs/product_test.cpp)
 target_link_libraries(quern-model-tests PRIVATE quern_llm_model)

@@ -15,5 +15,5 @@ fi
 install_packages python3-venv
 configure
 build quern-llm
-make_venv "$build_dir/venv" "$root/tests/llm/requirements.txt"
-"$build_dir/venv/bin/python" "$root/tests/llm/real_llama_cpp.py" "$build_dir/bin" "$programs"
+make_venv "$build_dir/venv" "$root/tests/examples/llm/requirements.txt"
+"$build_dir/venv/bin/python" "$root/tests/examples/llm/real_llama_cpp.py" "$build_dir/bin" "$programs"

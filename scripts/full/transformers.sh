@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 install_packages "${audio_packages[@]}" espeak-ng python3-venv
 configure
 build quern-llm quern-similarity quern-whisper
-make_venv "$build_dir/venv" "$root/tests/llm/requirements.txt"
+make_venv "$build_dir/venv" "$root/tests/examples/llm/requirements.txt"
 
 for comparison in llm/real_tokenizers llm/real_models manual/real_model whisper/real_model; do
     "$build_dir/venv/bin/python" "$root/tests/$comparison.py" "$build_dir/bin"

@@ -53,10 +53,11 @@ const std::vector<Rule> rules{
     {"examples/common/os/", for_programs({"<"})},
     {"examples/common/", for_programs({"<CLI/"})},
     {"examples/info/", for_programs({"examples/info/", "graph/", "ops/", "runtime/"}), opencl_headers},
-    {"examples/llm/", for_programs({"examples/llm/", "<curl/", "<pcre2.h>", "<utf8proc.h>"})},
+    {"examples/models/", for_programs({"examples/models/", "<curl/", "<pcre2.h>", "<utf8proc.h>"})},
+    {"examples/llm/", for_programs({"examples/llm/", "examples/models/"})},
     {"examples/train/", for_programs({"examples/train/", "<zlib.h>"})},
     {"examples/whisper/audio/", for_programs({"examples/whisper/audio/", "<libav", "<libswresample/"})},
-    {"examples/whisper/", for_programs({"examples/whisper/", "examples/llm/", "<zlib.h>"})},
+    {"examples/whisper/", for_programs({"examples/whisper/", "examples/models/", "<zlib.h>"})},
     {"examples/", with_public_headers({"<fmt/"})},
     {"benchmarks/", for_programs({"benchmarks/", "examples/", "graph/", "ops/", "runtime/"}), opencl_headers},
 };

@@ -1,6 +1,6 @@
 // What a config.json means in GGUF's terms. Each key that transformers reads for an architecture is translated, or
-// refused, or changes no logits; a key that transformers never reads changes nothing. tests/llm/real_settings.py holds
-// both to that.
+// refused, or changes no logits; a key that transformers never reads changes nothing.
+// tests/examples/llm/real_settings.py holds both to that.
 #pragma once
 
 #include "models/files/settings.hpp"
