@@ -52,7 +52,7 @@ std::map<std::string, Build> build_all(const Blueprint& blueprint, ProgramCache&
         auto& [key, build] = *pending[index];
         try {
             const Launch* launch = build.launch;
-            // Some drivers abort instead of refusing. Quern's own variants know the limits, which NVIDIA understates.
+            // Some drivers abort instead of refusing. Quern's own variants know the limits, which some understate.
             if (launch != nullptr && !build.task->variant->built_in &&
                 launch->local_bytes > blueprint.device.local_bytes)
                 fail<BuildError>("it needs {} of local memory, but the device has {}",
@@ -68,8 +68,8 @@ std::map<std::string, Build> build_all(const Blueprint& blueprint, ProgramCache&
         ++progress.done;
         if (on_progress) on_progress(progress);
     };
-    // NVIDIA's compiler is known to work on several threads. Others queue up behind a lock, or worse.
-    if (blueprint.device.compute_capability != 0)
+    // The compiler is the device's own, whichever family has been asked for.
+    if (policy_of(*blueprint.graph.registry, identified(blueprint.device).family).compiles_in_parallel)
         parallel_for(progress.total, build_one);
     else
         for (std::int64_t i = 0; i < progress.total; ++i) build_one(i);
@@ -77,7 +77,7 @@ std::map<std::string, Build> build_all(const Blueprint& blueprint, ProgramCache&
 }
 
 /// Changes the settings so that the next plan avoids the failure, or throws if nothing else could run the task.
-void avoid(const Build& build, const Capabilities& planned_for, PlannerSettings& settings) {
+void avoid(const Build& build, const Blueprint& blueprint, PlannerSettings& settings) {
     if (build.task == nullptr) {
         log(LogLevel::warning, "a persistent kernel did not build; {}", build.failure);
         settings.chain = false;
@@ -85,21 +85,23 @@ void avoid(const Build& build, const Capabilities& planned_for, PlannerSettings&
     }
     const Node& node = build.task->node;
     const Variant& variant = *build.task->variant;
+    const auto is_fallback = [&](const Variant& one) {
+        return policy_of(*blueprint.graph.registry, one.family).is_fallback;
+    };
     // A launch that is already over the limit of its own plan would not heed a lower one.
-    if (const std::int64_t items = build.launch->group_size; build.group_too_large &&
-                                                             variant.family == Family::generic && items > 1 &&
-                                                             items <= planned_for.max_group_size) {
+    if (const std::int64_t items = build.launch->group_size;
+        build.group_too_large && is_fallback(variant) && items > 1 && items <= blueprint.device.max_group_size) {
         settings.device.max_group_size = std::min(settings.device.max_group_size, items / 2);
         return;
     }
     const std::string message = fmt::format("{}: {} did not build ({}); {}", node.label, variant.full_name(),
                                             describe(node.where), build.failure);
     const auto is_alternative = [&](const Variant& other) {
-        return &other != &variant && other.family == Family::generic &&
+        return &other != &variant && is_fallback(other) &&
                !settings.excluded.contains(node.op->name + " " + other.full_name());
     };
     // A fused op that only tuned families run falls back on its parts.
-    const bool has_parts = node.op->internal && variant.family != Family::generic;
+    const bool has_parts = node.op->internal && !is_fallback(variant);
     if (!has_parts && std::ranges::none_of(node.op->variants, is_alternative)) throw BuildError(message);
     if (settings.excluded.emplace(node.op->name + " " + variant.full_name(), "did not build").second)
         log(LogLevel::warning, "{}", message);
@@ -146,7 +148,7 @@ std::unique_ptr<DevicePlan> build_on(const Device& device, const GraphData& grap
             if (build.failure.empty())
                 programs[key] = build.program;
             else
-                avoid(build, blueprint.device, settings);
+                avoid(build, blueprint, settings);
         }
         if (programs.size() != builds.size()) continue;
         if (settings.check_first_use && !pass_first_use(blueprint, device, settings, on_progress)) continue;

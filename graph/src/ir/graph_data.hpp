@@ -28,6 +28,8 @@ struct Node {
     std::vector<Requirement> requirements{};
     /// False if an app's variant runs it, which knows only the plain op.
     bool fusable = true;
+    /// Whether fusion has made or extended it.
+    bool fused = false;
 };
 
 struct GraphData {

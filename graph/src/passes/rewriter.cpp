@@ -164,6 +164,7 @@ void Rewriter::replace(Node node) {
     }
     for (const int input : node.inputs) users_[input].insert(place);
     for (const int output : node.outputs) producer_[output] = place;
+    node.fused = true;
     graph_.nodes[place] = std::move(node);
     for (const int input : old_inputs) drop_if_unused(producer_[input]);
 }

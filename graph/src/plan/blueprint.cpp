@@ -84,15 +84,15 @@ MemoryUse Blueprint::memory() const { return memory_of({this, 1}); }
 std::string Blueprint::explain() const {
     const MemoryUse use = memory();
     std::string text = fmt::format("Plan for {} ({} family): {} of weights, {} of state, {} of activations\n",
-                                   device.name, name_of(device.family), describe_bytes(use.weights),
-                                   describe_bytes(use.state), describe_bytes(use.activations));
+                                   device.name, policy().name, describe_bytes(use.weights), describe_bytes(use.state),
+                                   describe_bytes(use.activations));
     for (const auto& list : lists) {
         text += fmt::format("{} steps", list.steps.size());
         if (token_symbol)
             text += fmt::format(" for {} from {} to {}", token_symbol->name, list.tokens.min, list.tokens.max);
         for (const auto& chain : list.chains)
             text += fmt::format(", of which {} to {} are one persistent kernel", chain.first_step,
-                                chain.first_step + chain.shape.stages - 1);
+                                chain.first_step + chain.shape.links - 1);
         text += ":\n";
         for (std::size_t i = 0; i < list.steps.size(); ++i)
             text += fmt::format("{:5}  {}\n", i, describe_step(list, list.steps[i]));

@@ -45,20 +45,20 @@ struct Step {
     std::string variant_name(const Task& of) const;
 };
 
-/// Neighbouring steps that run as the stages of one persistent kernel. They can also run one by one.
+/// Neighbouring steps that run as the links of one persistent kernel. They can also run one by one.
 struct Chain {
     std::size_t first_step = 0;
     ChainShape shape{};
-    /// Each stage's place in `shape.kinds`.
+    /// Each link's place in `shape.kinds`.
     std::vector<std::int64_t> kinds{};
-    /// Each stage's wave. The stages of a wave run side by side, and wait for the wave before.
+    /// Each link's wave. The links of a wave run side by side, and wait for the wave before.
     struct Place {
         std::int64_t wave = 0;
         /// The first of the kernel's groups that it takes, and all that the wave before has.
         Size first_group{}, groups_before{};
     };
     std::vector<Place> places{};
-    /// The stages' sizes that depend on symbols.
+    /// The links' sizes that depend on symbols.
     std::vector<Size> sizes{};
     Storage counters{};
 };
@@ -114,6 +114,7 @@ struct Blueprint {
 
     /// At the largest sizes.
     std::int64_t bytes_of_value(int value) const;
+    const Policy& policy() const { return policy_of(*graph.registry, device.family); }
     MemoryUse memory() const;
     std::string explain() const;
 };

@@ -4,17 +4,13 @@
 #include <set>
 
 #include "ops/src/codegen/program_text.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {
 
-/// Fewer stages than this do not repay the kernel's set-up, and more kinds take too long to compile.
-constexpr std::size_t least_stages = 3, most_kinds = 16;
-/// On a CPU a stage saves microseconds, and the kernel takes seconds to compile. Groups are counted in 15 bits.
-constexpr std::size_t least_cpu_stages = 24;
-constexpr std::int64_t most_cpu_groups = 1 << 14;
+/// More take too long to compile.
+constexpr std::size_t most_kinds = 16;
 /// Weights share a few buffers, but which is not known until they are placed. The counters and the fault record
 /// take two more.
 constexpr std::size_t spare_buffers = 10;
@@ -62,21 +58,21 @@ struct Draft {
     Chain chain;
     std::vector<std::string> kind_keys{};
     std::set<std::pair<Storage::Kind, int>> owners{};
-    /// A stage may read the state that it writes before it waits, so no earlier one may have touched that state.
+    /// An overlapping link may read the state that it writes before it waits, so no earlier one may have touched that
+    /// state.
     bool repeats_state = false;
 
-    /// The stages of the last wave, and their groups.
+    /// The links of the last wave, and their groups.
     std::vector<Footprint> wave{};
     Size wave_groups{};
 
-    /// A stage joins the last wave if it need not wait for any of it, and there are compute units to spare.
+    /// A link joins the last wave if it need not wait for any of it, and there are compute units to spare.
     Chain::Place place_in_wave(const StepList& list, const Step& step, const Capabilities& device) {
         const Footprint footprint(list, step);
         const auto precedes = [&](const Footprint& earlier) { return earlier.must_precede(footprint); };
         Chain::Place place = wave.empty() ? Chain::Place{} : chain.places.back();
-        // A CPU's stage deals out its groups by its wave's counter.
         const bool has_room =
-            device.family != Family::cpu && (wave_groups + step.launch.groups).max() <= device.compute_units;
+            chain.shape.chaining.overlaps_links && (wave_groups + step.launch.groups).max() <= device.compute_units;
         if (!wave.empty() && (!has_room || std::ranges::any_of(wave, precedes))) {
             place = {.wave = place.wave + 1, .groups_before = wave_groups};
             wave.clear(), wave_groups = 0;
@@ -109,7 +105,7 @@ struct Draft {
         const std::string key = program_key(launch);
         chain.kinds.push_back(std::ranges::find(kind_keys, key) - kind_keys.begin());
         if (chain.kinds.back() == std::ssize(kind_keys)) kind_keys.push_back(key), shape.kinds.push_back(launch);
-        shape.stages = chain.kinds.size();
+        shape.links = chain.kinds.size();
         shape.record_words = std::max(shape.record_words, ChainShape::header_words + launch.arguments.size());
         shape.buffers = owners.size() + spare_buffers;
         shape.sizes = chain.sizes.size();
@@ -119,24 +115,24 @@ struct Draft {
     bool fits(const Capabilities& device) const {
         const auto argument_bytes = 8 * static_cast<std::int64_t>(1 + chain.shape.buffers + chain.shape.sizes);
         if (kind_keys.size() > most_kinds || argument_bytes > device.max_argument_bytes) return false;
-        if (chain.shape.is_for_cpu()) return chain.shape.local_bytes() <= device.local_bytes;
-        return !repeats_state && chain.shape.local_bytes() <= nvidia::local_bytes(device);
+        const Chaining& chaining = chain.shape.chaining;
+        return !(repeats_state && chaining.overlaps_links) && chain.shape.local_bytes() <= chaining.local_bytes;
     }
 };
 
-bool can_be_stage(const Step& step, const Capabilities& device) {
+bool can_be_link(const Step& step, const Chaining& chaining) {
     const Launch& launch = step.launch;
     if (step.kind != Step::Kind::kernel || !launch.chainable || launch.groups.min() == 0) return false;
-    if (device.family == Family::cpu) return launch.group_size == 1 && launch.groups.max() <= most_cpu_groups;
-    return launch.group_size == nvidia::stage_items && launch.groups.max() <= device.compute_units;
+    return launch.group_size == chaining.group_size && launch.groups.max() <= chaining.most_groups;
 }
 
 /// The longest chain that starts at `first`.
-Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const Capabilities& device) {
-    Draft draft{{first}};
-    for (std::size_t step = first; step < end && can_be_stage(list.steps[step], device); ++step) {
+Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const Capabilities& device,
+                 const Chaining& chaining) {
+    Draft draft{{first, {chaining}}};
+    for (std::size_t step = first; step < end && can_be_link(list.steps[step], chaining); ++step) {
         draft.add(list, list.steps[step], device);
-        if (!draft.fits(device)) return chain_from(list, first, step, device);
+        if (!draft.fits(device)) return chain_from(list, first, step, device, chaining);
     }
     return std::move(draft.chain);
 }
@@ -144,13 +140,12 @@ Chain chain_from(const StepList& list, std::size_t first, std::size_t end, const
 }  // namespace
 
 void form_chains(StepList& list, const Blueprint& blueprint) {
-    const bool is_cpu = blueprint.device.family == Family::cpu;
-    // A GPU's waits need acquire and release. With many tokens, a CPU's launches cost nothing beside their work.
-    if (is_cpu ? blueprint.token_symbol && list.tokens.max > 1 : blueprint.device.compute_capability < 70) return;
+    const auto chaining = blueprint.policy().chaining(blueprint.device);
+    if (!chaining || (blueprint.token_symbol && list.tokens.max > chaining->most_tokens)) return;
     for (std::size_t first = 0; first < list.steps.size();) {
-        Chain chain = chain_from(list, first, list.steps.size(), blueprint.device);
-        first += std::max<std::size_t>(chain.shape.stages, 1);
-        if (chain.shape.stages >= (is_cpu ? least_cpu_stages : least_stages)) list.chains.push_back(std::move(chain));
+        Chain chain = chain_from(list, first, list.steps.size(), blueprint.device, *chaining);
+        first += std::max<std::size_t>(chain.shape.links, 1);
+        if (chain.shape.links >= chaining->least_links) list.chains.push_back(std::move(chain));
     }
 }
 

@@ -32,11 +32,8 @@ std::optional<Symbol> token_symbol_of(const GraphData& graph) {
     return *std::ranges::max_element(graph.symbols, {}, [&](const Symbol& symbol) { return votes[symbol.id]; });
 }
 
-/// Each range costs a set of programs, which a CPU is slow to compile and gains little from.
-std::vector<Bounds> token_ranges(const Capabilities& device, Bounds all) {
-    std::vector<std::int64_t> ends{1};
-    if (device.kind != DeviceKind::cpu || device.family == Family::adreno || device.family == Family::intel)
-        ends = {1, 8, 32, 128};
+std::vector<Bounds> token_ranges(const Blueprint& blueprint, Bounds all) {
+    std::vector<std::int64_t> ends = blueprint.policy().range_ends(blueprint.device);
     if (all.min == 0) ends.insert(ends.begin(), 0);
     ends.push_back(all.max);
     std::vector<Bounds> ranges;
@@ -114,7 +111,7 @@ Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
     const auto& symbol = blueprint.token_symbol = token_symbol_of(live.graph());
 
     Selection selection(settings_, live.graph());
-    const auto ranges = symbol ? token_ranges(settings_.device, symbol->bounds) : std::vector{Bounds{}};
+    const auto ranges = symbol ? token_ranges(blueprint, symbol->bounds) : std::vector{Bounds{}};
     blueprint.lists.resize(ranges.size());
     parallel_for(std::ssize(ranges), [&](std::int64_t number) {
         const Bounds range = ranges[number];

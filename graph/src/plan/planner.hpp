@@ -22,7 +22,7 @@ struct PlannerSettings {
     std::map<std::string, std::int64_t> tuning{};
     /// The layout in which a weight is already on the device, if it is.
     std::function<std::optional<Layout>(const Weight&)> placed_layout{};
-    /// Whether variants for GPUs that Quern has never run on must first agree with their references.
+    /// Whether variants must first agree with their references, where their policy asks for that.
     bool check_first_use = false;
     /// Whether steps are recorded in command buffers, where the driver has them.
     bool replay = true;

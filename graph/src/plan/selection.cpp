@@ -7,6 +7,7 @@
 #include "graph/src/plan/lowering.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
@@ -31,7 +32,8 @@ Call call_of(const Task& task, const PlannerSettings& settings) {
     return {task.node.attributes, task.inputs, task.outputs, settings.device, settings.precision};
 }
 
-Selection::Selection(const PlannerSettings& settings, const GraphData& graph) : settings_(settings) {
+Selection::Selection(const PlannerSettings& settings, const GraphData& graph)
+    : settings_(settings), registry_(*graph.registry) {
     for (int value = 0; value < std::ssize(graph.values); ++value) {
         const auto& weight = graph.values[value].weight;
         if (!weight) continue;
@@ -43,9 +45,10 @@ Selection::Selection(const PlannerSettings& settings, const GraphData& graph) : 
     for (const auto& node : graph.nodes)
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
             const ValueData& input = graph.values[node.inputs[i]];
-            // Experts are tiled as one matrix of all their rows, which other ops would not expect.
-            const bool is_matrix = input.type.rank() == (node.op->name.starts_with("mul_mat_id") ? 3 : 2);
-            if (input.weight && (!is_matrix || access_of(node, i) != Access::any_layout)) layouts_[node.inputs[i]] = {};
+            if (!input.weight) continue;
+            if (input.type.rank() != traits_of(registry_, *node.op).tiled_rank ||
+                access_of(node, i) != Access::any_layout)
+                layouts_[node.inputs[i]] = {};
         }
 }
 
@@ -64,8 +67,7 @@ std::vector<const Variant*> Selection::ranked(const OpDefinition& op) const {
     };
     std::vector<const Variant*> variants;
     for (const auto& variant : op.variants)
-        if (variant.family == settings_.device.family || variant.family == Family::generic ||
-            std::get<0>(rank(&variant)) < std::ssize(preferred))
+        if (serves(registry_, variant, settings_.device.family) || std::get<0>(rank(&variant)) < std::ssize(preferred))
             variants.push_back(&variant);
     std::ranges::stable_sort(variants, {}, rank);
     return variants;
@@ -76,7 +78,7 @@ std::string Selection::objection(const Variant& variant, const Task& task) const
         for (const auto& key : {task.node.op->name + " " + variant.full_name(), kind_of_call(task, variant)})
             if (excluded.contains(key)) return excluded.at(key);
     if (!variant.built_in) {
-        if (task.node.label != task.node.op->name) return "takes no fused calls";
+        if (task.node.fused) return "takes no fused calls";
         if (!variant.layout && std::ranges::any_of(task.inputs, &Layout::is_tiled, &Operand::layout))
             return "needs a weight in GGUF's order";
     }

@@ -24,12 +24,13 @@ private:
     void choose(Task& task, const StepList& list);
 
     const PlannerSettings& settings_;
+    const OpRegistry& registry_;
     /// A weight that is not here may still get any layout.
     std::map<int, Layout> layouts_;
 };
 
 Call call_of(const Task& task, const PlannerSettings& settings);
-/// The op, the variant and the inputs' types, as "mul_mat adreno/matvec f32 q4_0".
+/// The op, the variant and the inputs' types, as "mul_mat generic/matvec f32 q4_0".
 std::string kind_of_call(const Task& task, const Variant& variant);
 
 }  // namespace quern::detail

@@ -5,6 +5,7 @@
 #include "graph/src/plan/selection.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "runtime/src/base/parallel.hpp"
 
 namespace quern::detail {
@@ -17,10 +18,13 @@ struct Claims {
     std::map<std::string, Knob> knobs;
 };
 
-class TaskWorkspace final : public Workspace {
+class TaskWorkspace final : public PlannerWorkspace {
 public:
-    TaskWorkspace(const Task& task, StepList& list, const PlannerSettings& settings, Claims& claims)
-        : task_(task), list_(list), settings_(settings), claims_(claims) {}
+    TaskWorkspace(const Task& task, StepList& list, const PlannerSettings& settings, const Policy& policy,
+                  Claims& claims)
+        : task_(task), list_(list), settings_(settings), policy_(policy), claims_(claims) {}
+
+    const Policy& policy() const override { return policy_; }
 
     Address scratch(std::int64_t bytes) override { return add({.bytes = bytes, .is_scratch = true}); }
 
@@ -56,25 +60,24 @@ private:
     const Task& task_;
     StepList& list_;
     const PlannerSettings& settings_;
+    const Policy& policy_;
     Claims& claims_;
 };
 
-/// Counts each operand once. A table or cache is left out, since only some of its rows are touched.
+/// Counts each operand once. What it updates is left out, since only some of its rows are touched.
 Size bytes_moved(const Call& call, const OpDefinition& op) {
     const auto bytes_in = [](const Operand& operand) { return size_in_bytes(operand.type, count_of(operand.shape)); };
     Size bytes = 0;
-    for (std::size_t i = op.name == "get_rows" ? 1 : op.updated_inputs; i < call.inputs.size(); ++i)
+    for (std::size_t i = op.updated_inputs; i < call.inputs.size(); ++i)
         bytes = bytes + (op.bytes_read ? op.bytes_read(call, i, bytes_in(call.inputs[i])) : bytes_in(call.inputs[i]));
     for (const auto& output : std::span(call.outputs).subspan(op.updated_inputs)) bytes = bytes + bytes_in(output);
     return bytes;
 }
 
-/// A dense copy is left to the driver. A CPU's makes it on one core, which is quicker only if it is small.
-bool is_for_driver(const Task& task, const Capabilities& device) {
-    if (task.node.op->name != "contiguous" || !is_dense(task.inputs[0])) return false;
+bool is_for_driver(const Task& task, const Blueprint& blueprint) {
+    if (!traits_of(*blueprint.graph.registry, *task.node.op).is_copy || !is_dense(task.inputs[0])) return false;
     const Operand& x = task.inputs[0];
-    return device.family != Family::cpu || task.variant == nullptr ||
-           bytes_of(x.type, count_of(x.shape).max()) < 4 << 20;
+    return task.variant == nullptr || bytes_of(x.type, count_of(x.shape).max()) < blueprint.policy().driver_copy_limit;
 }
 
 /// An app's launch may be wrong in ways that a driver would answer with a crash.
@@ -95,7 +98,7 @@ Launch vetted(Launch launch, const Task& task, const StepList& list) {
     return launch;
 }
 
-Claims make_list_steps(StepList& list, const PlannerSettings& settings) {
+Claims make_list_steps(StepList& list, const Blueprint& blueprint, const PlannerSettings& settings) {
     Claims claims;
     std::map<int, int> last_writer;
     list.steps.reserve(2 * list.tasks.size());
@@ -116,8 +119,8 @@ Claims make_list_steps(StepList& list, const PlannerSettings& settings) {
             dependencies = {static_cast<int>(list.steps.size()) - 1};
         };
         const Call call = call_of(task, settings);
-        TaskWorkspace workspace(task, list, settings, claims);
-        if (is_for_driver(task, settings.device))
+        TaskWorkspace workspace(task, list, settings, blueprint.policy(), claims);
+        if (is_for_driver(task, blueprint))
             add(Step::Kind::copy, {});
         else if (task.variant == nullptr)
             add(Step::Kind::host, {});
@@ -152,7 +155,7 @@ void grant(Claims claims, std::size_t number, Blueprint& blueprint) {
 void make_steps(Blueprint& blueprint, const PlannerSettings& settings) {
     std::vector<Claims> claims(blueprint.lists.size());
     parallel_for(std::ssize(claims),
-                 [&](std::int64_t i) { claims[i] = make_list_steps(blueprint.lists[i], settings); });
+                 [&](std::int64_t i) { claims[i] = make_list_steps(blueprint.lists[i], blueprint, settings); });
     for (std::size_t i = 0; i < claims.size(); ++i) grant(std::move(claims[i]), i, blueprint);
 }
 

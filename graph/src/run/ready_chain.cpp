@@ -6,7 +6,7 @@
 namespace quern::detail {
 namespace {
 
-/// As in kernels/nvidia/chain.cl. Base 0 is zero, then come the buffers, then the sizes.
+/// As in a chain's skeleton. Base 0 is zero, then come the buffers, then the sizes.
 struct Entry {
     std::int64_t constant = 0;
     std::uint32_t first_base = 0, second_base = 0;
@@ -42,15 +42,15 @@ ReadyChain::ReadyChain(const StepList& list, const Chain& chain, Context& contex
       chain_(&chain),
       groups_(context.capabilities().compute_units),
       kernel_(program, chain_entry_name),
-      table_(context.allocate(static_cast<std::int64_t>(chain.shape.stages * chain.shape.record_words * sizeof(Entry)),
+      table_(context.allocate(static_cast<std::int64_t>(chain.shape.links * chain.shape.record_words * sizeof(Entry)),
                               "a table of steps")) {}
 
 void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
     TableWriter table(*chain_);
-    for (std::int64_t stage = 0; stage < std::ssize(chain_->kinds); ++stage) {
-        const Launch& launch = list_->steps[chain_->first_step + stage].launch;
-        table.add(chain_->kinds[stage]);
-        const Chain::Place& place = chain_->places[stage];
+    for (std::int64_t link = 0; link < std::ssize(chain_->kinds); ++link) {
+        const Launch& launch = list_->steps[chain_->first_step + link].launch;
+        table.add(chain_->kinds[link]);
+        const Chain::Place& place = chain_->places[link];
         table.add(place.first_group);
         table.add(launch.groups);
         table.add(memory.region_of(chain_->counters), 4 * (place.wave + 1));
@@ -65,7 +65,7 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
             else
                 table.add(std::bit_cast<std::uint32_t>(std::get<float>(argument)));
         }
-        table.entries.resize((stage + 1) * chain_->shape.record_words);
+        table.entries.resize((link + 1) * chain_->shape.record_words);
     }
     usable_ = table.buffers.size() <= chain_->shape.buffers;
     if (!usable_) return;
@@ -78,7 +78,7 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
 void ReadyChain::launch(const Queue& queue, std::span<const Binding> bindings) {
     for (std::size_t i = 0; i < chain_->sizes.size(); ++i)
         kernel_.set(1 + chain_->shape.buffers + i, chain_->sizes[i].evaluate(bindings));
-    queue.launch(kernel_, groups_, chain_->shape.kinds[0].group_size);
+    queue.launch(kernel_, groups_, chain_->shape.chaining.group_size);
 }
 
 }  // namespace quern::detail

@@ -4,7 +4,7 @@
 
 namespace quern::detail {
 
-/// A persistent kernel with its table of stages on the device.
+/// A persistent kernel with its table of links on the device.
 class ReadyChain {
 public:
     ReadyChain(const StepList& list, const Chain& chain, Context& context, const Program& program);
@@ -13,7 +13,7 @@ public:
     void bind(const PlanMemory& memory, const Queue& queue);
     bool is_usable() const { return usable_; }
     std::size_t first_step() const { return chain_->first_step; }
-    std::size_t stages() const { return chain_->shape.stages; }
+    std::size_t links() const { return chain_->shape.links; }
     void launch(const Queue& queue, std::span<const Binding> bindings);
 
 private:

@@ -136,7 +136,7 @@ std::size_t Scheduler::enqueue_together(ReadyList& list, std::size_t step, const
                                         std::span<const Binding> bindings, bool may_be_cancelled) {
     if (ReadyChain* chain = starting_at(list.chains, step); chain != nullptr && chain->is_usable()) {
         chain->launch(queue, bindings);
-        return chain->stages();
+        return chain->links();
     }
     // A recording may hold a whole run, which would leave no moment at which to cancel.
     Recording* recording = may_be_cancelled ? nullptr : starting_at(list.recordings, step);

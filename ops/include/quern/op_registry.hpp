@@ -40,6 +40,8 @@ enum class Access : std::uint8_t {
 
 namespace detail {
 
+struct RegistryDetails;
+
 /// A limit on sizes that only a run can check.
 struct Requirement {
     Size size;
@@ -142,8 +144,11 @@ public:
     void add_composite(std::string name) { composites_.push_back(std::move(name)); }
 
 private:
+    friend struct detail::RegistryDetails;
+
     std::map<std::string, std::shared_ptr<const OpDefinition>, std::less<>> ops_;
     std::vector<std::string> composites_;
+    std::shared_ptr<detail::RegistryDetails> details_;
 };
 
 }  // namespace quern

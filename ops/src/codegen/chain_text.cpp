@@ -22,14 +22,13 @@ std::string stage_text(const Launch& launch, Includer& includer) {
 }  // namespace
 
 std::int64_t ChainShape::local_bytes() const {
-    const std::size_t records = is_for_cpu() ? 1 : stages;
+    const std::size_t records = chaining.overlaps_links ? links : 1;
     return round_up(scratch_bytes, 64) + 8 * static_cast<std::int64_t>(records * record_words + buffers + sizes + 2);
 }
 
 std::string chain_text(const ChainShape& shape) {
     Includer includer;
-    // On a CPU the wait comes before a stage is called.
-    std::string stages = shape.is_for_cpu() ? "#define AWAIT_INPUTS()\n" : "", cases;
+    std::string stages = shape.chaining.overlaps_links ? "" : "#define AWAIT_INPUTS()\n", cases;
     for (std::size_t kind = 0; kind < shape.kinds.size(); ++kind) {
         stages += in_own_scope(stage_text(shape.kinds[kind], includer), fmt::format("_{}", kind));
         cases += fmt::format(
@@ -42,13 +41,11 @@ std::string chain_text(const ChainShape& shape) {
         parameters.push_back(fmt::format("{} base{}", base <= shape.buffers ? "global uchar*" : "long", base));
         bases += fmt::format(" bases[{0}] = (long)base{0};", base);
     }
-    Launch entry{.file = shape.is_for_cpu() ? "cpu/chain.cl" : "nvidia/chain.cl",
-                 .function = {},
-                 .group_size = shape.kinds[0].group_size};
+    Launch entry{.file = shape.chaining.file, .function = {}, .group_size = shape.chaining.group_size};
     entry.define("PARAMETERS", join(parameters, ", ")).define("SET_BASES", bases).define("RUN_STAGE", cases);
     entry.define("BASE_COUNT", std::ssize(parameters) + 1)
         .define("LOCAL_BYTES", round_up(std::max<std::int64_t>(shape.scratch_bytes, 1), 64));
-    entry.define("STAGES", std::to_string(shape.stages)).define("RECORD_WORDS", std::to_string(shape.record_words));
+    entry.define("STAGES", std::to_string(shape.links)).define("RECORD_WORDS", std::to_string(shape.record_words));
     const std::string kernel = includer.expand(entry.file, {});
     return includer.shared_text() + stages + macros_text(entry) + kernel;
 }

@@ -65,7 +65,7 @@ TEST_CASE("on Hopper, whole layers are one persistent kernel for up to 32 tokens
     const detail::Blueprint blueprint = detail::Planner({.device = hopper()}).plan(llama.graph, {llama.x});
     for (const detail::StepList& list : blueprint.lists) {
         INFO(list.tokens.max << " tokens");
-        const bool is_whole = list.chains.size() == 1 && list.chains[0].shape.stages == list.steps.size();
+        const bool is_whole = list.chains.size() == 1 && list.chains[0].shape.links == list.steps.size();
         CHECK(is_whole == (list.tokens.max <= 32));
     }
 }

@@ -89,8 +89,8 @@ TEST_CASE("decoding is one persistent kernel, whose stages have at most a group 
     const detail::StepList& decode = blueprint.lists.front();
     REQUIRE(decode.chains.size() == 1);
     const detail::Chain& chain = decode.chains[0];
-    CHECK(chain.shape.stages == 11);
-    for (const detail::Step& step : std::span(decode.steps).subspan(chain.first_step, chain.shape.stages))
+    CHECK(chain.shape.links == 11);
+    for (const detail::Step& step : std::span(decode.steps).subspan(chain.first_step, chain.shape.links))
         CHECK(step.launch.groups.max() <= units);
 }
 

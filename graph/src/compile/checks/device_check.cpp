@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/src/core/policy.hpp"
 #include "quern/error.hpp"
 #include "runtime/src/base/text.hpp"
 
@@ -72,7 +73,7 @@ void check_variants(const Device& device, std::string_view filter,
                     const std::function<void(const VariantReport&)>& on_report, const OpRegistry& registry) {
     for (const OpDefinition* op : registry.definitions())
         for (const Variant& variant : op->variants) {
-            if (variant.family != Family::generic && variant.family != device.capabilities().family) continue;
+            if (!serves(registry, variant, device.capabilities().family)) continue;
             VariantCheck check(device, *op, variant, filter);
             for (const Sample& sample : samples_of(*op)) {
                 Trial trial(device, registry);

@@ -21,9 +21,9 @@ struct Suspect {
     std::optional<std::string> difference;
 };
 
-bool is_suspect(const Task& task) {
+bool is_suspect(const Task& task, const OpRegistry& registry) {
     return task.variant != nullptr && task.node.op->reference &&
-           (task.variant->family == Family::adreno || task.variant->family == Family::intel);
+           policy_of(registry, task.variant->family).must_prove_variants;
 }
 
 /// A task with its kernels.
@@ -40,7 +40,7 @@ std::vector<Suspect> suspects_in(const Blueprint& blueprint, const Device& devic
     for (const StepList& list : blueprint.lists)
         for (const Step& step : list.steps) {
             const Task* task = &list.tasks[step.task];
-            if (step.kind != Step::Kind::kernel || !is_suspect(*task)) continue;
+            if (step.kind != Step::Kind::kernel || !is_suspect(*task, *blueprint.graph.registry)) continue;
             if (uses.empty() || uses.back().task != task) uses.push_back({&list, task});
             uses.back().launches.push_back(&step.launch);
         }

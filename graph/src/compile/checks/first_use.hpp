@@ -1,5 +1,5 @@
-// The adreno and intel variants have run only on stand-ins, and compilers for those GPUs are known to miscompile. So
-// each of their programs must agree with its reference on the user's own device and driver before a plan uses it.
+// Where a family's policy asks for it, each of its programs must agree with its reference on the user's own device and
+// driver before a plan uses it.
 #pragma once
 
 #include "graph/src/plan/planner.hpp"

@@ -119,11 +119,11 @@ void add_indexing_samples(SampleWriter& add) {
 
 SampleWriter all_samples() {
     SampleWriter writer;
-    for (const auto add_family :
+    for (const auto add_samples :
          {add_elementwise_samples, add_row_samples, add_reduction_samples, add_construction_samples, add_copy_samples,
           add_indexing_samples, add_transformer_samples, add_signal_samples, add_training_samples,
           add_gradient_samples})
-        add_family(writer);
+        add_samples(writer);
     return writer;
 }
 

@@ -14,7 +14,7 @@ namespace quern {
 namespace detail {
 namespace {
 
-std::vector<TensorType> infer(Inference& call) {
+std::vector<TensorType> infer_rope(Inference& call) {
     expect_inputs(call, 3);
     const TensorType &x = call.inputs[0], &positions = call.inputs[1], &frequencies = call.inputs[2];
     expect_float("x", x, 3);
@@ -185,7 +185,7 @@ HostArray reference_rope(const RopeAttributes& rope, const HostArray& x, const H
 void add_rope(OpRegistry& registry) {
     registry.add({
         .name = "rope",
-        .infer = infer,
+        .infer = infer_rope,
         .reference =
             [](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& outputs) {
                 outputs[0] = reference_rope(attributes.as<RopeAttributes>(), in[0], in[1], in[2]);

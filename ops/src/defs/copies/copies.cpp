@@ -1,6 +1,7 @@
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/indexing/indexing.hpp"
 #include "quern/ops.hpp"
@@ -55,6 +56,7 @@ void add_copies(OpRegistry& registry) {
         .access = strided,
         .gradient = unchanged_gradient,
     });
+    set_traits(registry, "contiguous", {.is_copy = true});
     registry.add({
         .name = "cast",
         .infer =

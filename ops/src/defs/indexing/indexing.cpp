@@ -201,6 +201,8 @@ void add_indexing(OpRegistry& registry) {
             },
         .variants = {{Family::generic, "get_rows", dispatch_get_rows}},
         .access = get_rows_access,
+        // Only some of the table's rows are touched.
+        .bytes_read = [](const Call&, std::size_t input, const Size& all) { return input == 0 ? Size(0) : all; },
         .gradient = get_rows_gradient,
     });
     registry.add({

@@ -6,6 +6,7 @@
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops.hpp"
 
@@ -239,6 +240,7 @@ void add_products(OpRegistry& registry) {
     op.bytes_read = expert_bytes_read;
     op.gradient = mul_mat_id_gradient;
     registry.add(op);
+    set_traits(registry, "mul_mat_id", {.tiled_rank = 3});
     registry.add_composite("out_prod");
 }
 

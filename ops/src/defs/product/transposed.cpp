@@ -4,6 +4,7 @@
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/product/product.hpp"
 
 namespace quern::detail {
@@ -174,6 +175,7 @@ Value expert_gradients(const Value& g, const Value& x, const Value& ids, const V
 }
 
 void add_transposed_products(OpRegistry& registry) {
+    set_traits(registry, "mul_mat_id_transposed", {.tiled_rank = 3});
     for (const bool routed : {false, true})
         registry.add(
             {.name = routed ? "mul_mat_id_transposed" : "mul_mat_transposed",

@@ -1,0 +1,69 @@
+// All that the planner asks of a kind of device. Each family gives its answers in one policy.
+#pragma once
+
+#include <limits>
+
+#include "quern/op_registry.hpp"
+
+namespace quern::detail {
+
+/// How a device runs neighbouring steps as the links of one persistent kernel.
+struct Chaining {
+    /// The kernel that runs the links, as a path below kernels/.
+    std::string file;
+    /// What a launch must keep to, to be a link.
+    std::int64_t group_size = 1, most_groups = 1;
+    /// A shorter chain does not repay its kernel.
+    std::size_t least_links = 1;
+    /// Steps for more tokens than this are not chained.
+    std::int64_t most_tokens = std::numeric_limits<std::int64_t>::max();
+    /// The local memory that the kernel may take.
+    std::int64_t local_bytes = 0;
+    /// Whether links overlap: those that need nothing of each other share a wave, and each starts before its inputs
+    /// are whole and waits in AWAIT_INPUTS(). Otherwise the kernel waits, and holds one link's arguments at a time.
+    bool overlaps_links = false;
+};
+
+/// Each range costs a set of programs, which a CPU is slow to compile and gains little from.
+std::vector<std::int64_t> usual_range_ends(const Capabilities& device);
+std::vector<std::int64_t> gpu_range_ends(const Capabilities& device);
+
+struct Policy {
+    Family family{};
+    /// What plans call the family. It must be a literal.
+    const char* name = "";
+
+    /// The row counts after which a plan changes kernels, ascending.
+    std::vector<std::int64_t> (*range_ends)(const Capabilities&) = usual_range_ends;
+    /// Nothing if the device has no persistent kernels.
+    std::optional<Chaining> (*chaining)(const Capabilities&) = [](const Capabilities&) {
+        return std::optional<Chaining>();
+    };
+    /// A dense copy of fewer bytes is left to the driver.
+    std::int64_t driver_copy_limit = std::numeric_limits<std::int64_t>::max();
+
+    /// Whether its variants serve the devices of every family, after their own.
+    bool is_fallback = false;
+    /// Whether each of its programs must agree with the reference on the user's device before a plan uses it.
+    bool must_prove_variants = false;
+    /// Whether its devices' compiler is known to work on several threads. Others queue up behind a lock, or worse.
+    bool compiles_in_parallel = false;
+};
+
+void add_policy(OpRegistry& registry, const Policy& policy);
+/// A registry that an app has built from nothing has the standard policies.
+const Policy& policy_of(const OpRegistry& registry, Family family);
+/// Whether the variant is tried on devices of that family.
+bool serves(const OpRegistry& registry, const Variant& variant, Family family);
+
+/// Every `Workspace` is one of these, so that a variant which serves several families can ask the device's policy.
+class PlannerWorkspace : public Workspace {
+public:
+    virtual const Policy& policy() const = 0;
+};
+
+inline const Policy& policy_of(const Workspace& workspace) {
+    return dynamic_cast<const PlannerWorkspace&>(workspace).policy();
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,26 @@
+#include "ops/src/families/families.hpp"
+
+namespace quern::detail {
+namespace {
+
+std::optional<Chaining> cpu_chaining(const Capabilities& device) {
+    return Chaining{.file = "cpu/chain.cl",
+                    .group_size = 1,
+                    // Groups are counted in 15 bits.
+                    .most_groups = 1 << 14,
+                    // A link saves microseconds, and the kernel takes seconds to compile.
+                    .least_links = 24,
+                    // With many tokens, launches cost nothing beside their work.
+                    .most_tokens = 1,
+                    .local_bytes = device.local_bytes};
+}
+
+}  // namespace
+
+void add_cpu_family(OpRegistry& registry) {
+    // The driver copies on one core, which is quicker only for a small copy.
+    add_policy(registry,
+               {.family = Family::cpu, .name = "cpu", .chaining = cpu_chaining, .driver_copy_limit = 4 << 20});
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,67 @@
+// Quern's own ops, and the families that run them.
+#include "ops/src/core/definition.hpp"
+#include "ops/src/defs/training/optimizer_ops.hpp"
+#include "ops/src/families/families.hpp"
+
+namespace quern {
+
+using namespace detail;
+
+namespace {
+
+/// An app's ops get the defaults that are hardest to misuse, and Quern's own those that are fastest.
+std::shared_ptr<const OpDefinition> as_built_in(OpDefinition op) {
+    if (!op.access) op.access = [](const Attributes&, std::size_t) { return Access::rows; };
+    for (Variant& variant : op.variants) variant.built_in = true;
+    return std::make_shared<OpDefinition>(std::move(op));
+}
+
+}  // namespace
+
+const OpRegistry& OpRegistry::standard() {
+    static const OpRegistry registry = [] {
+        OpRegistry ops;
+        add_attention(ops);
+        add_construction(ops);
+        add_convolutions(ops);
+        add_copies(ops);
+        add_cross_entropy(ops);
+        add_elementwise(ops);
+        add_im2col(ops);
+        add_indexing(ops);
+        add_norms(ops);
+        add_optimizer_ops(ops);
+        add_partitions(ops);
+        add_pooling(ops);
+        add_positions(ops);
+        add_products(ops);
+        add_rearranging(ops);
+        add_reductions(ops);
+        add_rope(ops);
+        add_row_gradients(ops);
+        add_scans(ops);
+        add_scatter(ops);
+        add_shifts(ops);
+        add_slices(ops);
+        add_softmax(ops);
+        add_sorting(ops);
+        add_ssm_conv(ops);
+        add_superseded(ops);
+        add_transposed_products(ops);
+        add_upscale(ops);
+        add_views(ops);
+        add_weighted_sum(ops);
+
+        add_adreno_family(ops);
+        add_cpu_family(ops);
+        add_nvidia_family(ops);
+        add_intel_family(ops);
+        add_generic_family(ops);
+
+        for (auto& [name, op] : ops.ops_) op = as_built_in(*op);
+        return ops;
+    }();
+    return registry;
+}
+
+}  // namespace quern
