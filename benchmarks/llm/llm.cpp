@@ -14,7 +14,7 @@
 #include "benchmarks/llm/report.hpp"
 #include "benchmarks/median.hpp"
 #include "common/compute_options.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "models/decoding/session.hpp"
 #include "quern/error.hpp"
 

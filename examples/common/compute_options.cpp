@@ -7,7 +7,7 @@
 
 #include "common/os.hpp"
 #include "common/progress_line.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::programs {
 namespace {

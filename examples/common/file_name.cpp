@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::programs {
 namespace {

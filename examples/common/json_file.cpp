@@ -7,7 +7,7 @@
 
 #include "common/read_file.hpp"
 #include "common/text_file.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::programs {
 namespace {

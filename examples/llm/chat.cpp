@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "common/os.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "llm/commands.hpp"
 #include "llm/generator.hpp"
 #include "llm/keyboard.hpp"

@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include <quern/atomic_file.hpp>
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "llm/commands.hpp"
 #include "llm/model_options.hpp"
 #include "models/hub/hub.hpp"

@@ -1,6 +1,6 @@
 #include "whisper/languages.hpp"
 
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::whisper {
 namespace {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/command_line.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::whisper {
 namespace {

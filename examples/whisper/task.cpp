@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/command_line.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "whisper/languages.hpp"
 
 namespace quern::whisper {

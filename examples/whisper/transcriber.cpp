@@ -7,7 +7,7 @@
 #include <iterator>
 #include <numeric>
 
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "common/utf8.hpp"
 
 namespace quern::whisper {

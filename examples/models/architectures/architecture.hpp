@@ -2,7 +2,7 @@
 #pragma once
 
 #include "models/architectures/loader.hpp"
-#include "models/files/translation.hpp"
+#include "models/architectures/translation.hpp"
 
 namespace quern::llm {
 

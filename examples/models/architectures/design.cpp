@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "models/blocks/rope_settings.hpp"
+#include "models/architectures/rope_settings.hpp"
 
 namespace quern::llm {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "models/architectures/architecture.hpp"
-#include "models/blocks/rope_settings.hpp"
-#include "models/files/rope_translation.hpp"
+#include "models/architectures/rope_settings.hpp"
+#include "models/architectures/rope_translation.hpp"
 #include "models/files/weight_views.hpp"
 
 namespace quern::llm {

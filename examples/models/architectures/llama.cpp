@@ -1,6 +1,6 @@
 // Llama and Mistral: RMS norms, rotary positions, grouped-query attention and a SwiGLU network.
 #include "models/architectures/architecture.hpp"
-#include "models/files/rope_translation.hpp"
+#include "models/architectures/rope_translation.hpp"
 #include "models/files/weight_views.hpp"
 
 namespace quern::llm {

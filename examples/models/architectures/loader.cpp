@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "models/blocks/rope_settings.hpp"
+#include "models/architectures/rope_settings.hpp"
 #include "models/files/weight_views.hpp"
 #include "quern/error.hpp"
 

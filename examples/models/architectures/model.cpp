@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "models/architectures/architecture.hpp"
-#include "models/files/hugging_face.hpp"
+#include "models/architectures/hugging_face.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {

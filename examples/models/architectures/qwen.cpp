@@ -5,7 +5,7 @@
 #include <set>
 
 #include "models/architectures/architecture.hpp"
-#include "models/files/rope_translation.hpp"
+#include "models/architectures/rope_translation.hpp"
 
 namespace quern::llm {
 namespace {

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "models/files/finite.hpp"
-#include "models/files/hugging_face.hpp"
+#include "models/architectures/hugging_face.hpp"
 #include "models/files/split_files.hpp"
 #include "quern/error.hpp"
 

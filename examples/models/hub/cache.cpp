@@ -6,7 +6,7 @@
 
 #include "common/file_name.hpp"
 #include "common/read_file.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::llm {
 

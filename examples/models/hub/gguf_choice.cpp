@@ -8,7 +8,7 @@
 #include <map>
 
 #include "common/command_line.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::llm {
 namespace {

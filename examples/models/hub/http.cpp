@@ -6,7 +6,7 @@
 #include <array>
 #include <memory>
 
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "models/hub/settings.hpp"
 
 namespace quern::llm::http {

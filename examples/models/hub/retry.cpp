@@ -7,7 +7,7 @@
 #include <charconv>
 #include <ctime>
 
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "models/hub/http.hpp"
 
 namespace quern::llm::http {

@@ -9,7 +9,7 @@
 #include "common/command_line.hpp"
 #include "common/os.hpp"
 #include "common/text_file.hpp"
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 
 namespace quern::llm {
 namespace {

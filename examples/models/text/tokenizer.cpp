@@ -9,7 +9,7 @@
 #include "common/utf8.hpp"
 #include "models/files/split_files.hpp"
 #include "models/text/byte_alphabet.hpp"
-#include "models/text/composition.hpp"
+#include "models/text/unicode.hpp"
 #include "models/text/pre_tokenizers.hpp"
 
 namespace quern::llm {

@@ -10,7 +10,7 @@ extern "C" {
 #include <cctype>
 #include <span>
 
-#include "common/trimming.hpp"
+#include "common/strings.hpp"
 #include "whisper/audio/tags.hpp"
 
 namespace quern::whisper {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/text/jinja/globals.hpp"
+#include "models/text/jinja/builtins/globals.hpp"
 #include "models/text/jinja/scope.hpp"
 #include "models/text/jinja/template.hpp"
 

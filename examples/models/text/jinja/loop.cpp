@@ -3,8 +3,8 @@
 #include <list>
 #include <utility>
 
-#include "models/text/jinja/comparison.hpp"
-#include "models/text/jinja/failure.hpp"
+#include "models/text/jinja/values/comparison.hpp"
+#include "models/text/jinja/values/failure.hpp"
 
 namespace quern::llm::jinja {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/text/jinja/object.hpp"
+#include "models/text/jinja/values/object.hpp"
 
 namespace quern::llm::jinja {
 

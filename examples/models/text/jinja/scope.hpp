@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/text/jinja/syntax.hpp"
+#include "models/text/jinja/syntax/syntax.hpp"
 
 namespace quern::llm::jinja {
 

@@ -1,10 +1,10 @@
 #include <utility>
 
 #include "models/text/jinja/evaluator.hpp"
-#include "models/text/jinja/failure.hpp"
-#include "models/text/jinja/filters.hpp"
+#include "models/text/jinja/values/failure.hpp"
+#include "models/text/jinja/builtins/filters.hpp"
 #include "models/text/jinja/loop.hpp"
-#include "models/text/jinja/printing.hpp"
+#include "models/text/jinja/values/printing.hpp"
 
 namespace quern::llm::jinja {
 

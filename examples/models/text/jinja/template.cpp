@@ -1,7 +1,7 @@
 #include "models/text/jinja/template.hpp"
 
 #include "models/text/jinja/evaluator.hpp"
-#include "models/text/jinja/parser.hpp"
+#include "models/text/jinja/syntax/parser.hpp"
 
 namespace quern::llm::jinja {
 

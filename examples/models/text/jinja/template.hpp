@@ -2,8 +2,8 @@
 // Failure that names what it lacks. docs/chat.md lists that.
 #pragma once
 
-#include "models/text/jinja/failure.hpp"
-#include "models/text/jinja/value.hpp"
+#include "models/text/jinja/values/failure.hpp"
+#include "models/text/jinja/values/value.hpp"
 
 namespace quern::llm::jinja {
 
