@@ -2,9 +2,6 @@ find_package(Catch2 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(fuzz|outside_app)/[a-z_]+\\.cpp$")
-if(NOT TARGET quern_llm_text)
-    list(FILTER sources EXCLUDE REGEX "models/text/|llm/commands_test")
-endif()
 if(NOT TARGET quern-whisper)
     list(FILTER sources EXCLUDE REGEX "/tests/examples/whisper/[a-z_]+\\.cpp$")
 endif()
@@ -18,9 +15,12 @@ endif()
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(portable.cmake)
-if(WIN32)
+if(WIN32 OR ANDROID)
     return()
 endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 add_executable(quern-tests ${sources} ${PROJECT_SOURCE_DIR}/benchmarks/tune/search.cpp)
 quern_configure(quern-tests INTERNAL)
@@ -31,9 +31,9 @@ target_link_options(quern-tests PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:qu
 target_include_directories(quern-tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                QUERN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt nlohmann_json::nlohmann_json Threads::Threads OpenCL::OpenCL ${CMAKE_DL_LIBS}
-    ${catch_library} quern_llm_model quern_llm_quantize $<TARGET_NAME_IF_EXISTS:quern_llm_text> $<TARGET_NAME_IF_EXISTS:quern_llm_hub>
-    $<TARGET_NAME_IF_EXISTS:quern_whisper>)
+target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+    OpenCL::OpenCL PkgConfig::httplib ${CMAKE_DL_LIBS} ${catch_library} quern_llm_quantize
+    quern_models_hub quern_models_text $<TARGET_NAME_IF_EXISTS:quern_whisper>)
 
 add_subdirectory(manual)
 

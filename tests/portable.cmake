@@ -29,4 +29,4 @@ quern_add_portable_tests(quern-host-tests
 quern_add_portable_tests(quern-model-tests
     examples/models/architectures/architecture_test.cpp examples/models/files/split_files_test.cpp
     examples/models/tiny_models.cpp graph/run/small_model_test.cpp ops/defs/product_test.cpp)
-target_link_libraries(quern-model-tests PRIVATE quern_llm_model)
+target_link_libraries(quern-model-tests PRIVATE quern_models)

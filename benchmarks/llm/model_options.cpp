@@ -26,7 +26,7 @@ llm::Model open_model(const ModelOptions& options) {
         throw UsageError("give either -m MODEL or --synthetic SHAPE");
     const std::optional<Type> quant = programs::parse_weight_type(options.quant);
     if (!options.path.empty())
-        return llm::load_model(llm::Checkpoint::open(path_of_model(options.path)), {.quant = quant});
+        return llm::load_model(llm::open_checkpoint(path_of_model(options.path)), {.quant = quant});
     if (!quant) throw UsageError("--synthetic needs --quant TYPE");
     return llm::load_model(llm::Checkpoint(synthetic_model(options.synthetic, *quant)));
 }

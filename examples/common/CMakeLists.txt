@@ -1,3 +1,6 @@
+# Its headers are enough, so a build for another system needs no library.
+find_path(UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(quern_programs STATIC ${sources})
 if(WIN32)
@@ -7,4 +10,5 @@ else()
 endif()
 quern_configure(quern_programs)
 target_include_directories(quern_programs PUBLIC ${PROJECT_SOURCE_DIR}/examples)
+target_include_directories(quern_programs SYSTEM PUBLIC ${UTFCPP_INCLUDE_DIR})
 target_link_libraries(quern_programs PUBLIC quern::quern fmt::fmt PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

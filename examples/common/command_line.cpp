@@ -1,7 +1,6 @@
 #include "common/command_line.hpp"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -11,6 +10,7 @@
 #include "common/os.hpp"
 #include "common/spelling.hpp"
 #include "common/standard_output.hpp"
+#include "common/strings.hpp"
 
 namespace quern::programs {
 namespace {
@@ -45,8 +45,7 @@ void check_words(const CLI::App& program, std::span<const std::string> words) {
     const auto at = check_spelling(syntax_of(program, program.get_name()), words);
     if (!at) return;
     const CLI::App& command = *program.get_subcommand(words[*at]);
-    if (!command.get_allow_extras())
-        check_spelling(syntax_of(command, program.get_name() + " " + command.get_name()), words.subspan(*at + 1));
+    check_spelling(syntax_of(command, program.get_name() + " " + command.get_name()), words.subspan(*at + 1));
 }
 
 }  // namespace
@@ -83,12 +82,12 @@ Argument Command::option(const std::string& names, std::string& target, const st
 Argument Command::option(const std::string& names, std::int64_t& target, const std::string& help, Range range) {
     // CLI11's own conversion reads 010 as octal, and saturates on overflow.
     const auto store = [&target, names, range](const std::string& text) {
-        const char* end = text.data() + text.size();
-        const auto [stop, error] = std::from_chars(text.data(), end, target);
-        if (error != std::errc{} || stop != end || target < range.min || target > range.max) {
+        const auto number = parse_integer<std::int64_t>(text);
+        if (!number || *number < range.min || *number > range.max) {
             throw CLI::ValidationError(names, "'" + text + "' is not a whole number from " + std::to_string(range.min) +
                                                   " to " + std::to_string(range.max));
         }
+        target = *number;
     };
     CLI::Option* option = app_->add_option_function<std::string>(names, store, help)->type_name("N");
     // A default outside the range stands for "not given".
@@ -124,8 +123,6 @@ Argument Command::output(const std::string& names, std::string& target, const st
         option->transform([](const std::string& name) { return name == standard_stream ? "/dev/stdout" : name; });
     return Argument(option);
 }
-
-void Command::ignore_other_arguments() { app_->allow_extras(); }
 
 void Command::on_run(std::function<void()> action) {
     app_->callback([files = files_, action = std::move(action)] {

@@ -61,8 +61,6 @@ public:
     /// `files_of` it names one file, and "-" is a standard stream: an input keeps it, and an output gets /dev/stdout.
     Argument input(const std::string& names, std::string& target, const std::string& help, FilesOf files_of = {});
     Argument output(const std::string& names, std::string& target, const std::string& help, FilesOf files_of = {});
-    /// Lets arguments that were not declared pass.
-    void ignore_other_arguments();
     /// What the command does, once all arguments are parsed.
     void on_run(std::function<void()> action);
 

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <quern/error.hpp>
 
 #include "common/json_file.hpp"
 #include "common/os.hpp"
+#include "common/strings.hpp"
 
 namespace quern::programs {
 namespace {
@@ -54,10 +54,8 @@ GgufName::GgufName(const std::string& name) : stem(name) {
     if (stem.ends_with(gguf_extension)) stem.resize(stem.size() - gguf_extension.size());
     constexpr std::size_t digits = 5, ending_size = std::string_view("-00001-of-00002").size();
     if (stem.size() < ending_size) return;
-    const char* end = stem.data() + stem.size();
-    int part = 0, count = 0;
-    std::from_chars(end - ending_size + 1, end - ending_size + 1 + digits, part);
-    std::from_chars(end - digits, end, count);
+    const int part = parse_integer<int>(stem.substr(stem.size() - ending_size + 1, digits)).value_or(0);
+    const int count = parse_integer<int>(stem.substr(stem.size() - digits)).value_or(0);
     if (part < 1 || part > count || !stem.ends_with(part_ending(part, count))) return;
     stem.resize(stem.size() - ending_size);
     parts = count;

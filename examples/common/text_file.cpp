@@ -1,52 +1,35 @@
 #include "common/text_file.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <optional>
 #include <quern/error.hpp>
 
 #include "common/read_file.hpp"
-#include "common/utf8.hpp"
 
 namespace quern::programs {
 namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+constexpr std::string_view utf8_mark = "\xEF\xBB\xBF", little_endian_mark = "\xFF\xFE", big_endian_mark = "\xFE\xFF";
 
-/// Without a mark, UTF-16 shows by the zeros of its Latin characters, which all fall on one side.
-std::optional<std::endian> utf16_order(std::string_view bytes) {
-    if (bytes.starts_with("\xFF\xFE")) return std::endian::little;
-    if (bytes.starts_with("\xFE\xFF")) return std::endian::big;
-    std::array<std::size_t, 2> zeros{};
-    for (std::size_t i = 0; i < bytes.size(); ++i) zeros[i % 2] += bytes[i] == 0 ? 1 : 0;
-    if (zeros[1] > 8 * zeros[0]) return std::endian::little;
-    if (zeros[0] > 8 * zeros[1]) return std::endian::big;
-    return std::nullopt;
-}
-
-std::optional<std::string> from_utf16(std::string_view bytes, std::endian order) {
+/// `bytes` begin with their mark. None if a unit or half of a pair is missing.
+std::optional<std::string> from_utf16(std::string bytes) try {
     if (bytes.size() % 2 != 0) return std::nullopt;
-    const auto unit_at = [&](std::size_t at) -> char32_t {
-        if (at == bytes.size()) return 0;
-        const auto first = static_cast<unsigned char>(bytes[at]), second = static_cast<unsigned char>(bytes[at + 1]);
-        return order == std::endian::little ? second << 8 | first : first << 8 | second;
-    };
-    std::string text;
-    text.reserve(bytes.size() / 2 * 3);
-    for (std::size_t at = 0; at < bytes.size(); at += 2) {
-        char32_t character = unit_at(at);
-        if (character >= 0xD800 && character < 0xE000) {
-            const char32_t low = unit_at(at += 2);
-            if (character >= 0xDC00 || low < 0xDC00 || low >= 0xE000) return std::nullopt;
-            character = 0x10000 + ((character - 0xD800) << 10) + (low - 0xDC00);
-        }
-        append_character(text, character);
-    }
-    return text;
+    const std::size_t high = bytes.starts_with(little_endian_mark) ? 1 : 0;
+    std::u16string units(bytes.size() / 2, 0);
+    for (std::size_t i = 0; i < units.size(); ++i)
+        units[i] = std::uint8_t(bytes[2 * i + high]) << 8 | std::uint8_t(bytes[2 * i + 1 - high]);
+    // So that the text is never held three times.
+    std::string().swap(bytes);
+    bytes.reserve(3 * units.size());
+    utf8::utf16to8(units.begin(), units.end(), std::back_inserter(bytes));
+    return bytes;
+} catch (const utf8::invalid_utf16&) {
+    return std::nullopt;
 }
 
 /// In place, since the text may be large.
@@ -66,19 +49,20 @@ std::string read_text(const std::filesystem::path& path, std::size_t most_bytes)
     std::string text = read_file(path, most_bytes);
     if (text.starts_with("\x1F\x8B") || text.starts_with("PK\x03\x04")) throw refusal("it is compressed");
     if (text.starts_with("\xFF\xFE\0\0"sv) || text.starts_with("\0\0\xFE\xFF"sv)) throw refusal("it is UTF-32");
-    const bool has_zeros = text.find('\0') != std::string::npos;
-    if (const auto order = utf16_order(std::string_view(text).substr(0, has_zeros ? text.size() : 2))) {
+    if (text.starts_with(little_endian_mark) || text.starts_with(big_endian_mark)) {
         check_limit(path, text.size(), most_bytes / 2, "bytes of UTF-16");
-        auto converted = from_utf16(text, *order);
+        auto converted = from_utf16(std::move(text));
         if (!converted) throw refusal("it is not text, or is damaged UTF-16");
         text = *std::move(converted);
     }
-    if (text.find('\0') != std::string::npos) throw refusal("it has zero bytes");
-    if (const auto offset = find_invalid_utf8(text)) {
-        const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, *offset), '\n');
+    // Without its mark, UTF-16 of Latin letters is valid UTF-8 in which every other character is zero.
+    if (text.find('\0') != std::string::npos)
+        throw refusal("it has zero bytes, and may be UTF-16 without a byte order mark");
+    if (const std::size_t offset = utf8::find_invalid(text); offset != std::string::npos) {
+        const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, offset), '\n');
         throw refusal(fmt::format("line {} is not UTF-8, and may be in a code page such as Windows-1252", line));
     }
-    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+    if (text.starts_with(utf8_mark)) text.erase(0, utf8_mark.size());
     end_lines_with_feeds(text);
     return text;
 }

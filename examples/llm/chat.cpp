@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <atomic>
 #include <csignal>
@@ -85,7 +86,7 @@ private:
     static void note(const std::string& text) { fmt::print(stderr, "[{}]\n", text); }
 
     std::optional<std::string> objection_to(const std::string& message) const {
-        if (programs::find_invalid_utf8(message)) return "the message is not UTF-8";
+        if (!utf8::is_valid(message)) return "the message is not UTF-8";
         try {
             const std::int64_t alone = length_of({.system = conversation_.system, .question = message});
             if (alone <= context_) return std::nullopt;
@@ -126,7 +127,7 @@ void run_chat(const GenerationOptions& options) {
     const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
-    const Model model = load_model(Checkpoint::open(path), load_options);
+    const Model model = load_model(open_checkpoint(path), load_options);
     const Tokenizer tokenizer = options.open_tokenizer(path);
     const ChatTemplate chat_template = options.chat_template(tokenizer);
     Session session = options.start_session(model, devices, options.session_options(model, devices, chat_context));

@@ -5,7 +5,6 @@
 
 #include "llm/commands.hpp"
 #include "llm/model_options.hpp"
-#include "models/blocks/pass.hpp"
 #include "models/hub/hub.hpp"
 
 namespace quern::llm {
@@ -23,7 +22,7 @@ struct ExportOptions {
 void export_graph(const ExportOptions& options) {
     const LoadOptions load_options = options.model.load_options();
     const Model model =
-        load_model(Checkpoint::open(locate_model(options.model.model, {.tokenizer = false})), load_options);
+        load_model(open_checkpoint(locate_model(options.model.model, {.tokenizer = false})), load_options);
 
     // The caches need a device, but take none of its memory, and the file does not depend on it.
     const std::int64_t context = std::min(options.context, model.dimensions.context);

@@ -44,7 +44,7 @@ void generate(const GenerateOptions& options) {
     const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
-    const Model model = load_model(Checkpoint::open(path), load_options);
+    const Model model = load_model(open_checkpoint(path), load_options);
     const Tokenizer tokenizer = options.open_tokenizer(path);
     const Request request = options.leads() ? request_for(text, tokenizer, options) : Request{};
     const std::int64_t length = std::ssize(request.tokens);

@@ -3,11 +3,11 @@
 
 #include <chrono>
 
-#include "common/utf8.hpp"
 #include "llm/model_options.hpp"
 #include "llm/tokenizer_options.hpp"
 #include "models/decoding/sampler.hpp"
 #include "models/text/chat_template.hpp"
+#include "models/text/unicode.hpp"
 
 namespace quern::llm {
 
@@ -75,7 +75,7 @@ private:
     /// The tokens in the session.
     std::vector<Token> cached_;
     std::vector<float> allowed_;
-    programs::Utf8Stream characters_;
+    Utf8Stream characters_;
     std::int64_t reused_ = 0;
     Tally reading_, writing_;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/text/unicode.hpp"
+
 namespace quern::llm {
 namespace {
 
@@ -91,12 +93,9 @@ bool Keyboard::take_key() {
             skip_escape_sequence();
             break;
         case '\b':
-        case '\x7F': {
-            const auto starts_a_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-            const auto last = std::find_if(message_.rbegin(), message_.rend(), starts_a_character);
-            erase_from(std::max<std::ptrdiff_t>(message_.rend() - last - 1, 0));
+        case '\x7F':
+            erase_from(message_.size() - last_character(message_).size());
             break;
-        }
         case '\x17':  // Ctrl-W
             erase_from(message_.find_last_of(" \t\n", message_.find_last_not_of(" \t\n")) + 1);
             break;

@@ -1,8 +1,7 @@
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include <quern/atomic_file.hpp>
+
 #include "common/strings.hpp"
 #include "llm/commands.hpp"
 #include "llm/model_options.hpp"
@@ -20,10 +19,10 @@ struct LogitsOptions : ModelOptions {
 std::vector<Token> parse_tokens(std::string_view list) {
     std::vector<Token> tokens;
     for (const std::string_view item : programs::items_of(list)) {
-        const auto [stop, error] = std::from_chars(item.data(), item.data() + item.size(), tokens.emplace_back());
-        if (error != std::errc{} || stop != item.data() + item.size()) {
+        const auto token = programs::parse_integer<Token>(item);
+        if (!token)
             throw programs::UsageError(fmt::format("--tokens: '{}' is not a token id; write them as 1,2,3", item));
-        }
+        tokens.push_back(*token);
     }
     return tokens;
 }
@@ -34,7 +33,7 @@ void write_logits(const LogitsOptions& options) {
     const LoadOptions load_options = options.load_options();
     const std::vector<Device> devices = options.devices();
 
-    const Model model = load_model(Checkpoint::open(locate_model(options.model, {.tokenizer = false})), load_options);
+    const Model model = load_model(open_checkpoint(locate_model(options.model, {.tokenizer = false})), load_options);
     std::optional<AtomicFile> file;
     if (options.leads()) file.emplace(options.out);
     const std::int64_t count = std::ssize(tokens), batch = std::min(options.batch, count);

@@ -7,6 +7,7 @@
 
 #include "common/os.hpp"
 #include "common/read_file.hpp"
+#include "common/strings.hpp"
 #include "common/text_file.hpp"
 #include "llm/ranks.hpp"
 #include "models/hub/hub.hpp"
@@ -28,9 +29,8 @@ std::optional<Type> parse_cache_type(const std::string& name) {
 /// A terminal drops, without a word, what a line has beyond its buffer.
 void check_typed_lines(std::string_view text) {
     constexpr std::size_t most_line_bytes = 4095;
-    for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-        end = std::min(text.find('\n', start), text.size());
-        if (end - start >= most_line_bytes)
+    for (const std::string_view line : programs::split(text, '\n')) {
+        if (line.size() >= most_line_bytes)
             throw FileError(
                 fmt::format("the terminal cut a line at {} bytes; give the text in a file or a pipe", most_line_bytes));
     }

@@ -36,7 +36,7 @@ void print_perplexity(PerplexityOptions options) {
     const std::vector<Device> devices = options.devices();
 
     const std::filesystem::path path = locate_model(options.model, {});
-    const Model model = load_model(Checkpoint::open(path), load_options);
+    const Model model = load_model(open_checkpoint(path), load_options);
     const Tokenizer tokenizer = options.tokenizer.open(path);
     std::vector<Token> tokens = tokenizer.encode_plain(text);
 

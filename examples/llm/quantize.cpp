@@ -78,7 +78,7 @@ void quantize(const QuantizeOptions& options) {
     const Importance importance = options.importance.empty() ? Importance{} : read_importance(options.importance);
 
     const fs::path path = locate_model(options.model, {});
-    const Checkpoint checkpoint = Checkpoint::open(path);
+    const Checkpoint checkpoint = open_checkpoint(path);
     const Metadata metadata =
         as_usage([&] { return with_pre_tokenizer(checkpoint.metadata(), options.tokenizer.pre_tokenizer()); });
     const Model model = load_model(checkpoint);

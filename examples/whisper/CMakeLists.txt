@@ -5,9 +5,8 @@ foreach(name avformat avcodec swresample avutil)
     find_library(FFMPEG_${name}_LIBRARY ${name})
     list(APPEND ffmpeg_libraries ${FFMPEG_${name}_LIBRARY})
 endforeach()
-find_package(ZLIB)
-if(NOT (FFMPEG_INCLUDE_DIR AND ZLIB_FOUND AND TARGET quern_llm_text) OR ffmpeg_libraries MATCHES "-NOTFOUND")
-    message(STATUS "FFmpeg, PCRE2, utf8proc or zlib is missing: quern-whisper will not be built")
+if(NOT FFMPEG_INCLUDE_DIR OR ffmpeg_libraries MATCHES "-NOTFOUND")
+    message(STATUS "FFmpeg is missing: quern-whisper will not be built")
     return()
 endif()
 
@@ -17,9 +16,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(quern_whisper STATIC ${sources})
 quern_configure(quern_whisper)
-target_link_libraries(quern_whisper PUBLIC quern_whisper_audio quern_llm_text
+target_link_libraries(quern_whisper PUBLIC quern_whisper_audio quern_models_text
                                     PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_executable(quern-whisper main.cpp)
 quern_configure(quern-whisper)
-target_link_libraries(quern-whisper PRIVATE quern_whisper quern_llm_hub)
+target_link_libraries(quern-whisper PRIVATE quern_whisper quern_models_hub)

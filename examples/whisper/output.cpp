@@ -29,9 +29,8 @@ std::string cue_times(Stretch time, char decimal_sign) {
 
 /// In WebVTT, & and < start markup, and --> starts another cue.
 std::string escaped_for_vtt(std::string_view text) {
-    std::string escaped;
-    for (const char c : text) escaped += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
-    return escaped;
+    using programs::replaced;
+    return replaced(replaced(replaced(text, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
 }
 
 double in_seconds(std::int64_t frames) { return static_cast<double>(frames) / frames_per_second; }

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "common/strings.hpp"
-#include "common/utf8.hpp"
+#include "models/text/unicode.hpp"
 
 namespace quern::whisper {
 namespace {
@@ -140,7 +140,7 @@ std::int64_t Transcriber::start_of_speech(const Segment& segment) {
 Segment Transcriber::segment_of(std::span<const Token> tokens, Stretch time) const {
     Segment segment{time, {}, {}};
     std::ranges::copy_if(tokens, std::back_inserter(segment.words), [&](Token token) { return token < grammar_.end; });
-    programs::Utf8Stream characters;
+    llm::Utf8Stream characters;
     std::string spoken;
     for (const Token token : segment.words) spoken += characters.push(tokenizer_.decode(token));
     spoken += characters.finish();

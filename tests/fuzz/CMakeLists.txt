@@ -1,5 +1,4 @@
 # The libFuzzer targets. scripts/full/fuzz.sh gives the flags that instrument them and the library.
-find_package(ZLIB REQUIRED)
 
 function(quern_add_fuzzer name)
     cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
@@ -16,14 +15,14 @@ quern_configure(quern_json_mutator)
 target_compile_options(quern_json_mutator PRIVATE -fno-sanitize=all)
 target_link_libraries(quern_json_mutator PUBLIC nlohmann_json::nlohmann_json)
 
-quern_add_fuzzer(gguf LIBRARIES quern_llm_model)
+quern_add_fuzzer(gguf LIBRARIES quern_models)
 quern_add_fuzzer(safetensors LIBRARIES quern_json_mutator)
 quern_add_fuzzer(graph SOURCES ../support/described.cpp ../support/device.cpp LIBRARIES quern_json_mutator)
-quern_add_fuzzer(tokenizer LIBRARIES quern_json_mutator quern_llm_text)
-quern_add_fuzzer(template LIBRARIES quern_llm_text)
+quern_add_fuzzer(tokenizer LIBRARIES quern_json_mutator quern_models_text)
+quern_add_fuzzer(template LIBRARIES quern_models_text)
 quern_add_fuzzer(idx SOURCES ${PROJECT_SOURCE_DIR}/examples/train/idx.cpp LIBRARIES quern_programs ZLIB::ZLIB)
 quern_add_fuzzer(tuning)
-quern_add_fuzzer(hub LIBRARIES quern_llm_hub)
+quern_add_fuzzer(hub LIBRARIES quern_models_hub)
 
 # These are the parts of the audio reader that need no FFmpeg.
 set(audio_sources chunks.cpp file_bytes.cpp part.cpp tags.cpp)

@@ -1,7 +1,8 @@
 // A chat template, which is rendered with the inputs that the seeds use and a chat.
 #include "models/text/jinja/template.hpp"
 
-#include "common/utf8.hpp"
+#include <utf8.h>
+
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace quern::fuzz {
@@ -19,7 +20,7 @@ void try_input(std::string_view input) {
     attempt<Error>([&] {
         const Text text =
             Template(input).render(inputs, {.steps = 20'000, .bytes = 1 << 20, .output_characters = 10'000});
-        demand(!programs::find_invalid_utf8(utf8_of(text)), "the text is UTF-8");
+        demand(utf8::is_valid(utf8_of(text)), "the text is UTF-8");
         const bool may_spell_it =
             input.find("\\U") != std::string_view::npos || input.find('\xF4') != std::string_view::npos;
         for (const Character character : text)

@@ -1,3 +1,3 @@
 add_library(quern_llm_quantize STATIC gguf_writer.cpp importance.cpp recipe.cpp)
 quern_configure(quern_llm_quantize)
-target_link_libraries(quern_llm_quantize PUBLIC quern_llm_model)
+target_link_libraries(quern_llm_quantize PUBLIC quern_models)

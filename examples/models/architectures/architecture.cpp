@@ -15,7 +15,7 @@ using NamesOf = std::vector<std::string> (*)(const Architecture&);
 const Architecture& find_architecture(const Metadata& settings, const char* key, NamesOf names_of) {
     static const std::vector<Architecture> architectures{
         {"llama", {"llama", "mistral"}, read_llama, load_llama, translate_llama},
-        {"qwen2", {"qwen2"}, read_qwen, load_qwen2, translate_qwen2},
+        {"qwen2", {"qwen2"}, read_qwen, load_llama, translate_qwen2},
         {"qwen3", {"qwen3"}, read_qwen, load_qwen3, translate_qwen3},
         {"qwen3moe", {"qwen3_moe"}, read_qwen3_moe, load_qwen3, translate_qwen3_moe},
         {"gemma3", {"gemma3_text", "gemma3"}, read_gemma3, load_gemma3, translate_gemma3},

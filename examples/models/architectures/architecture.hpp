@@ -27,7 +27,6 @@ Translation translate_llama(const Config& config);
 
 Design read_qwen(const Settings& settings);
 Design read_qwen3_moe(const Settings& settings);
-Decoder load_qwen2(const Loader& loader);
 Decoder load_qwen3(const Loader& loader);
 Translation translate_qwen2(const Config& config);
 Translation translate_qwen3(const Config& config);

@@ -1,6 +1,5 @@
 // GPT-2: layer norms, a table of positions, and a GELU network, all with biases.
 #include "models/architectures/architecture.hpp"
-#include "models/blocks/pass.hpp"
 #include "models/files/weight_views.hpp"
 
 namespace quern::llm {

@@ -32,17 +32,7 @@ Design read_llama(const Settings& settings) {
     return read_decoder(settings, RopeStyle::interleaved);
 }
 
-Decoder load_llama(const Loader& loader) {
-    const RopeOptions rotation = loader.rotation();
-    const auto load_layer = [&](const Loader& layer) {
-        return Layer{.attention_norm = layer.rms_norm("attn_norm"),
-                     .attention = layer.self_attention(rotation),
-                     .feed_forward_norm = layer.rms_norm("ffn_norm"),
-                     .feed_forward = layer.gated_network(swiglu)};
-    };
-    const auto [embedding, output] = loader.ends();
-    return {embedding, loader.layers(load_layer), in_turn(loader.rms_norm("output_norm"), output)};
-}
+Decoder load_llama(const Loader& loader) { return load_decoder(loader, /*head_norms=*/false); }
 
 Translation translate_llama(const Config& config) {
     const bool is_mistral = config.values.get<std::string>("model_type") == "mistral";

@@ -149,4 +149,17 @@ Loader::Ends Loader::ends() const {
     return {{tied ? output : matrix("token_embd", shape)}, {output, bias("output", d.vocabulary)}};
 }
 
+Decoder load_decoder(const Loader& loader, bool head_norms) {
+    const RopeOptions rotation = loader.rotation();
+    const auto load_layer = [&](const Loader& layer) {
+        const bool has_experts = loader.design().experts.count > 0 && !layer.has("ffn_down");
+        return Layer{.attention_norm = layer.rms_norm("attn_norm"),
+                     .attention = layer.self_attention(rotation, head_norms),
+                     .feed_forward_norm = layer.rms_norm("ffn_norm"),
+                     .feed_forward = has_experts ? Block(layer.experts()) : layer.gated_network(swiglu)};
+    };
+    const auto [embedding, output] = loader.ends();
+    return {embedding, loader.layers(load_layer), in_turn(loader.rms_norm("output_norm"), output)};
+}
+
 }  // namespace quern::llm

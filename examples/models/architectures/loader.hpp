@@ -69,4 +69,7 @@ private:
     std::string prefix_;
 };
 
+/// The network that Llama's descendants share. Heads have norms if `head_norms`, and also if the checkpoint has them.
+Decoder load_decoder(const Loader& loader, bool head_norms);
+
 }  // namespace quern::llm

@@ -4,6 +4,7 @@
 
 #include "models/architectures/architecture.hpp"
 #include "models/architectures/hugging_face.hpp"
+#include "models/files/split_files.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {
@@ -33,6 +34,10 @@ bool is_spare(const std::string& name) {
 void check_settings(const Metadata& gguf) { design_of(gguf); }
 
 void check_config(const std::filesystem::path& config_json) { design_of(translated_settings(config_json)); }
+
+Checkpoint open_checkpoint(const std::filesystem::path& path) {
+    return std::filesystem::is_directory(path) ? open_hugging_face(path) : Checkpoint(open_gguf(path));
+}
 
 Model load_model(const Checkpoint& checkpoint, const LoadOptions& options) {
     if (options.quant && is_integer(*options.quant))

@@ -1,24 +1,9 @@
 #pragma once
 
+#include "models/blocks/pass.hpp"
 #include "models/files/checkpoint.hpp"
-#include "quern/value.hpp"
 
 namespace quern::llm {
-
-class Pass;
-
-struct Dimensions {
-    std::int64_t vocabulary = 0;
-    /// The most tokens that the model can see at once.
-    std::int64_t context = 0;
-    std::int64_t layers = 0;
-    std::int64_t width = 0;
-    std::int64_t heads = 0;
-    std::int64_t kv_heads = 0;
-    std::int64_t head_width = 0;
-    /// Whether a token sees only those before it. If not, a sequence must be read in one run.
-    bool causal = true;
-};
 
 struct NamedWeight {
     /// GGUF's name for it.
@@ -43,6 +28,10 @@ struct LoadOptions {
     /// Convert the matrices to this type as they are placed. Default: keep them as they are stored.
     std::optional<Type> quant{};
 };
+
+/// A GGUF file, any part of a split one, or a Hugging Face folder, always with GGUF's names and conventions. So an
+/// architecture is written once, and a folder is translated as it is read.
+Checkpoint open_checkpoint(const std::filesystem::path& path);
 
 /// Every weight, and every setting of the architecture, is used or known to change nothing. Otherwise, and for any
 /// other fault, it throws a FileError that names the cause.

@@ -10,19 +10,6 @@
 namespace quern::llm {
 namespace {
 
-Decoder load_qwen(const Loader& loader, bool head_norms) {
-    const RopeOptions rotation = loader.rotation();
-    const auto load_layer = [&](const Loader& layer) {
-        const bool has_experts = loader.design().experts.count > 0 && !layer.has("ffn_down");
-        return Layer{.attention_norm = layer.rms_norm("attn_norm"),
-                     .attention = layer.self_attention(rotation, head_norms),
-                     .feed_forward_norm = layer.rms_norm("ffn_norm"),
-                     .feed_forward = has_experts ? Block(layer.experts()) : layer.gated_network(swiglu)};
-    };
-    const auto [embedding, output] = loader.ends();
-    return {embedding, loader.layers(load_layer), in_turn(loader.rms_norm("output_norm"), output)};
-}
-
 Metadata with_qwen_defaults(const Config& config, Metadata::Items own) {
     own.insert({{"max_position_embeddings", std::int64_t{32768}},
                 {"num_key_value_heads", std::int64_t{32}},
@@ -66,8 +53,7 @@ Design read_qwen3_moe(const Settings& settings) {
     return design;
 }
 
-Decoder load_qwen2(const Loader& loader) { return load_qwen(loader, /*head_norms=*/false); }
-Decoder load_qwen3(const Loader& loader) { return load_qwen(loader, /*head_norms=*/true); }
+Decoder load_qwen3(const Loader& loader) { return load_decoder(loader, /*head_norms=*/true); }
 
 Translation translate_qwen2(const Config& config) {
     const Metadata values = with_qwen_defaults(config, {});

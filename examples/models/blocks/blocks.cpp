@@ -1,7 +1,5 @@
 #include "models/blocks/blocks.hpp"
 
-#include "models/blocks/pass.hpp"
-
 namespace quern::llm {
 
 Value Linear::operator()(const Value& x) const {

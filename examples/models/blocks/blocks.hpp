@@ -4,11 +4,9 @@
 #include <functional>
 #include <optional>
 
-#include "quern/ops.hpp"
+#include "models/blocks/pass.hpp"
 
 namespace quern::llm {
-
-class Pass;
 
 /// Any piece that treats each token alone.
 using Block = std::function<Value(const Value&)>;

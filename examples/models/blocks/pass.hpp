@@ -1,9 +1,28 @@
 #pragma once
 
-#include "models/decoding/session.hpp"
+#include "quern/device.hpp"
+#include "quern/graph.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::llm {
+
+using Token = std::int32_t;
+
+/// Which of the tokens that were fed get logits.
+enum class Logits : std::uint8_t { last, all };
+
+struct Dimensions {
+    std::int64_t vocabulary = 0;
+    /// The most tokens that the model can see at once.
+    std::int64_t context = 0;
+    std::int64_t layers = 0;
+    std::int64_t width = 0;
+    std::int64_t heads = 0;
+    std::int64_t kv_heads = 0;
+    std::int64_t head_width = 0;
+    /// Whether a token sees only those before it. If not, a sequence must be read in one run.
+    bool causal = true;
+};
 
 /// The graph of one forward pass: `tokens` new tokens after `past` that are in the KV cache.
 class Pass {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "models/blocks/pass.hpp"
 #include "models/files/finite.hpp"
 #include "quern/error.hpp"
 

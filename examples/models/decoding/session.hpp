@@ -5,11 +5,6 @@
 
 namespace quern::llm {
 
-using Token = std::int32_t;
-
-/// Which of the tokens that were fed get logits.
-enum class Logits : std::uint8_t { last, all };
-
 struct SessionOptions {
     /// The tokens that the KV cache holds. It is cut to the model's own limit.
     std::int64_t context = 4096;

@@ -4,15 +4,9 @@
 #include <fmt/ranges.h>
 
 #include "models/files/finite.hpp"
-#include "models/architectures/hugging_face.hpp"
-#include "models/files/split_files.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {
-
-Checkpoint Checkpoint::open(const std::filesystem::path& path) {
-    return std::filesystem::is_directory(path) ? open_hugging_face(path) : Checkpoint(open_gguf(path));
-}
 
 Checkpoint::Checkpoint(const WeightFile& file)
     : metadata_(std::make_shared<WeightFile>(file), &file.metadata()),

@@ -9,9 +9,6 @@ namespace quern::llm {
 /// A trained model's settings and weights. It notes which weights are taken, so that none is ignored.
 class Checkpoint {
 public:
-    /// A GGUF file, any part of a split one, or a Hugging Face folder, always with GGUF's names and conventions. So an
-    /// architecture is written once, and a folder is translated as it is read.
-    static Checkpoint open(const std::filesystem::path& path);
     /// With the file's own names. Its weights throw, when they are read, if they are not finite.
     explicit Checkpoint(const WeightFile& file);
     Checkpoint(Metadata metadata, std::map<std::string, Weight> weights);

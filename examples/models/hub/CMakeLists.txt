@@ -1,7 +1,8 @@
 find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(quern_llm_hub STATIC ${sources})
-quern_configure(quern_llm_hub)
-target_link_libraries(quern_llm_hub PUBLIC quern_programs
-    PRIVATE quern_llm_model CURL::libcurl nlohmann_json::nlohmann_json)
+add_library(quern_models_hub STATIC ${sources})
+quern_configure(quern_models_hub)
+target_link_libraries(quern_models_hub PUBLIC quern_programs
+    PRIVATE quern_models CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)

@@ -1,5 +1,6 @@
 #include "models/hub/cache.hpp"
 
+#include <algorithm>
 #include <fstream>
 #include <map>
 #include <quern/atomic_file.hpp>
@@ -21,12 +22,7 @@ bool is_plain_name(std::string_view name) { return is_url_word(name) && programs
 
 bool is_inner_path(std::string_view path) {
     constexpr std::size_t longest = 1024;
-    for (std::size_t at = 0; at <= path.size();) {
-        const std::string_view name = path.substr(at, path.find('/', at) - at);
-        if (!programs::is_file_name(name)) return false;
-        at += name.size() + 1;
-    }
-    return path.size() <= longest;
+    return path.size() <= longest && std::ranges::all_of(programs::split(path, '/'), programs::is_file_name);
 }
 
 ModelCache::ModelCache(const fs::path& cache, std::string model) {

@@ -1,13 +1,16 @@
 #include "models/hub/download.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 
 #include "common/os.hpp"
 #include "common/progress_line.hpp"
-#include "models/hub/sha256.hpp"
 
 namespace quern::llm {
 namespace {
@@ -38,6 +41,24 @@ OpenFile take_lock(const Download& job) {
 
 std::int64_t size_of(const fs::path& path) {
     return fs::exists(path) ? static_cast<std::int64_t>(fs::file_size(path)) : 0;
+}
+
+/// In lower-case hexadecimal.
+std::string sha256_of_file(const fs::path& path) {
+    const auto check = [](bool succeeded) {
+        if (!succeeded) throw DownloadError("OpenSSL cannot compute a SHA-256");
+    };
+    const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    check(context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) == 1);
+    std::array<char, 1 << 16> piece{};
+    for (std::ifstream file(path, std::ios::binary); !file.eof();) {
+        if (!file.read(piece.data(), piece.size()) && !file.eof())
+            throw FileError(fmt::format("cannot read {}", path.string()));
+        check(EVP_DigestUpdate(context.get(), piece.data(), file.gcount()) == 1);
+    }
+    std::array<unsigned char, 32> digest{};
+    check(EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) == 1);
+    return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 /// Returns the size at which to ask again. A file that is refused is not kept.

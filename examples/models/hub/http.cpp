@@ -39,7 +39,7 @@ std::string site_of(const std::string& url) {
     return fmt::format("{}://{}:{}", part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PORT));
 }
 
-/// One request and its answer, as libcurl's callbacks see them.
+/// One request and its answer, as libcurl's callback sees them.
 struct Exchange {
     CURL* curl;
     const Receiver& receive;
@@ -48,26 +48,22 @@ struct Exchange {
     std::exception_ptr failure{};
     bool has_passed_on_bytes = false;
 
-    void take_header(std::string_view line) {
+    /// Those of a proxy's answer to CONNECT are left out.
+    void take_headers() {
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
-        if (line.starts_with("HTTP/")) response.headers.clear();  // Those so far were a proxy's.
-        const std::size_t colon = line.find(':');
-        if (colon == std::string_view::npos) return;
-        response.headers[programs::lower_case(line.substr(0, colon))] = programs::trim(line.substr(colon + 1));
-    }
-
-    void take_body(std::string_view bytes) {
-        if (response.status != 200 && response.status != 206) return;
-        has_passed_on_bytes = true;
-        receive(response, bytes);
+        constexpr int last_request = -1;
+        for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, last_request, header));)
+            response.headers[programs::lower_case(header->name)] = programs::trim(header->value);
     }
 };
 
-template <void (Exchange::*take)(std::string_view)>
-std::size_t callback(char* bytes, std::size_t /*one*/, std::size_t count, void* user_data) noexcept {
+std::size_t take_body(char* bytes, std::size_t /*one*/, std::size_t count, void* user_data) noexcept {
     auto& exchange = *static_cast<Exchange*>(user_data);
     try {
-        (exchange.*take)({bytes, count});
+        if (exchange.response.status == 0) exchange.take_headers();
+        if (exchange.response.status != 200 && exchange.response.status != 206) return count;
+        exchange.has_passed_on_bytes = true;
+        exchange.receive(exchange.response, {bytes, count});
         return count;
     } catch (...) {
         exchange.failure = std::current_exception();
@@ -110,9 +106,7 @@ Response send(const Request& request, const Receiver& receive) {
     const auto timeout = receive ? request.patience.get_timeout : request.patience.head_timeout;
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(timeout.count()));
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
-    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &callback<&Exchange::take_header>);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &callback<&Exchange::take_body>);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &take_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
     trust_certificates(curl);
     if (request.first_byte > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
@@ -129,6 +123,7 @@ Response send(const Request& request, const Receiver& receive) {
         if (!exchange.has_passed_on_bytes && may_pass(curl, result)) throw BrokenConnection(message);
         throw DownloadError(message);
     }
+    exchange.take_headers();
     const char* location = nullptr;
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &location);
     if (location != nullptr) exchange.response.location = location;
@@ -172,6 +167,12 @@ std::string Response::refusal_of(const std::string& file) const {
     if (const auto wait = wait_asked_by(*this); wait && (status == 429 || status == 503))
         text += fmt::format("; try again in {} s", wait->count());
     return text;
+}
+
+std::string escaped_path(const std::string& path) {
+    const std::unique_ptr<char, void (*)(void*)> escaped(curl_easy_escape(nullptr, path.c_str(), 0), curl_free);
+    if (!escaped) throw std::bad_alloc();
+    return programs::replaced(escaped.get(), "%2F", "/");
 }
 
 Response head(const Request& request) { return persist(request, nullptr); }

@@ -43,6 +43,9 @@ struct Response {
 /// Takes a part of a body that has status 200 or 206. It may throw.
 using Receiver = std::function<void(const Response& response, std::string_view bytes)>;
 
+/// With percent signs for all but slashes and what an address may hold as it is.
+std::string escaped_path(const std::string& path);
+
 // Both try again after 408, 429, 5xx, or a connection that broke before any of the body had come.
 
 /// Follows redirects within the site, and returns one that leads away from it.

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "common/json_file.hpp"
+#include "common/strings.hpp"
 
 namespace quern::llm {
 namespace {
@@ -18,15 +18,6 @@ constexpr std::size_t most_listing_bytes = 16 << 20;
 std::string file_header(const http::Response& response, const std::string& linked, const std::string& plain) {
     return response.headers.contains(linked) || !response.location.empty() ? response.header(linked)
                                                                            : response.header(plain);
-}
-
-std::string escaped_path(std::string_view path) {
-    std::string escaped;
-    for (const char byte : path) {
-        const bool is_plain = byte == '/' || byte == '.' || is_url_word({&byte, 1});
-        escaped += is_plain ? std::string(1, byte) : fmt::format("%{:02X}", static_cast<unsigned char>(byte));
-    }
-    return escaped;
 }
 
 }  // namespace
@@ -92,8 +83,7 @@ bool Repository::fetch(const std::string& commit, const std::string& file, const
     if (etag.starts_with("W/")) etag.erase(0, 2);
     std::erase(etag, '"');
     const std::string length = file_header(response, "x-linked-size", "content-length");
-    std::int64_t size = -1;
-    std::from_chars(length.data(), length.data() + length.size(), size);
+    const auto size = programs::parse_integer<std::int64_t>(length).value_or(-1);
     if (!is_plain_name(etag) || size < 0)
         throw DownloadError(fmt::format("the hub gave no usable ETag and size for {}", file));
 
@@ -113,7 +103,7 @@ bool Repository::fetch(const std::string& commit, const std::string& file, const
 }
 
 http::Request Repository::request_for(const std::string& revision, const std::string& file) const {
-    return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, revision, escaped_path(file)),
+    return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, revision, http::escaped_path(file)),
             .token = settings_.token,
             .patience = settings_.patience};
 }

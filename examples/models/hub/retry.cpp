@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <ctime>
+#include <thread>
 
 #include "common/strings.hpp"
 #include "models/hub/http.hpp"
@@ -17,16 +17,13 @@ using std::chrono::seconds;
 
 std::optional<seconds> seconds_in(std::string_view text) {
     if (text.empty() || text.find_first_not_of("0123456789") != std::string_view::npos) return std::nullopt;
-    auto count = seconds::max().count();  // Stays if the number is larger still.
-    std::from_chars(text.data(), text.data() + text.size(), count);
-    return seconds(count);
+    return seconds(programs::parse_integer<seconds::rep>(text).value_or(seconds::max().count()));
 }
 
 /// A parameter of a header such as `"resolvers";r=0;t=55`.
 std::optional<seconds> rate_limit_parameter(std::string_view header, std::string_view name) {
-    for (std::size_t at = header.find(';'); at != std::string_view::npos; at = header.find(';', at)) {
-        ++at;
-        const std::string_view parameter = header.substr(at, header.find_first_of(";,", at) - at);
+    for (const std::string_view part : programs::split(header, ';')) {
+        const std::string_view parameter = part.substr(0, part.find(','));
         const std::size_t equals = parameter.find('=');
         if (equals != std::string_view::npos && programs::trim(parameter.substr(0, equals)) == name)
             return seconds_in(programs::trim(parameter.substr(equals + 1)));
@@ -50,11 +47,12 @@ std::optional<seconds> wait_asked_by(const Response& response) {
 }
 
 bool Backoff::wait(const std::string& cause, seconds asked) {
+    constexpr int most_retries = 5;
     constexpr seconds longest_usual_pause{8};
     const seconds pause = std::max(usual_pause_, asked);
-    if (retries_ == patience_.retries || pause > patience_.most_waiting - waited_) return false;
+    if (retries_ == most_retries || pause > patience_.most_waiting - waited_) return false;
     fmt::print(stderr, "{}; trying again in {} s\n", cause, pause.count());
-    patience_.sleep(pause);
+    std::this_thread::sleep_for(pause);
     ++retries_;
     waited_ += pause;
     usual_pause_ = std::min(2 * usual_pause_, longest_usual_pause);

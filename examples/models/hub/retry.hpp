@@ -2,32 +2,26 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <optional>
 #include <string>
-#include <thread>
 
 namespace quern::llm::http {
 
 struct Response;
 
-/// How long one request may take. The number of tries and their pauses are the Python client's.
+/// How long one request may take.
 struct Patience {
-    int retries = 5;
     /// All pauses together. The hub counts requests in windows of five minutes.
     std::chrono::seconds most_waiting{330};
     /// How long a request for headers, or for a body, may stand still. A mirror may first have to fetch the file
     /// itself.
     std::chrono::seconds head_timeout{120}, get_timeout{120};
-    std::function<void(std::chrono::seconds)> sleep = [](std::chrono::seconds pause) {
-        std::this_thread::sleep_for(pause);
-    };
 };
 
 /// The wait that the server asks for: in Retry-After, as seconds or a date, or in the hub's RateLimit.
 std::optional<std::chrono::seconds> wait_asked_by(const Response& response);
 
-/// The pauses between the tries of one request.
+/// The pauses between the tries of one request. Their number and lengths are the Python client's.
 class Backoff {
 public:
     explicit Backoff(const Patience& patience) : patience_(patience) {}

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
 #include "common/command_line.hpp"
 #include "common/os.hpp"
-#include "common/text_file.hpp"
 #include "common/strings.hpp"
+#include "common/text_file.hpp"
 
 namespace quern::llm {
 namespace {
@@ -48,9 +47,8 @@ bool is_true(std::initializer_list<const char*> names) {
 void read_timeout(const char* name, std::chrono::seconds& timeout) {
     const std::string value(programs::trim(first_variable({name})));
     if (value.empty()) return;
-    int count = 0;
-    const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-    if (error != std::errc{} || stop != value.data() + value.size() || count < 0)
+    const int count = programs::parse_integer<int>(value).value_or(-1);
+    if (count < 0)
         throw programs::UsageError(fmt::format("{} is '{}', but must be a whole number of seconds", name, value));
     if (count > 0) timeout = std::chrono::seconds(count);
 }

@@ -1,25 +1,10 @@
 #include "models/text/added_tokens.hpp"
 
-#include "common/utf8.hpp"
 #include "models/text/pattern.hpp"
+#include "models/text/unicode.hpp"
 
 namespace quern::llm {
 namespace {
-
-/// Both are empty where the text ends.
-std::string_view character_at(std::string_view text, std::size_t at) {
-    std::string_view rest = text.substr(at);
-    if (!rest.empty()) programs::take_character(rest);
-    return text.substr(at, text.size() - rest.size() - at);
-}
-
-std::string_view character_before(std::string_view text, std::size_t end) {
-    if (end == 0) return {};
-    const auto continues_a_character = [](char byte) { return (byte & 0xC0) == 0x80; };
-    std::size_t begin = end - 1;
-    while (continues_a_character(text[begin])) --begin;
-    return text.substr(begin, end - begin);
-}
 
 bool is_white_space(std::string_view character) {
     static const auto search = compile_search(R"(\s)");
@@ -71,12 +56,11 @@ void AddedTokens::split(const Prompt& prompt, const std::function<void(Token)>& 
         std::size_t begin = at;
         at += found->length;
         const Matching& matching = found->matching;
-        if (matching.single_word &&
-            (belongs_to_a_word(character_before(text, begin)) || belongs_to_a_word(character_at(text, at))))
-            continue;
-        while (matching.strips_before && begin > done && is_white_space(character_before(text, begin)))
-            begin -= character_before(text, begin).size();
-        while (matching.strips_after && is_white_space(character_at(text, at))) at += character_at(text, at).size();
+        const auto before = [&] { return last_character(text.substr(0, begin)); };
+        const auto after = [&] { return first_character(text.substr(at)); };
+        if (matching.single_word && (belongs_to_a_word(before()) || belongs_to_a_word(after()))) continue;
+        while (matching.strips_before && begin > done && is_white_space(before())) begin -= before().size();
+        while (matching.strips_after && is_white_space(after())) at += after().size();
         report_up_to(begin);
         on_token(found->token);
         done = at;

@@ -1,5 +1,7 @@
 #include "models/text/byte_alphabet.hpp"
 
+#include <utf8.h>
+
 #include <array>
 
 namespace quern::llm {
@@ -22,14 +24,10 @@ constexpr auto byte_of_code_point = [] {
 }  // namespace
 
 std::optional<std::string> bytes_of_spelling(std::string_view spelling) {
+    if (!utf8::is_valid(spelling)) return std::nullopt;
     std::string bytes;
-    for (std::size_t i = 0; i < spelling.size(); ++i) {
-        std::size_t code_point = static_cast<unsigned char>(spelling[i]);
-        if (code_point >= 0x80) {
-            const bool two_bytes = (code_point & 0xE0) == 0xC0 && i + 1 < spelling.size();
-            if (!two_bytes) return std::nullopt;
-            code_point = (code_point & 0x1F) << 6 | (spelling[++i] & 0x3F);
-        }
+    for (const char* at = spelling.data(); at != spelling.data() + spelling.size();) {
+        const std::uint32_t code_point = utf8::unchecked::next(at);
         if (code_point >= byte_of_code_point.size() || byte_of_code_point[code_point] == no_byte) return std::nullopt;
         bytes += static_cast<char>(byte_of_code_point[code_point]);
     }

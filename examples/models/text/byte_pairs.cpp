@@ -1,13 +1,14 @@
 #include "models/text/byte_pairs.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <quern/error.hpp>
 #include <queue>
 
-#include "common/utf8.hpp"
 #include "models/text/byte_alphabet.hpp"
+#include "models/text/unicode.hpp"
 
 namespace quern::llm {
 namespace {
@@ -51,8 +52,9 @@ BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary)
             const auto bytes = bytes_of_spelling(spelling);
             if (bytes && bytes->size() == 1) byte_tokens_[static_cast<unsigned char>(bytes->front())] = token;
             if (bytes && vocabulary.prefer_whole_words) whole_words_.emplace(*bytes, token);
-        } else if (std::string_view rest = spelling; !programs::find_invalid_utf8(rest)) {
-            if (const char32_t first = programs::take_character(rest); rest.empty()) character_tokens_[first] = token;
+        } else if (utf8::is_valid(spelling)) {
+            if (first_character(spelling) == spelling)
+                character_tokens_[utf8::unchecked::peek_next(spelling.data())] = token;
             if (vocabulary.prefer_whole_words) whole_words_.emplace(spelling, token);
         }
     }
@@ -100,14 +102,10 @@ std::vector<Token> BytePairEncoder::unmerged(std::string_view word) const {
     tokens.reserve(word.size());
     bool follows_unknown = false;
     while (!word.empty()) {
-        std::string_view unit = word;
-        auto whole = character_tokens_.end();
-        if (by_bytes_)
-            word.remove_prefix(1);
-        else
-            whole = character_tokens_.find(programs::take_character(word));
-        unit.remove_suffix(word.size());
-
+        const std::string_view unit = by_bytes_ ? word.substr(0, 1) : first_character(word);
+        word.remove_prefix(unit.size());
+        const auto whole =
+            by_bytes_ ? character_tokens_.end() : character_tokens_.find(utf8::unchecked::peek_next(unit.data()));
         const bool is_known = whole != character_tokens_.end() || std::ranges::none_of(unit, [&](unsigned char byte) {
                                   return byte_tokens_[byte] == no_token;
                               });

@@ -1,11 +1,11 @@
 #include "models/text/chat_template.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <quern/error.hpp>
 
-#include "common/utf8.hpp"
 #include "models/text/chat_families.hpp"
 
 namespace quern::llm {
@@ -35,15 +35,15 @@ jinja::Template own_template(const Vocabulary& vocabulary) {
 }
 
 jinja::Value token_spelling(const Vocabulary& vocabulary, std::string_view spelling) {
-    if (programs::find_invalid_utf8(spelling))
+    if (!utf8::is_valid(spelling))
         throw FileError(fmt::format("{}: one of its special tokens is not UTF-8", vocabulary.source));
     return jinja::text_of(spelling);
 }
 
 /// The role is markup, since some templates spell a control token with it.
 jinja::Value chat_message(std::string_view role, std::string_view content) {
-    if (const auto offset = programs::find_invalid_utf8(content))
-        throw ArgumentError(fmt::format("a message is not UTF-8 at byte {}", *offset));
+    if (!utf8::is_valid(content))
+        throw ArgumentError(fmt::format("a message is not UTF-8 at byte {}", utf8::find_invalid(content)));
     jinja::Dict message;
     message.set(jinja::text_of("role"), jinja::text_of(role));
     message.set(jinja::text_of("content"), jinja::text_of(content, Origin::message));

@@ -10,7 +10,7 @@
 #include <memory>
 #include <quern/error.hpp>
 
-#include "common/utf8.hpp"
+#include "models/text/unicode.hpp"
 
 namespace quern::llm {
 namespace {
@@ -90,13 +90,9 @@ std::vector<std::string_view> split(const pcre2_code& code, std::span<const std:
             if (ends[0] < from || ends[1] < ends[0]) throw FileError("the tokenizer's pattern matches backwards");
             if (ends[0] > done) parts.push_back(piece.substr(done, ends[0] - done));
             done = ends[1];
+            if (done > ends[0]) parts.push_back(piece.substr(ends[0], done - ends[0]));
             // A match of nothing still cuts the text, and the search goes on from the next character.
-            std::string_view rest = piece.substr(done);
-            if (done > ends[0])
-                parts.push_back(piece.substr(ends[0], done - ends[0]));
-            else if (!rest.empty())
-                programs::take_character(rest);
-            from = piece.size() - rest.size();
+            from = done > ends[0] ? done : done + first_character(piece.substr(done)).size();
         }
         if (done < piece.size()) parts.push_back(piece.substr(done));
     }

@@ -1,17 +1,16 @@
 #include "models/text/prompt.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <quern/error.hpp>
 
-#include "common/utf8.hpp"
-
 namespace quern::llm {
 
 Prompt& Prompt::append(std::string_view part, bool is_markup) {
-    if (const auto offset = programs::find_invalid_utf8(part))
-        throw ArgumentError(fmt::format("the text is not UTF-8 at byte {}", *offset));
+    if (!utf8::is_valid(part))
+        throw ArgumentError(fmt::format("the text is not UTF-8 at byte {}", utf8::find_invalid(part)));
     if (part.empty()) return *this;
     if (is_markup != (run_ends_.size() % 2 == 1)) run_ends_.emplace_back();
     run_ends_.back() = text_.append(part).size();

@@ -1,28 +1,21 @@
 #include "models/text/tokenizer.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <quern/error.hpp>
 #include <utility>
 
-#include "common/utf8.hpp"
+#include "common/strings.hpp"
 #include "models/files/split_files.hpp"
 #include "models/text/byte_alphabet.hpp"
-#include "models/text/unicode.hpp"
 #include "models/text/pre_tokenizers.hpp"
+#include "models/text/unicode.hpp"
 
 namespace quern::llm {
-namespace {
 
-std::string replaced(std::string_view text, std::string_view before, std::string_view after) {
-    std::string result;
-    for (std::size_t at = 0; (at = text.find(before)) != std::string_view::npos; text.remove_prefix(at + before.size()))
-        result.append(text.substr(0, at)).append(after);
-    return result.append(text);
-}
-
-}  // namespace
+using programs::replaced;
 
 Tokenizer Tokenizer::open(const std::filesystem::path& model, const std::string& pre_tokenizer) {
     if (!std::filesystem::is_directory(model))
@@ -45,7 +38,7 @@ AddedTokens Tokenizer::added_tokens(bool after_normalizing) const {
         const auto& [spelling, kind] = vocabulary_.entries[token];
         if ((kind != TokenKind::added && kind != TokenKind::control) || spelling.empty()) continue;
         // It would cut characters in two, and the splitters rely on whole ones.
-        if (programs::find_invalid_utf8(spelling))
+        if (!utf8::is_valid(spelling))
             throw FileError(fmt::format("{}: added token {} is not UTF-8", vocabulary_.source, token));
         const Matching matching = vocabulary_.matching.contains(token) ? vocabulary_.matching.at(token) : Matching{};
         if (matching.normalized != after_normalizing) continue;

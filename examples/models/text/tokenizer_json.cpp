@@ -21,10 +21,10 @@ using nlohmann::json;
     throw UnsupportedSetting(fmt::format("its setting '{}' is not supported", key));
 }
 
-[[noreturn]] void refuse_step(const json& step, std::string_view stage) {
+[[noreturn]] void refuse_step(const json& step, std::string_view component) {
     constexpr std::size_t most_shown = 200;
-    throw UnsupportedSetting(fmt::format("its {} {} is not supported: {}", step.at("type").get<std::string>(), stage,
-                                         step.dump(-1, ' ', true).substr(0, most_shown)));
+    throw UnsupportedSetting(fmt::format("its {} {} is not supported: {}", step.at("type").get<std::string>(),
+                                         component, step.dump(-1, ' ', true).substr(0, most_shown)));
 }
 
 void allow_only(const json& object, std::initializer_list<std::string_view> keys) {
@@ -48,11 +48,11 @@ Token make_room_for(Vocabulary& vocabulary, std::size_t listed, const json& id) 
     return static_cast<Token>(index);
 }
 
-/// The steps of a stage that is null, one step, or a Sequence with its steps under `list_key`.
-std::span<const json> steps_of(const json& stage, const char* list_key) {
-    if (stage.is_null()) return {};
-    if (stage.at("type") == "Sequence") return stage.at(list_key).get_ref<const json::array_t&>();
-    return {&stage, 1};
+/// The steps of a component that is null, one step, or a Sequence with its steps under `list_key`.
+std::span<const json> steps_of(const json& component, const char* list_key) {
+    if (component.is_null()) return {};
+    if (component.at("type") == "Sequence") return component.at(list_key).get_ref<const json::array_t&>();
+    return {&component, 1};
 }
 
 bool is_text(const json& value, std::string_view text) {

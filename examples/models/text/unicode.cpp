@@ -1,105 +1,92 @@
 #include "models/text/unicode.hpp"
 
-#include <algorithm>
-#include <map>
-#include <optional>
-#include <span>
-#include <vector>
+#include <fmt/core.h>
+#include <unicode/errorcode.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uniset.h>
+#include <utf8.h>
 
-#include "common/utf8.hpp"
-#include "models/text/unicode_tables.hpp"
+#include <algorithm>
+#include <quern/error.hpp>
+#include <utility>
 
 namespace quern::llm {
 namespace {
 
-/// No character before this one changes, or changes its neighbour.
-constexpr char32_t first_mark = 0x300;
-
-/// Korean syllables are numbered by their letters, and so need no table.
-namespace hangul {
-constexpr char32_t first_syllable = 0xAC00, first_lead = 0x1100, first_vowel = 0x1161, no_tail = 0x11A7;
-constexpr char32_t leads = 19, vowels = 21, tails = 28;
-}  // namespace hangul
-
-struct ClassedCharacter {
-    char32_t code;
-    /// Zero for all but marks, which it puts in order.
-    char32_t combining_class;
+class IcuStatus : public icu::ErrorCode {
+    void handleFailure() const override { throw Error(fmt::format("ICU cannot normalize the text: {}", errorName())); }
 };
 
-/// The last row that begins at or before `code`, or else the first.
-const unicode::Row& row_near(std::span<const unicode::Row> table, char32_t code) {
-    const auto after = std::ranges::upper_bound(table, code, {}, [](const unicode::Row& row) { return row[0]; });
-    return after == table.begin() ? *after : *(after - 1);
-}
-
-void decompose(char32_t code, std::vector<ClassedCharacter>& characters) {
-    if (code < 0x80) {
-        characters.push_back({code, 0});
-        return;
-    }
-    for (const auto& [whole, first, second] :
-         {row_near(unicode::composites, code), row_near(unicode::excluded, code)}) {
-        if (whole != code) continue;
-        decompose(first, characters);
-        if (second != 0) decompose(second, characters);
-        return;
-    }
-    const auto& [first, last, combining_class] = row_near(unicode::marks, code);
-    characters.push_back({code, code >= first && code <= last ? combining_class : 0});
-}
-
-std::optional<char32_t> composite_of(char32_t first, char32_t second) {
-    using namespace hangul;
-    if (second < first_mark) return std::nullopt;
-    if (first - first_lead < leads && second - first_vowel < vowels)
-        return first_syllable + ((first - first_lead) * vowels + second - first_vowel) * tails;
-    const bool open_syllable = first - first_syllable < leads * vowels * tails && (first - first_syllable) % tails == 0;
-    if (open_syllable && second > no_tail && second < no_tail + tails) return first + second - no_tail;
-
-    static const auto by_parts = [] {
-        std::map<std::pair<char32_t, char32_t>, char32_t> map;
-        for (const unicode::Row& row : unicode::composites) map[{row[1], row[2]}] = row[0];
-        return map;
+/// Characters that are newer than Unicode 14 stay as they are, so that tokens do not depend on the version of ICU.
+const icu::Normalizer2& form_c() {
+    static const icu::FilteredNormalizer2 normalizer = [] {
+        IcuStatus status;
+        static icu::UnicodeSet known(u"[:age=14.0:]", status);
+        const icu::Normalizer2* newest = icu::Normalizer2::getNFCInstance(status);
+        status.assertSuccess();
+        return icu::FilteredNormalizer2(*newest, *known.freeze());
     }();
-    const auto found = by_parts.find({first, second});
-    return found == by_parts.end() ? std::nullopt : std::optional(found->second);
+    return normalizer;
 }
 
-void order_marks(std::vector<ClassedCharacter>& characters) {
-    for (auto run = characters.begin(); run != characters.end();) {
-        const auto end = std::ranges::find(run + 1, characters.end(), char32_t{0}, &ClassedCharacter::combining_class);
-        if (end - run > 1) std::ranges::stable_sort(run, end, {}, &ClassedCharacter::combining_class);
-        run = end;
+/// The same text in a form whose marks ICU need not move. It moves each one by one, which takes quadratic time.
+std::string with_marks_in_order(std::string_view text) {
+    const icu::Normalizer2& normalizer = form_c();
+    const auto class_of = [&](char32_t code) { return normalizer.getCombiningClass(static_cast<UChar32>(code)); };
+    std::u32string codes;
+    icu::UnicodeString parts;
+    for (const char32_t code : utf8::utf8to32(text)) {
+        if (!normalizer.getDecomposition(static_cast<UChar32>(code), parts)) parts.setTo(static_cast<UChar32>(code));
+        for (int at = 0; at < parts.length(); at = parts.moveIndex32(at, 1)) codes.push_back(parts.char32At(at));
     }
+    for (auto run = codes.begin(), end = run; run != codes.end(); run = end) {
+        end = std::ranges::find(run + 1, codes.end(), 0, class_of);
+        if (end - run > 1) std::ranges::stable_sort(run, end, {}, class_of);
+    }
+    return utf8::utf32to8(codes);
 }
 
 }  // namespace
 
+std::string_view first_character(std::string_view text) {
+    std::size_t end = 0;
+    if (!text.empty()) U8_FWD_1(text, end, text.size());
+    return text.substr(0, end);
+}
+
+std::string_view last_character(std::string_view text) {
+    text.remove_prefix(text.size() - std::min<std::size_t>(text.size(), U8_MAX_LENGTH));
+    auto start = static_cast<std::int32_t>(text.size());
+    if (start > 0) U8_BACK_1(reinterpret_cast<const std::uint8_t*>(text.data()), 0, start);
+    return text.substr(start);
+}
+
 std::string composed(std::string_view text) {
+    // No character before U+0300 changes, or changes its neighbour.
     constexpr unsigned char lead_byte_of_first_mark = 0xCC;
     if (std::ranges::all_of(text, [](unsigned char byte) { return byte < lead_byte_of_first_mark; }))
         return std::string(text);
 
-    std::vector<ClassedCharacter> parts, joined;
-    while (!text.empty()) decompose(programs::take_character(text), parts);
-    order_marks(parts);
-
-    std::optional<std::size_t> base;
-    for (const ClassedCharacter& part : parts) {
-        const bool reaches_base =
-            base && (*base + 1 == joined.size() || joined.back().combining_class < part.combining_class);
-        if (const auto composite = reaches_base ? composite_of(joined[*base].code, part.code) : std::nullopt) {
-            joined[*base].code = *composite;
-            continue;
-        }
-        if (part.combining_class == 0) base = joined.size();
-        joined.push_back(part);
-    }
-
+    const std::string ordered = with_marks_in_order(text);
+    if (ordered.size() > INT32_MAX) throw ArgumentError("the text is too long to normalize; give it in parts");
     std::string result;
-    for (const ClassedCharacter& character : joined) programs::append_character(result, character.code);
+    icu::StringByteSink sink(&result);
+    IcuStatus status;
+    form_c().normalizeUTF8(0, ordered, sink, nullptr, status);
+    status.assertSuccess();
     return result;
 }
+
+std::string Utf8Stream::push(std::string_view bytes) {
+    pending_ += bytes;
+    auto finished = static_cast<std::int32_t>(pending_.size());
+    U8_TRUNCATE_IF_INCOMPLETE(pending_, 0, finished);
+    std::string text;
+    icu::UnicodeString::fromUTF8({pending_.data(), finished}).toUTF8String(text);
+    pending_.erase(0, finished);
+    return text;
+}
+
+std::string Utf8Stream::finish() { return std::exchange(pending_, {}).empty() ? "" : "\uFFFD"; }
 
 }  // namespace quern::llm

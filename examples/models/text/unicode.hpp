@@ -5,7 +5,23 @@
 
 namespace quern::llm {
 
+/// The bytes of one character of UTF-8, or of one malformed sequence. Both are empty for an empty text.
+std::string_view first_character(std::string_view text);
+std::string_view last_character(std::string_view text);
+
 /// Well-formed UTF-8 in Unicode's normalization form C, where "e" and a combining acute accent are the one letter "é".
 std::string composed(std::string_view text);
+
+/// Turns the bytes of tokens, which may end inside a character, into whole characters. Malformed ones become U+FFFD.
+class Utf8Stream {
+public:
+    /// The characters that `bytes` complete.
+    std::string push(std::string_view bytes);
+    /// U+FFFD if the stream ended inside a character.
+    std::string finish();
+
+private:
+    std::string pending_;
+};
 
 }  // namespace quern::llm

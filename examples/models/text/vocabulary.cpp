@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "common/read_file.hpp"
+#include "common/strings.hpp"
 
 namespace quern::llm {
 
@@ -29,9 +29,7 @@ TokenKind added_kind(std::string_view spelling, bool special) {
 
 std::optional<unsigned char> byte_named(std::string_view spelling) {
     if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>')) return std::nullopt;
-    unsigned char byte = 0;
-    const char* end = &spelling.back();
-    return std::from_chars(end - 2, end, byte, 16).ptr == end ? std::optional(byte) : std::nullopt;
+    return programs::parse_integer<unsigned char>(spelling.substr(3, 2), 16);
 }
 
 void check_limits(const Vocabulary& vocabulary) {

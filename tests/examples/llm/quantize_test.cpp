@@ -104,7 +104,7 @@ TEST_CASE("quantize keeps lists of lists as they are", "[llm]") {
     const std::string numbers = Gguf::list_of(Gguf::u8, 2, "\x01\xff"),
                       words = Gguf::list_of(Gguf::string, 1, test::counted("a"));
     const Metadata::NestedLists lists{{"own.numbers", nested(numbers, numbers)}, {"own.mixed", nested(numbers, words)}};
-    const Checkpoint checkpoint = Checkpoint::open(fixtures / "tiny-llama/model.gguf");
+    const Checkpoint checkpoint = open_checkpoint(fixtures / "tiny-llama/model.gguf");
     write_gguf(folder / "in.gguf", checkpoint.metadata().items(), load_model(checkpoint).stored, {}, lists);
 
     REQUIRE(test::run_program("quern-llm", {"quantize", folder / "in.gguf", folder / "out.gguf", "f16"}).status == 0);
@@ -129,7 +129,7 @@ TEST_CASE("Every architecture keeps its logits as GGUF", "[llm]") {
     for (const char* name :
          {"tiny-llama", "tiny-mistral", "tiny-qwen2", "tiny-qwen3", "tiny-qwen3-moe", "tiny-gemma3", "tiny-gpt2"}) {
         CAPTURE(name);
-        const Checkpoint checkpoint = Checkpoint::open(fixtures / name);
+        const Checkpoint checkpoint = open_checkpoint(fixtures / name);
         write_gguf(folder / name, checkpoint.metadata().items(),
                    apply_recipe(parse_recipe("F32"), load_model(checkpoint)));
         const Expected expected(name);

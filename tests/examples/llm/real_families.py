@@ -1,17 +1,13 @@
 #!/usr/bin/env python3
 """Run a real model on the adreno and intel kernels, on a device that can stand in for both. Needs transformers."""
 
-import argparse
-import os
 import re
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from checks import logits_from, program_from_arguments, report, worst_error
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,24 +20,13 @@ ROUNDED_TOLERANCE = 0.1
 
 def logits_on(program: Path, family: str, tokens: list[int], flags: list[str]) -> tuple[Any, str]:
     """The logits and the plan. The last token comes alone, so both a GEMM and the mat-vec run."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/logits.npy"
-        arguments = ["--tokens", ",".join(map(str, tokens)), "--batch", str(len(tokens) - 1), "--out", path]
-        done = subprocess.run(
-            [program, "logits", "-m", MODEL, "--explain", *arguments, *flags],
-            env={**os.environ, "QUERN_FAMILY": family, "QUERN_LOG": "warning"},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode != 0:
-            sys.exit(f"quern-llm logits failed for {family}:\n{done.stderr}")
-        return np.load(path), done.stderr
+    command = ["env", f"QUERN_FAMILY={family}", "QUERN_LOG=warning", program, "logits", "-m", MODEL, "--explain"]
+    return logits_from(*command, *flags, tokens=tokens, batch=len(tokens) - 1)
 
 
 def check(program: Path, family: str, tokens: list[int], flags: list[str], expected: Any) -> bool:
     logits, plan = logits_on(program, family, tokens, flags)
-    worst = (np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+    worst = worst_error(logits, expected)
     steps = [line for line in plan.splitlines() if "mul_mat" in line]
     products = {found[0] for line in steps if (found := re.search(r"\b[a-z]+/\w+", line))}
     warnings = [line for line in plan.splitlines() if "warning" in line]
@@ -53,14 +38,11 @@ def check(program: Path, family: str, tokens: list[int], flags: list[str], expec
         and not warnings
     )
     finding = f"{family} {' '.join(flags)}: worst relative L2 {worst:.1e} with {', '.join(sorted(products))}"
-    print("ok  " if passed else "FAIL", finding, *warnings, flush=True)
-    return passed
+    return report(passed, " ".join([finding, *warnings]))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bin", type=Path, help="the folder that holds quern-llm")
-    program = parser.parse_args().bin.resolve() / "quern-llm"
+    program = program_from_arguments(__doc__)
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)
     model: Any = AutoModelForCausalLM.from_pretrained(MODEL).float()
     tokens: list[int] = tokenizer(PROMPT).input_ids

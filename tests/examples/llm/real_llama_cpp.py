@@ -8,7 +8,6 @@ import argparse
 import math
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from checks import report, run
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -61,18 +61,10 @@ ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def run(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, check=False)
-    output = (done.stdout + done.stderr).decode(errors="replace")
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{output[-3000:]}")
-    return output
-
-
 def perplexity_from(*command: object) -> float:
     # On a busy machine, llama.cpp may exit before its logging thread has printed the result.
     for _ in range(3):
-        output = run(*command)
+        output = "".join(run(*command))
         if found := re.search(r"(?:perplexity|PPL =) ([\d.]+) \+/-", output):
             return float(found[1])
     sys.exit(f"{command[0]} printed no perplexity:\n{output[-3000:]}")
@@ -104,9 +96,8 @@ class Peers:
         if reference:
             others["transformers"] = reference
         passed = all(abs(value / ours - 1) <= TOLERANCE for value in others.values())
-        self.failures += not passed
         figures = ", ".join(f"{name} {value:.3f} ({value / ours - 1:+.2%})" for name, value in others.items())
-        print(f"{'ok  ' if passed else 'FAIL'} {label}: quern {ours:.3f}, {figures}", flush=True)
+        self.failures += not report(passed, f"{label}: quern {ours:.3f}, {figures}")
 
 
 def random_model(peers: Peers, name: str) -> tuple[Path, float]:

@@ -1,15 +1,13 @@
 #!/usr/bin/env python3
 """Check quern-llm against transformers on tiny models with changed files, and on real ones, which it downloads."""
 
-import argparse
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from checks import logits_from, program_from_arguments, report, run, worst_error
 from real_settings import check_settings
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -23,24 +21,8 @@ PASSAGE = 256
 MOST_DIVERGENCE_RATIO = 1.6
 
 
-def run_quern(program: Path, command: str, name: str, *flags: str) -> str:
-    done = subprocess.run([program, command, "-m", name, *flags], capture_output=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"quern-llm {command} failed on {name}:\n{done.stderr.decode(errors='replace')}")
-    return done.stdout.decode(errors="replace")
-
-
 def quern_logits(program: Path, name: str, tokens: list[int], batch: int, *flags: str) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/logits.npy"
-        listed = ",".join(map(str, tokens))
-        run_quern(program, "logits", name, "--tokens", listed, "--batch", str(batch), "--out", path, *flags)
-        return np.load(path)
-
-
-def report(passed: bool, finding: str) -> bool:
-    print(f"{'ok  ' if passed else 'FAIL'} {finding}", flush=True)
-    return passed
+    return logits_from(program, "logits", "-m", name, *flags, tokens=tokens, batch=batch)[0]
 
 
 def check_rounding(program: Path, name: str, tokenizer: Any, model: Any) -> bool:
@@ -71,12 +53,11 @@ def check(program: Path, name: str) -> bool:
     results = [report(len(answer) == NEW_TOKENS, f"{name}: transformers continues for {len(answer)} tokens")]
 
     for batch in (len(tokens), 7, 1):
-        difference = quern_logits(program, name, tokens, batch, "--exact") - expected
-        worst = (np.linalg.norm(difference, axis=1) / np.linalg.norm(expected, axis=1)).max()
+        worst = worst_error(quern_logits(program, name, tokens, batch, "--exact"), expected)
         finding = f"{name}: {len(tokens)} tokens, {batch} at a time, worst relative L2 {worst:.1e}"
         results.append(report(worst <= TOLERANCE, finding))
 
-    text = run_quern(program, "generate", name, "-p", PROMPT, "-n", str(NEW_TOKENS), "--temp", "0", "--raw", "--exact")
+    text, _ = run(program, "generate", "-m", name, "-p", PROMPT, "-n", NEW_TOKENS, "--temp", "0", "--raw", "--exact")
     wanted = tokenizer.decode(answer, clean_up_tokenization_spaces=False)
     same = text in (wanted, wanted + "\n")
     results.append(report(same, f"{name}: greedy text {text!r}" + ("" if same else f", not {wanted!r}")))
@@ -85,11 +66,7 @@ def check(program: Path, name: str) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bin", type=Path, help="the folder that holds quern-llm")
-    program = parser.parse_args().bin.resolve() / "quern-llm"
-    if not program.is_file():
-        parser.error(f"{program} does not exist")
+    program = program_from_arguments(__doc__)
     results = [check_settings(program), *(check(program, name) for name in MODELS)]
     sys.exit(0 if all(results) else 1)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from checks import report, worst_error
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig
 
@@ -175,7 +176,7 @@ def fault_in(program: Path, fixture: Path, change: Change) -> str | None:
                 if expected is None:
                     model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
                     expected = model(tokens[None]).logits[0].detach().numpy()
-                error = (np.linalg.norm(np.load(out) - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+                error = worst_error(np.load(out), expected)
                 if not error <= TOLERANCE:
                     return f"{command[-1]} differs by {error:.1e}"
     return None
@@ -196,6 +197,5 @@ def check_settings(program: Path) -> bool:
     passed = True
     for name, changes in CHANGES.items():
         faults = list(faults_of(program, name))
-        print(f"{'FAIL' if faults else 'ok  '} tiny-{name}: {len(changes)} changes", *faults, sep="\n  ", flush=True)
-        passed &= not faults
+        passed &= report(not faults, "\n  ".join([f"tiny-{name}: {len(changes)} changes", *faults]))
     return passed

@@ -48,7 +48,7 @@ Weight with_value(const Weight& weight, std::size_t at, float value) {
 }
 
 EditedGguf::EditedGguf(const std::string& fixture) : expected(fixture) {
-    const Checkpoint checkpoint = Checkpoint::open(fixtures / fixture);
+    const Checkpoint checkpoint = open_checkpoint(fixtures / fixture);
     settings = checkpoint.metadata().items();
     for (const auto& [name, weight] : load_model(checkpoint).stored) tensors.emplace(name, weight);
 }
@@ -101,7 +101,7 @@ Checkpoint EditedFolder::open() const {
     // An earlier model may still have the old file open.
     std::filesystem::remove(folder / "model.safetensors");
     folder.write("model.safetensors", file.str());
-    return Checkpoint::open(folder.path());
+    return open_checkpoint(folder.path());
 }
 
 }  // namespace quern::llm::tiny

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "models/blocks/pass.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 
@@ -34,7 +33,7 @@ double worst_error(std::span<const float> actual, std::span<const float> expecte
 }
 
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
-    return load_model(Checkpoint::open(fixtures / path), options);
+    return load_model(open_checkpoint(fixtures / path), options);
 }
 
 Session exact_session(const Model& model, SessionOptions options) {

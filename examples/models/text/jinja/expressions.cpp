@@ -1,11 +1,11 @@
 #include <utility>
 
 #include "models/text/jinja/builtins/access.hpp"
+#include "models/text/jinja/builtins/filters.hpp"
+#include "models/text/jinja/builtins/tests.hpp"
 #include "models/text/jinja/evaluator.hpp"
 #include "models/text/jinja/values/failure.hpp"
-#include "models/text/jinja/builtins/filters.hpp"
 #include "models/text/jinja/values/printing.hpp"
-#include "models/text/jinja/builtins/tests.hpp"
 
 namespace quern::llm::jinja {
 

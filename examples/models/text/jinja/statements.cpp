@@ -1,9 +1,9 @@
 #include <utility>
 
-#include "models/text/jinja/evaluator.hpp"
-#include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/builtins/filters.hpp"
+#include "models/text/jinja/evaluator.hpp"
 #include "models/text/jinja/loop.hpp"
+#include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/printing.hpp"
 
 namespace quern::llm::jinja {

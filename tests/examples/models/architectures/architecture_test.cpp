@@ -46,7 +46,7 @@ TEST_CASE("Llama's logits match on the device, however the prompt is fed", "[llm
 
 TEST_CASE("Every architecture's logits match on the device", "[llm][.][slow]") { check_on_device(EVERY_TINY_MODEL); }
 
-TEST_CASE("A decoded layer takes few steps, which on NVIDIA are stages of one kernel", "[llm]") {
+TEST_CASE("A decoded layer takes few steps, which on NVIDIA are chained in one kernel", "[llm]") {
     const auto [name, on_cpu, on_nvidia] = GENERATE(table<std::string, std::size_t, std::size_t>(
         {{"tiny-qwen2", 5, 5}, {"tiny-qwen3", 5, 7}, {"tiny-gemma3", 7, 9}, {"tiny-qwen3-moe", 8, 10}}));
     CAPTURE(name);
@@ -159,7 +159,7 @@ TEST_CASE("Quantizing falls back where blocks do not divide a row, and spares th
 
     const auto ends_of = [](const std::string& name) {
         std::vector<NamedWeight> taken;
-        return Loader(Checkpoint::open(fixtures / name), {load(name).dimensions}, {.quant = q4_0}, taken).ends();
+        return Loader(open_checkpoint(fixtures / name), {load(name).dimensions}, {.quant = q4_0}, taken).ends();
     };
     const Loader::Ends untied = ends_of("tiny-llama"), tied = ends_of("tiny-gpt2");
     CHECK(untied.embedding.table.type() == q4_0);

@@ -21,11 +21,16 @@ TEST_CASE("A model's JSON past a limit is refused at little cost", "[llm][limits
     check("more than 33554432 bytes of UTF-16", "\xFF\xFE{", 64 * mebi);
     check("more than 32 levels of JSON nesting", "\r\n" + std::string(64 * mebi - 35, ' ') + std::string(33, '['));
     check("more than 4194304 bytes in a string", '"' + std::string(4 * mebi + 1, 's') + '"');
+    check("more than 4194304 bytes in a string", '"' + std::string(4 * mebi + 1, ' ') + '"');
+    check("more than 4194304 bytes in a string", '"' + std::string(64 * mebi - 1, 's'));
     check("more than 1048576 entries in a list or object", "[" + test::numbered("0", mebi + 1) + "]");
     check("more than 4194304 JSON values", "[" + test::numbered("[" + test::numbered("0", mebi) + "]", 4) + "]");
     check("bytes in the full names of its settings",
           "{\"" + std::string(mebi, 'k') + "\":{" + test::numbered("\"#\":1", 1000) + "}}");
 
+    folder.write("config.json",
+                 R"({"a": 1)" + std::string(5 * mebi, ' ') + R"(, "b": ")" + std::string(4 * mebi, 's') + "\" }");
+    CHECK(read_config_json(folder / "config.json").get<std::string>("b").size() == 4 * mebi);
     folder.write("config.json",
                  R"({"marks": "\"[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\\", "wide": 18446744073709551615})");
     const Metadata config = read_config_json(folder / "config.json");

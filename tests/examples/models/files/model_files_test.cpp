@@ -54,7 +54,7 @@ TEST_CASE("A missing shard is named", "[llm]") {
 }
 
 TEST_CASE("A split GGUF opens from any part, and a missing one is named", "[llm]") {
-    const Checkpoint whole = Checkpoint::open(fixtures / "tiny-llama/model.gguf");
+    const Checkpoint whole = open_checkpoint(fixtures / "tiny-llama/model.gguf");
     const std::vector<NamedWeight> weights = load_model(whole).stored;
     const test::ScratchFolder folder;
     const auto path_of = [&](std::int64_t part) { return folder / fmt::format("m-{:05}-of-00003.gguf", part + 1); };
@@ -81,13 +81,13 @@ TEST_CASE("A split GGUF opens from any part, and a missing one is named", "[llm]
 TEST_CASE("A config gives the same model however it was saved", "[llm]") {
     const ScratchModel model("tiny-gpt2");
     const std::string clean = model.read("config.json");
-    const Metadata::Items settings = Checkpoint::open(model.path()).metadata().items();
+    const Metadata::Items settings = open_checkpoint(model.path()).metadata().items();
     const std::string reordered =
         "\t{\"n_positions\":48,\"n_layer\" : 2,\r\n\"n_head\":2,\"layer_norm_epsilon\":1E-3,\"n_embd\":32,"
         "\"model_type\":\"gpt2\"}";
     for (const std::string& saved : {"\xEF\xBB\xBF" + clean, as_utf16(clean), reordered}) {
         model.write("config.json", saved);
-        CHECK(Checkpoint::open(model.path()).metadata().items() == settings);
+        CHECK(open_checkpoint(model.path()).metadata().items() == settings);
     }
 }
 
@@ -116,12 +116,15 @@ TEST_CASE("A text file reads the same however it was saved, or is refused with t
     };
     const std::string clean = "é\n🙂\n";
     const std::string little = "\xE9\0\r\0\n\0\x3D\xD8\x42\xDE\n\0"s, big = "\0\xE9\0\n\xD8\x3D\xDE\x42\0\n"s;
-    for (const std::string& saved : {clean, "\xEF\xBB\xBF" + clean, "é\r\n🙂\r\n"s, "é\r🙂\r"s, "\xFF\xFE" + little,
-                                     "\xFE\xFF" + big, little, big})
+    for (const std::string& saved :
+         {clean, "\xEF\xBB\xBF" + clean, "é\r\n🙂\r\n"s, "é\r🙂\r"s, "\xFF\xFE" + little, "\xFE\xFF" + big})
         CHECK(read(saved) == clean);
     CHECK(read("").empty());
     CHECK_ERROR(FileError, "line 2 is not UTF-8", read("tea\ncaf\xE9\n"));
-    CHECK_ERROR(FileError, "damaged UTF-16", read("\xFF\xFE\x3D\xD8"));
+    for (const std::string& unmarked : {little, big, "t\0e\0a\0"s})
+        CHECK_ERROR(FileError, "may be UTF-16 without a byte order mark", read(unmarked));
+    for (const char* cut : {"\xFF\xFE\x3D\xD8", "\xFF\xFE\x42\xDE", "\xFE\xFF\x20"})
+        CHECK_ERROR(FileError, "damaged UTF-16", read(cut));
     CHECK_ERROR(FileError, "it is UTF-32", read("\xFF\xFE\0\0a\0\0\0"s));
     CHECK_ERROR(FileError, "it is compressed", read("\x1F\x8B\x08"));
 }

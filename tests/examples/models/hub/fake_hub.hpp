@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
@@ -48,6 +49,13 @@ inline std::string distinct_bytes() {
     return bytes.substr(0, 30000);
 }
 
+/// While it lives, a sleep of a second or more is noted here, in seconds, and not taken.
+struct SkippedPauses : std::vector<std::int64_t> {
+    SkippedPauses() { current = this; }
+    ~SkippedPauses() { current = nullptr; }
+    static inline std::atomic<SkippedPauses*> current;
+};
+
 /// A hub with one model. As on the real one, weights lie on a second site, to which the first redirects.
 struct FakeHub {
     const std::string weights = distinct_bytes();
@@ -69,14 +77,8 @@ struct FakeHub {
         hub_fault(request, reply);
         return reply;
     }};
-    /// In seconds. They are noted, and not taken.
-    std::vector<std::int64_t> pauses;
-    HubSettings settings{
-        .endpoint = hub.url(),
-        .token = "secret",
-        .cache = cache.path(),
-        .shows_progress = false,
-        .patience = {.sleep = [this](std::chrono::seconds pause) { pauses.push_back(pause.count()); }}};
+    HubSettings settings{.endpoint = hub.url(), .token = "secret", .cache = cache.path(), .shows_progress = false};
+    SkippedPauses pauses;
 
     const std::string folder = "models--maker--tiny/";
     const std::string blob = folder + "blobs/" + etag_of(weights);
@@ -89,10 +91,7 @@ struct FakeHub {
 
     /// What follows the revision in an address.
     static std::string file_in(const Request& request) {
-        std::string file = request.path.substr(request.path.find('/', request.path.find("/resolve/") + 9) + 1);
-        for (std::size_t at = file.find('%'); at != std::string::npos; at = file.find('%', at + 1))
-            file.replace(at, 3, 1, static_cast<char>(std::stoi(file.substr(at + 1, 2), nullptr, 16)));
-        return file;
+        return request.path.substr(request.path.find('/', request.path.find("/resolve/") + 9) + 1);
     }
 
     Reply list() const {
@@ -103,8 +102,8 @@ struct FakeHub {
 
     Reply serve(const Request& request) const {
         const std::string& contents = files.at(file_in(request));
-        if (!request.headers.contains("Range")) return {.body = contents};
-        const std::size_t first = std::stoul(request.headers.at("Range").substr(sizeof("bytes")));
+        if (request.ranges.empty()) return {.body = contents};
+        const std::size_t first = request.ranges.front().first;
         return {206,
                 {{"Content-Range", fmt::format("bytes {}-{}/{}", first, contents.size() - 1, contents.size())}},
                 contents.substr(first)};
@@ -123,7 +122,7 @@ struct FakeHub {
                 {{"X-Repo-Commit", commit},
                  {"X-Linked-ETag", etag},
                  {"X-Linked-Size", std::to_string(contents.size())},
-                 {"Location", storage.url() + request.path.substr(request.path.find("/resolve/"))}},
+                 {"Location", storage.url() + request.target.substr(request.target.find("/resolve/"))}},
                 "Found"};
     }
 

@@ -73,10 +73,11 @@ TEST_CASE_METHOD(GgufHub, "a tag downloads its file and no other", "[hub]") {
     CHECK(fetch_tag("q8_0") == cache / (folder + "snapshots/c0ffee/tiny-Q8_0.gguf"));
     CHECK(cached("tiny-Q8_0.gguf") == "tiny-Q8_0.gguf");
     CHECK(cache.read(folder + "refs/main") == commit);
-    for (Request& request : hub.take_requests()) CHECK(request.headers["Authorization"] == "Bearer secret");
+    for (const Request& request : hub.take_requests())
+        CHECK(request.get_header_value("Authorization") == "Bearer secret");
     const auto requests = storage.take_requests();
     REQUIRE(requests.size() == 1);
-    CHECK_FALSE(requests[0].headers.contains("Authorization"));
+    CHECK_FALSE(requests[0].has_header("Authorization"));
     CHECK_ERROR(UsageError, "reads none", fetch_model("maker/tiny:Q8_0", {.gguf = false}, settings));
 }
 
@@ -85,7 +86,7 @@ TEST_CASE_METHOD(GgufHub, "a split file comes with all its parts, or not at all"
     SECTION("whole") {
         CHECK(fetch_tag("F16").filename() == "tiny+x-F16-00001-of-00002.gguf");
         CHECK(cached(second) == second);
-        CHECK_THAT(storage.take_requests().at(0).path, ContainsSubstring("/F16/tiny%2Bx-"));
+        CHECK_THAT(storage.take_requests().at(0).target, ContainsSubstring("/F16/tiny%2Bx-"));
     }
     SECTION("a part is missing on the hub") {
         files.erase(second);

@@ -7,10 +7,19 @@
 #include <utility>
 
 #include "common/model_files.hpp"
-#include "models/hub/sha256.hpp"
 #include "tests/examples/models/hub/fake_hub.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/full_disk.hpp"
+
+// Takes the place of the C library's, which `sleep_for` calls.
+extern "C" int nanosleep(const timespec* wanted, timespec* left) {
+    if (auto* pauses = quern::llm::fake_hub::SkippedPauses::current.load(); pauses != nullptr && wanted->tv_sec > 0) {
+        pauses->push_back(wanted->tv_sec);
+        return 0;
+    }
+    errno = clock_nanosleep(CLOCK_MONOTONIC, 0, wanted, left);
+    return errno == 0 ? 0 : -1;
+}
 
 namespace quern::llm {
 namespace {
@@ -58,10 +67,11 @@ TEST_CASE_METHOD(FakeHub, "the token goes to the hub, also after a redirect, and
         if (!request.path.starts_with("/moved")) reply = {307, {{"Location", "/moved" + request.path}}};
     };
     fetch();
-    for (Request& request : hub.take_requests()) CHECK(request.headers["Authorization"] == "Bearer secret");
+    for (const Request& request : hub.take_requests())
+        CHECK(request.get_header_value("Authorization") == "Bearer secret");
     const auto elsewhere = storage.take_requests();
     REQUIRE(elsewhere.size() == 1);
-    CHECK_FALSE(elsewhere[0].headers.contains("Authorization"));
+    CHECK_FALSE(elsewhere[0].has_header("Authorization"));
 }
 
 TEST_CASE_METHOD(FakeHub, "another site cannot get the token, even by sending the request back", "[hub]") {
@@ -107,7 +117,7 @@ TEST_CASE_METHOD(FakeHub, "a download that fills the disk says so, and resumes w
     CHECK_ERROR(FileError, "cannot write " + (cache / partial).string(), const test::FullDisk disk(room); fetch());
     CHECK_FALSE(fs::exists(cache / blob));
     fetch();
-    CHECK(storage.take_requests().back().headers.at("Range") == fmt::format("bytes={}-", room));
+    CHECK(storage.take_requests().back().get_header_value("Range") == fmt::format("bytes={}-", room));
     CHECK(cached("model.safetensors") == weights);
 }
 
@@ -122,7 +132,7 @@ TEST_CASE_METHOD(FakeHub, "a transfer that keeps breaking goes on where it stopp
     CHECK(cached("model.safetensors") == weights);
     const auto requests = storage.take_requests();
     REQUIRE(requests.size() == 3);
-    CHECK(requests[2].headers.at("Range") == "bytes=24000-");
+    CHECK(requests[2].get_header_value("Range") == "bytes=24000-");
 }
 
 TEST_CASE_METHOD(FakeHub, "a failed download leaves nothing under a final name, and resumes later", "[hub]") {
@@ -138,7 +148,7 @@ TEST_CASE_METHOD(FakeHub, "a failed download leaves nothing under a final name, 
         if (!honours_ranges) reply = {.body = weights};
     };
     fetch();
-    CHECK(storage.take_requests().at(0).headers.at("Range") == "bytes=1000-");
+    CHECK(storage.take_requests().at(0).get_header_value("Range") == "bytes=1000-");
     CHECK(cached("model.safetensors") == weights);
     CHECK_FALSE(fs::exists(cache / partial));
 }
@@ -153,20 +163,6 @@ TEST_CASE_METHOD(FakeHub, "a download with a wrong byte is discarded, and made a
     storage_fault = [](const Request&, Reply&) {};
     fetch();
     CHECK(cached("model.safetensors") == weights);
-}
-
-TEST_CASE("SHA-256 agrees with Python's hashlib at each kind of last block", "[hub]") {
-    const std::map<std::size_t, std::string> digests{
-        {0, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"},
-        {55, "f603c58744b9ee22853ee5a28a55c70f411a4aba0f4e8f374ec386f35ee7aa4b"},
-        {56, "7bc8a9728d438f2d42dae1775184916892d748e0dd25ea1304df3771d0da25a9"},
-        {64, "f45aad2290c4255239f65c9769867246cd56ab9cd751bc4792bd366280b5b3e8"},
-    };
-    const test::ScratchFolder folder;
-    for (const auto& [length, digest] : digests) {
-        folder.write("file", distinct_bytes().substr(0, length));
-        CHECK(sha256_of_file(folder / "file") == digest);
-    }
 }
 
 TEST_CASE_METHOD(FakeHub, "a wrong answer is an error that names it", "[hub]") {
@@ -307,7 +303,7 @@ TEST_CASE_METHOD(FakeHub, "a passing failure of any request is tried again", "[h
     CHECK(cached("model.safetensors") == weights);
     CHECK(cached("tokenizer.json") == "words");
     CHECK(pauses.size() == refused.size() + 1);
-    for (const Request& request : storage.take_requests()) CHECK_FALSE(request.headers.contains("Authorization"));
+    for (const Request& request : storage.take_requests()) CHECK_FALSE(request.has_header("Authorization"));
 }
 
 TEST_CASE_METHOD(FakeHub, "the pauses between tries are those that the hub asks for, within bounds", "[hub]") {
@@ -316,7 +312,7 @@ TEST_CASE_METHOD(FakeHub, "the pauses between tries are those that the hub asks 
         pauses.clear();
         hub_fault = [=](const Request&, Reply& reply) { reply = {status, headers}; };
         CHECK_THROWS_WITH(fetch(), ContainsSubstring(std::to_string(status)));
-        return pauses;
+        return std::vector<std::int64_t>(pauses);
     };
     using Pauses = std::vector<std::int64_t>;
     const Pauses usual{1, 2, 4, 8, 8};

@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 
-#include "common/utf8.hpp"
 #include "models/text/chat_template.hpp"
 #include "models/text/pre_tokenizers.hpp"
+#include "models/text/unicode.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/quick_refusal.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -198,8 +198,15 @@ TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
     CHECK(show(tokenizer, tokenizer.encode_plain(typed), "") == typed);
 }
 
+TEST_CASE("text is composed by the rules of Unicode 14, whatever ICU knows", "[tokenizer]") {
+    CHECK(composed("q\u0307\u0323 \u1EA1\u0302 \u0F73\u0F73") == "q\u0323\u0307 \u1EAD \u0F71\u0F71\u0F72\u0F72");
+    // These marks belong below a letter, and so first. One is from Unicode 14, and the other from 15.
+    CHECK(composed("q\u0307\u0899") == "q\u0899\u0307");
+    CHECK(composed("q\u0307\U00010EFD") == "q\u0307\U00010EFD");
+}
+
 TEST_CASE("streamed text comes in whole characters", "[tokenizer]") {
-    programs::Utf8Stream stream;
+    Utf8Stream stream;
     CHECK(stream.push("a\xF0\x9F") == "a");
     CHECK(stream.push("\x99").empty());
     CHECK(stream.push("\x82z") == "🙂z");

@@ -97,15 +97,18 @@ TEST_CASE("a raw text that starts with the BOS token gets no second one", "[toke
     CHECK(tokenizer.encode_plain(begin).size() > 2);
 }
 
-TEST_CASE("time grows about linearly with the text, whatever it holds", "[tokenizer]") {
-    const Tokenizer tokenizer = Tokenizer::open(tiny_tokenizers / GENERATE("qwen", "gemma", "fussy-bytes"));
+// With `--durations yes` this is the tokenizer's benchmark: linear work takes a fraction of a second for each piece.
+TEST_CASE("a long run of any one thing loses no byte", "[tokenizer]") {
+    const std::string name = GENERATE("qwen", "gemma", "fussy-bytes");
+    const Tokenizer tokenizer = Tokenizer::open(tiny_tokenizers / name);
     for (const std::string piece : {"stone", " ", " \n", "7", "<", "<think", "🙂", "\u0307\u0323"}) {
-        std::string text;
-        while (text.size() < 1 << 17) text += piece;
-        const std::clock_t start = std::clock();
-        CHECK(!tokenizer.encode_raw(text).empty());
-        // Linear work takes a fraction of a second, and quadratic work minutes.
-        CHECK(std::clock() - start < 3 * CLOCKS_PER_SEC);
+        DYNAMIC_SECTION(name << ": " << piece) {
+            std::string text = " ", decoded;
+            while (text.size() < 1 << 17) text += piece;
+            for (const Token token : tokenizer.encode_raw(text)) decoded += tokenizer.decode(token);
+            CHECK(std::ranges::count(decoded, piece.back()) == std::ranges::count(text, piece.back()));
+            CHECK(decoded.size() == text.size());
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 #include "models/text/jinja/builtins/access.hpp"
 
+#include "models/text/jinja/builtins/methods.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/comparison.hpp"
 #include "models/text/jinja/values/failure.hpp"
-#include "models/text/jinja/builtins/methods.hpp"
 #include "models/text/jinja/values/object.hpp"
 
 namespace quern::llm::jinja {

@@ -1,6 +1,6 @@
+#include "models/text/jinja/builtins/methods.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/formatting.hpp"
-#include "models/text/jinja/builtins/methods.hpp"
 #include "models/text/jinja/values/unicode.hpp"
 
 namespace quern::llm::jinja {
@@ -135,7 +135,7 @@ bool is_numeral(char32_t code) { return is_alphanumeric(code) && !is_letter(code
 
 Value isdigit(const Value& self, Arguments& arguments) {
     if (is_all<is_decimal>(self, arguments).truth()) return true;
-    // utf8proc does not tell ², which is a digit, from ½, which is not.
+    // To Python some of these are digits, as ² is, and others are not, as ½ is not.
     if (is_all<is_numeral>(self, arguments).truth()) unsupported("'isdigit' of numerals that are not decimal");
     return false;
 }

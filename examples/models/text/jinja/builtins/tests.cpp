@@ -1,9 +1,9 @@
 #include "models/text/jinja/builtins/tests.hpp"
 
+#include "models/text/jinja/builtins/filters.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/comparison.hpp"
 #include "models/text/jinja/values/failure.hpp"
-#include "models/text/jinja/builtins/filters.hpp"
 #include "models/text/jinja/values/printing.hpp"
 #include "models/text/jinja/values/unicode.hpp"
 

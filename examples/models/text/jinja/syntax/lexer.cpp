@@ -1,8 +1,8 @@
 #include "models/text/jinja/syntax/lexer.hpp"
 
-#include <charconv>
+#include <utf8.h>
 
-#include "common/utf8.hpp"
+#include "common/strings.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/numerals.hpp"
@@ -14,11 +14,10 @@ namespace {
 constexpr std::size_t longest_name = 256, most_lexemes = 100'000;
 
 /// With \n for every ending of a line, and without the last.
-Text normal_source(std::string_view utf8) {
-    if (const auto offset = programs::find_invalid_utf8(utf8)) fail("it is not UTF-8 at byte {}", *offset);
-    const Text line_feed = text_of("\n");
-    Text source = replaced(replaced(text_of(utf8), text_of("\r\n"), line_feed), text_of("\r"), line_feed);
-    if (ends_with(source, line_feed)) source.pop_back();
+Text normal_source(std::string_view written) {
+    if (!utf8::is_valid(written)) fail("it is not UTF-8 at byte {}", utf8::find_invalid(written));
+    Text source = text_of(programs::replaced(programs::replaced(written, "\r\n", "\n"), "\r", "\n"));
+    if (ends_with(source, text_of("\n"))) source.pop_back();
     return source;
 }
 
@@ -207,10 +206,9 @@ private:
         if (base == 10 && source_[start - 1] != U'.' && accept_float_tail())
             return emit(Lexeme::Type::number, {}, *read_number(since(start), Kind::floating));
         if (digits.empty()) fail("a number has no digits");
-        std::int64_t number = 0;
-        if (std::from_chars(digits.data(), digits.data() + digits.size(), number, base).ec != std::errc())
-            integer_overflow();
-        emit(Lexeme::Type::number, {}, number);
+        const auto number = programs::parse_integer<std::int64_t>(digits, base);
+        if (!number) integer_overflow();
+        emit(Lexeme::Type::number, {}, *number);
     }
 
     bool accept_float_tail() {

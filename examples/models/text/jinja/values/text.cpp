@@ -1,8 +1,9 @@
 #include "models/text/jinja/values/text.hpp"
 
+#include <utf8.h>
+
 #include <algorithm>
 
-#include "common/utf8.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/unicode.hpp"
 
@@ -27,19 +28,25 @@ std::optional<Gap> next_space(TextView text, Side from) {
     return std::nullopt;
 }
 
+Text& append(Text& text, std::string_view bytes, Origin origin) {
+    for (const char* at = bytes.data(); at != bytes.data() + bytes.size();)
+        text.emplace_back(utf8::unchecked::next(at), origin);
+    return text;
+}
+
 }  // namespace
 
-Text text_of(std::string_view utf8, Origin origin) {
+Text text_of(std::string_view bytes, Origin origin) {
     Text text;
-    text.reserve(utf8.size());
-    while (!utf8.empty()) text.emplace_back(programs::take_character(utf8), origin);
+    text.reserve(bytes.size());
+    append(text, bytes, origin);
     return text;
 }
 
 std::string utf8_of(TextView text) {
-    std::string utf8;
-    for (const Character character : text) programs::append_character(utf8, character.code());
-    return utf8;
+    std::string bytes;
+    for (const Character character : text) utf8::append(character.code(), bytes);
+    return bytes;
 }
 
 Origin origin_of(TextView text) {
@@ -51,10 +58,7 @@ Text& operator+=(Text& text, TextView tail) {
     return text;
 }
 
-Text& operator+=(Text& text, std::string_view markup) {
-    while (!markup.empty()) text.emplace_back(programs::take_character(markup));
-    return text;
-}
+Text& operator+=(Text& text, std::string_view markup) { return append(text, markup, Origin::markup); }
 
 bool starts_with(TextView text, TextView start) {
     if (start.size() > text.size()) return false;

@@ -33,8 +33,8 @@ private:
 using Text = Vector<Character>;
 using TextView = std::span<const Character>;
 
-/// `utf8` must be well-formed.
-Text text_of(std::string_view utf8, Origin origin = Origin::markup);
+/// `bytes` must be well-formed UTF-8.
+Text text_of(std::string_view bytes, Origin origin = Origin::markup);
 inline Text copy_of(TextView text) { return {text.begin(), text.end()}; }
 std::string utf8_of(TextView text);
 /// A message, if any character is from one.
