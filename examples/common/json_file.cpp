@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <quern/error.hpp>
 #include <vector>
@@ -16,91 +17,80 @@ namespace {
 constexpr std::size_t most_json_bytes = 64 << 20, most_json_string_bytes = 4 << 20;
 constexpr std::size_t most_json_levels = 32, most_json_values = 1 << 22;
 
-/// Counts what the parser finds, and builds no tree, which would take ten times the text's memory.
-class JsonMeter {
-public:
-    /// The parser keeps a copy of all that it has read since the last string or number began. So it is given no white
-    /// space, and is stopped within a token that is too long.
-    struct Reader : std::iterator_traits<const char*> {
-        using iterator_category = std::input_iterator_tag;
-        JsonMeter* meter;
-        std::size_t at;
+/// JSON's characters with each string emptied, each other scalar as 0, and no white space. The parser would hold a
+/// string or a run of spaces several times over, and convert every number, before a limit could stop it.
+struct Outline : std::iterator_traits<const char*> {
+    using iterator_category = std::input_iterator_tag;
 
-        char operator*() const { return meter->take(at); }
-        Reader& operator++() {
-            const std::string_view text = meter->text_;
-            while (++at < text.size() && is_space(text[at])) continue;
-            return *this;
-        }
-        bool operator==(const Reader& other) const { return at == other.at; }
-    };
-
-    JsonMeter(std::string_view text, const std::filesystem::path& path) : text_(text), path_(path) {}
-
-    // The events of nlohmann's SAX interface. What is malformed is left for the reader of the file to report.
-    bool null() { return add_value(); }
-    bool boolean(bool /*value*/) { return add_value(); }
-    bool number_integer(std::int64_t /*value*/) { return add_value(); }
-    bool number_unsigned(std::uint64_t /*value*/) { return add_value(); }
-    bool number_float(double /*value*/, const std::string& /*digits*/) { return add_value(); }
-    bool binary(const nlohmann::json::binary_t& /*value*/) { return add_value(); }
-    bool string(const std::string& value) { return key(value) && add_value(); }
-    bool key(const std::string& /*without_spaces*/) {
-        check_string(end_ - text_.find('"', token_start_) - 2);
-        return end_token();
+    static bool is_mark(char c) {
+        return c == '"' || c == ',' || c == ':' || c == '[' || c == ']' || c == '{' || c == '}';
     }
-    bool start_object(std::size_t size) { return start_array(size); }
-    bool end_object() { return end_array(); }
-    bool start_array(std::size_t /*size*/) {
+    static bool is_space(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
+
+    bool operator==(const Outline& other) const { return at == other.at; }
+    char operator*() const { return is_mark(text[at]) ? text[at] : '0'; }
+    Outline& operator++() {
+        const char passed = text[at++];
+        is_in_string = passed == '"' && !is_in_string;
+        const std::size_t start = at;
+        if (is_in_string) {
+            while (at < text.size() && text[at] != '"') at = std::min(at + (text[at] == '\\' ? 2 : 1), text.size());
+            check_limit(*path, at - start, most_json_string_bytes, "bytes in a string");
+        }
+        while (at < text.size() && (is_mark(passed) ? is_space(text[at]) : !is_mark(text[at]))) ++at;
+        return *this;
+    }
+
+    std::string_view text;
+    const std::filesystem::path* path;
+    std::size_t at;
+    bool is_in_string = false;
+};
+
+/// Takes the events of nlohmann's SAX interface, and builds no tree, which would take ten times the text's memory.
+struct JsonCounter {
+    bool add_value() {
+        if (entries.empty()) return true;
+        check_limit(path, ++entries.back(), most_json_entries, "entries in a list or object");
+        check_limit(path, ++values, most_json_values, "JSON values");
+        return true;
+    }
+    bool null() { return add_value(); }
+    bool boolean(auto&&...) { return add_value(); }
+    bool number_integer(auto&&...) { return add_value(); }
+    bool number_unsigned(auto&&...) { return add_value(); }
+    bool number_float(auto&&...) { return add_value(); }
+    bool string(auto&&...) { return add_value(); }
+    bool binary(auto&&...) { return add_value(); }
+    bool start_array(auto&&...) {
         add_value();
-        entries_.push_back(0);
-        check_limit(path_, entries_.size(), most_json_levels, "levels of JSON nesting");
+        entries.push_back(0);
+        check_limit(path, entries.size(), most_json_levels, "levels of JSON nesting");
         return true;
     }
     bool end_array() {
-        entries_.pop_back();
-        return end_token();
-    }
-    static bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const std::exception&) { return false; }
-
-private:
-    static bool is_space(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
-    void check_string(std::size_t bytes) const {
-        check_limit(path_, bytes, most_json_string_bytes, "bytes in a string");
-    }
-    char take(std::size_t at) {
-        constexpr std::size_t separator_and_quotes = 3;
-        if (++taken_ > most_json_string_bytes) check_string(taken_ - separator_and_quotes);
-        end_ = at + 1;
-        return text_[at];
-    }
-    bool end_token() {
-        token_start_ = end_;
-        taken_ = 0;
+        entries.pop_back();
         return true;
     }
-    bool add_value() {
-        if (!entries_.empty()) {
-            check_limit(path_, ++entries_.back(), most_json_entries, "entries in a list or object");
-            check_limit(path_, ++values_, most_json_values, "JSON values");
-        }
-        return end_token();
-    }
+    bool start_object(auto&&...) { return start_array(); }
+    bool end_object() { return end_array(); }
+    static bool key(auto&&...) { return true; }
+    /// Whoever parses the text itself reports it, and gets no further.
+    static bool parse_error(auto&&...) { return false; }
 
-    std::string_view text_;
-    const std::filesystem::path& path_;
-    /// The parser has read the text up to `end_`, and been given `taken_` bytes of it since `token_start_`.
-    std::size_t token_start_ = 0, end_ = 0, taken_ = 0;
+    const std::filesystem::path& path;
     /// For each list or object that is open, its entries so far.
-    std::vector<std::size_t> entries_;
-    std::size_t values_ = 0;
+    std::vector<std::size_t> entries{};
+    std::size_t values = 0;
 };
 
 }  // namespace
 
 void check_json_limits(std::string_view text, const std::filesystem::path& path) {
-    JsonMeter meter(text, path);
-    nlohmann::json::sax_parse(JsonMeter::Reader{{}, &meter, 0}, JsonMeter::Reader{{}, &meter, text.size()}, &meter);
+    // In JSON only white space, a byte order mark or a lone scalar can come before it.
+    const std::size_t first_mark = std::ranges::find_if(text, Outline::is_mark) - text.begin();
+    JsonCounter counter{path};
+    nlohmann::json::sax_parse(Outline{{}, text, &path, first_mark}, Outline{{}, text, &path, text.size()}, &counter);
 }
 
 std::string read_json_text(const std::filesystem::path& path) {

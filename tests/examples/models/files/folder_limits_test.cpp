@@ -25,6 +25,10 @@ TEST_CASE("A model's JSON past a limit is refused at little cost", "[llm][limits
     check("more than 4194304 bytes in a string", '"' + std::string(64 * mebi - 1, 's'));
     check("more than 1048576 entries in a list or object", "[" + test::numbered("0", mebi + 1) + "]");
     check("more than 4194304 JSON values", "[" + test::numbered("[" + test::numbered("0", mebi) + "]", 4) + "]");
+    const std::string literals = "[" + test::numbered("[" + test::numbered("false", mebi) + "]", 4) + "]";
+    check("more than 4194304 JSON values", literals + std::string(64 * mebi - literals.size(), ' '));
+    check("more than 32 levels of JSON nesting",
+          "\xEF\xBB\xBF\xEF\xBB\xBF[0." + std::string(63 * mebi, '1') + ',' + std::string(32, '['));
     check("bytes in the full names of its settings",
           "{\"" + std::string(mebi, 'k') + "\":{" + test::numbered("\"#\":1", 1000) + "}}");
 
