@@ -53,9 +53,13 @@ INLINE void keep_four(BLOCK_SPACE uint* block, int token, float4 x, bool wanted)
     if (i % PART_WORDS == 0) factors[SUM_AT(i / PART_WORDS, token)] = as_uint(sum * (HAS_OFFSET ? 1 : -SIGNED_ZERO));
 }
 
+// Whether any token of a tile has a rest. `factors` is the run that holds the rests' units, in its last lanes.
+INLINE bool any_rest(uint factors) { return sub_group_any(LANE >= SUB_GROUP_SIZE - TILE_TOKENS && factors != 0); }
+
 // Each kind of device gives
 //   part_dots   the dot products of a part of the lane's row with each token's first term
-//   add_rests   adds the products of that part, whose scale is `step`, with the rests
+//   add_rests   adds the products of that part, whose scale is `step`, with the rests. It reads them itself, so that
+//               they take no registers where a block has none
 #if DPAS
 #include "intel/dpas.cl"
 
@@ -71,8 +75,7 @@ INLINE void hold(Held* held, global const uint* block) {
     held->integers = read_tokens(block);
     HOLD_WORDS(held->factors, block + INTEGER_WORDS, FACTOR_WORDS);
     held->rests = block + RESTS_AT;
-    const uint rest_unit = held->factors[REST_UNIT_AT(0) / SUB_GROUP_SIZE];
-    held->has_rests = sub_group_any(LANE >= SUB_GROUP_SIZE - TILE_TOKENS && rest_unit != 0);
+    held->has_rests = any_rest(held->factors[REST_UNIT_AT(0) / SUB_GROUP_SIZE]);
 }
 
 INLINE void part_dots(int dots[TILE_TOKENS], const uint w[8], const Held* x, int part) {
@@ -80,7 +83,6 @@ INLINE void part_dots(int dots[TILE_TOKENS], const uint w[8], const Held* x, int
 }
 
 INLINE void add_rests(float sums[TILE_TOKENS], const uint w[8], float step, const Held* x, int part) {
-    if (!x->has_rests) return;
     int dots[TILE_TOKENS];
     vstore8(multiply_i8(read_tokens(x->rests), as_int8(vload8(0, w)), (int8)0), 0, dots);
     FOR_EACH_TOKEN(token) sums[token] += dots[token] * FACTOR(x, REST_UNIT_AT(token)) * step;
@@ -89,6 +91,7 @@ INLINE void add_rests(float sums[TILE_TOKENS], const uint w[8], float step, cons
 typedef struct {
     uint words[RUNS_OF(INTEGER_WORDS + FACTOR_WORDS)];
     BLOCK_SPACE const uint* rests;
+    bool has_rests;
 } Held;
 #define FACTOR(held, i) HELD_FLOAT((held)->words, INTEGER_WORDS + (i))
 #define FOR_EACH_WORD(i, part) UNROLL for (int i = (part) * PART_WORDS; i < ((part) + 1) * PART_WORDS; ++i)
@@ -96,6 +99,8 @@ typedef struct {
 INLINE void hold(Held* held, BLOCK_SPACE const uint* block) {
     HOLD_WORDS(held->words, block, INTEGER_WORDS + FACTOR_WORDS);
     held->rests = block + RESTS_AT;
+    held->has_rests = TILE_TOKENS == 1 ? FACTOR(held, REST_UNIT_AT(0)) != 0
+                                       : any_rest(held->words[(INTEGER_WORDS + REST_UNIT_AT(0)) / SUB_GROUP_SIZE]);
 }
 
 INLINE void part_dots(int dots[TILE_TOKENS], const uint w[8], const Held* x, int part) {
@@ -107,10 +112,10 @@ INLINE void part_dots(int dots[TILE_TOKENS], const uint w[8], const Held* x, int
 INLINE void add_rests(float sums[TILE_TOKENS], const uint w[8], float step, const Held* x, int part) {
     FOR_EACH_TOKEN(token) {
         const float unit = FACTOR(x, REST_UNIT_AT(token));
-        if (unit == 0) continue;
-        const uint words = x->rests[token * 8 + LANE % 8];
+        // A lone token was tested in `hold`, and the compiler would branch on it twice.
+        if (TILE_TOKENS > 1 && unit == 0) continue;
         int dot = 0;
-        FOR_EACH_WORD(i, part) dot = add_byte_dot(dot, w[i], sub_group_broadcast(words, i));
+        FOR_EACH_WORD(i, part) dot = add_byte_dot(dot, w[i], x->rests[token * 8 + i]);
         sums[token] += dot * unit * step;
     }
 }
@@ -132,7 +137,7 @@ INLINE void accumulate(float sums[TILES][TILE_TOKENS], const Group* row, const H
                 sums[tile][token] += dot * step;
                 if (HAS_OFFSET) sums[tile][token] += sum * base;
             }
-            add_rests(sums[tile], w, step, &x[tile], part);
+            if (x[tile].has_rests) add_rests(sums[tile], w, step, &x[tile], part);
         }
     }
 }

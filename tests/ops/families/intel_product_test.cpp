@@ -73,8 +73,12 @@ std::string check_gate(const Capabilities& gpu, Type type, const Counts& counts,
 std::string check_experts(const Capabilities& gpu, std::int64_t tokens, const Forms& forms = chosen) {
     Case c;
     // Expert 1 spans several tiles if there are many tokens, and most get none.
-    const Value ids = c.input(i32, {tokens, 3}, repeating({1, 6, 1, 4, 1})), x = c.input(f16, {tokens, 96});
-    return products_run(gpu, c, {mul_mat_id(x, c.weight(q4_0, {7, 48, 96}), ids)}, forms);
+    const Value ids = c.input(i32, {tokens, 3}, repeating({1, 6, 1, 4, 1}));
+    // One token in three has an outlier whose weights are zero, so a tile mixes blocks with and without a rest.
+    const auto activation = [](const Spot& spot) { return spot.index % (3 * 96) == 37 ? 1000 : uniform(-2, 2)(spot); };
+    const auto weight = [](const Spot& spot) { return spot.index % 96 == 37 ? 0 : uniform(-1, 1)(spot); };
+    const Value x = c.input(f16, {tokens, 96}, activation);
+    return products_run(gpu, c, {mul_mat_id(x, c.weight(q4_0, {7, 48, 96}, weight), ids)}, forms);
 }
 
 TEST_CASE("Intel's mat-vec takes ragged weights, with x rounded and exact", "[.][standin][intel]") {
@@ -101,6 +105,8 @@ TEST_CASE("Intel's products keep the range and the NaNs of activations", "[.][st
                              uniform(-1e30, 1e30), uniform(-1e-30, 1e-30), repeating({0})}) {
         CHECK(check_ragged(arc_a750(), q4_0, {1}, chosen, fill) == "matvec");
         CHECK(check_ragged(arc_b580(), f16, {5}, chosen, fill) == "dpas");
+        CHECK(check_ragged(arc_b580(), q6_k, {3, 8}, chosen, fill) == "dpas");
+        CHECK(check_ragged(without_dots(), q4_k, {9, 29}, chosen, fill) == "gemm");
     }
 }
 
