@@ -1,4 +1,4 @@
-#include "runtime/src/files/draft.hpp"
+#include "runtime/src/os/draft.hpp"
 
 #include <fmt/core.h>
 

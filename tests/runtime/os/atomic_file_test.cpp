@@ -9,7 +9,7 @@
 #include <csignal>
 #include <quern/atomic_file.hpp>
 
-#include "runtime/src/files/draft.hpp"
+#include "runtime/src/os/draft.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/scratch_folder.hpp"

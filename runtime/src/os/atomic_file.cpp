@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "runtime/src/base/fail.hpp"
-#include "runtime/src/files/draft.hpp"
+#include "runtime/src/os/draft.hpp"
 #include "runtime/src/os/os.hpp"
 
 namespace quern {
