@@ -14,7 +14,7 @@ if(BUILD_SHARED_LIBS)
     # The next minor version's package has the same name, but not this version's library.
     set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY "=")
 else()
-    set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libspdlog-dev, ocl-icd-opencl-dev | opencl-dev")
+    set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libspdlog-dev, ocl-icd-opencl-dev | opencl-dev, zlib1g-dev")
 endif()
 # A driver is not a dependency, since vendors' own installers leave no package behind.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "pocl-opencl-icd | opencl-icd, ca-certificates")

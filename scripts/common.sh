@@ -9,10 +9,10 @@ build_dir=$(realpath -m "${QUERN_BUILD_DIR:-$root/build}")
 
 # The same names on Debian 12 and Ubuntu 24.04. "a|b" installs a unless either is there.
 required_packages=(
-    ca-certificates catch2 cmake g++ 'make|ninja-build'
-    libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libfmt-dev libpcre2-dev libspdlog-dev
-    libutf8proc-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd
-    libopenmpi-dev openmpi-bin zlib1g-dev
+    ca-certificates catch2 cmake g++ 'make|ninja-build' 'pkgconf|pkg-config'
+    libcli11-dev libcpp-httplib-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libfmt-dev libicu-dev
+    libpcre2-dev libspdlog-dev libssl-dev libutfcpp-dev nlohmann-json3-dev zlib1g-dev
+    libopenmpi-dev ocl-icd-opencl-dev opencl-clhpp-headers openmpi-bin pocl-opencl-icd
 )
 # Without these, everything but quern-whisper is built. Its tests make their recordings with the program ffmpeg.
 # shellcheck disable=SC2034

@@ -8,18 +8,19 @@ source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 build_dir=$build_dir/aarch64
 sysroot=$build_dir/sysroot
 arm_packages=(
-    catch2 libcli11-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev libstdc++-12-dev nlohmann-json3-dev
-    ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd
+    catch2 libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libicu-dev libpcre2-dev libspdlog-dev
+    libssl-dev libstdc++-12-dev libutfcpp-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-clhpp-headers
+    pocl-opencl-icd zlib1g-dev
 )
 
 make_sysroot() {
-    if [[ -d $sysroot ]]; then return; fi
+    if [[ -f $sysroot/packages && $(<"$sysroot/packages") == "${arm_packages[*]}" ]]; then return; fi
     local state=$build_dir/apt unpacked=$sysroot.part package link
     # With an empty list of what is installed, apt fetches every dependency.
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
         -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state")
     say "unpacking Debian's arm64 packages into $sysroot"
-    rm -rf "$state" "$unpacked"
+    rm -rf "$state" "$unpacked" "$sysroot"
     mkdir -p "$state"/{archives,lists}/partial "$unpacked"
     touch "$state/status"
     "${apt[@]}" update >&2 || say "some package lists could not be fetched"
@@ -30,6 +31,7 @@ make_sysroot() {
         ln -sfnr "$unpacked$(readlink "$link")" "$link"
     done < <(find "$unpacked" -type l -lname '/*')
     rm -rf "$state"
+    echo "${arm_packages[*]}" >"$unpacked/packages"
     mv "$unpacked" "$sysroot"
 }
 

@@ -90,7 +90,7 @@ unpack_deb() {
     deb=$(echo "$work/$1-deb/quern_${version}_"*.deb)
     depends=$(dpkg-deb --field "$deb" Depends)
     say "it depends on $depends"
-    for dependency in libavformat libcurl libfmt libopencl1 libopenmpi libpcre2 libspdlog libutf8proc "${@:2}"; do
+    for dependency in lib{avformat,curl,fmt,icu,opencl1,openmpi,pcre2,spdlog,ssl} zlib1g "${@:2}"; do
         [[ $depends == *"$dependency"* ]] || fail "$deb does not depend on $dependency"
     done
     apt-get install --simulate --no-install-recommends "$deb" >/dev/null || fail "apt cannot install $deb"
@@ -105,7 +105,7 @@ check_static_library() {
     build quern quern_mpi "${programs[@]}"
     version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build_dir/CMakeCache.txt")
     install_and_move static
-    unpack_deb static libfmt-dev libspdlog-dev opencl-dev
+    unpack_deb static libfmt-dev libspdlog-dev opencl-dev zlib1g-dev
     check_programs "$work/static" static
     check_programs "$work/static-deb/usr" static
     check_find_package "$work/static" nlohmann_json
@@ -127,7 +127,7 @@ check_fetch_content() {
     "${git[@]}" add --all -- "$root"
     "${git[@]}" -c user.name=rig -c user.email= commit --quiet --no-gpg-sign --message snapshot
 
-    mapfile -t hidden < <(hide Catch2 CLI11 CURL ZLIB)
+    mapfile -t hidden < <(hide Catch2 CLI11 CURL ICU OpenSSL)
     build_app "$work/fetching" -DQUERN_URL="file://$work/origin" -DFETCHCONTENT_BASE_DIR="$work" \
         -DQUERN_COMPONENTS=mpi "${clang_options[@]}" "${hidden[@]}"
     run_app "$work/fetching"
@@ -153,12 +153,12 @@ check_shared_library() {
         fail "quern-llm does not load the library that was installed with it"
     check_programs "$work/shared" shared
     check_programs "$work/shared-deb/usr" shared
-    check_find_package "$work/shared" fmt MPI nlohmann_json OpenCL spdlog
+    check_find_package "$work/shared" fmt MPI nlohmann_json OpenCL spdlog ZLIB
     check_pkg_config "$work/shared"
 }
 
 has_program apt-get || skip "it makes a .deb, and this system has no apt"
-install_packages "${audio_packages[@]}" ccache clang-19 dpkg-dev file git ninja-build 'pkgconf|pkg-config'
+install_packages "${audio_packages[@]}" ccache clang-19 dpkg-dev file git ninja-build
 rm -rf "$work"
 mkdir -p "$work"
 cp -r "$root/tests/outside_app" "$work/app"

@@ -20,7 +20,7 @@ target_compile_definitions($1::$1 INTERFACE $macros)
 EOF
 }
 
-# Debian has none of these for MinGW, but their headers are enough.
+# Debian has only zlib for MinGW. Of the others, the headers are enough.
 make_prefix() {
     mkdir -p "$prefix"/{include,lib}
     add_package fmt fmt FMT_HEADER_ONLY
@@ -28,7 +28,9 @@ make_prefix() {
     add_package nlohmann_json nlohmann
     add_package CLI11 CLI
     add_package Catch2 catch2
-    ln -sfn /usr/include/CL "$prefix/include/CL"
+    ln -sf /usr/include/{CL,utf8cpp} /usr/x86_64-w64-mingw32/include/{zconf,zlib}.h "$prefix/include"
+    # Without its import library beside it, CMake takes the static one, and the programs need no DLL.
+    ln -sf /usr/x86_64-w64-mingw32/lib/libz.a "$prefix/lib"
     { echo EXPORTS && grep -oE '^cl[A-Z][A-Za-z0-9]+' /usr/include/CL/cl.h; } >"$prefix/lib/OpenCL.def"
     x86_64-w64-mingw32-dlltool --dllname OpenCL.dll --input-def "$prefix/lib/OpenCL.def" \
         --output-lib "$prefix/lib/libOpenCL.a"
@@ -39,7 +41,7 @@ in_wine() { wine "$build_dir/bin/$1.exe" "${@:2}"; }
 
 [[ $(uname -m) == x86_64 ]] || skip "Wine needs an x86-64 processor"
 has_program apt-get || skip "the Windows build takes its headers from Debian's packages"
-install_packages g++-mingw-w64-x86-64-posix lld wine wine64
+install_packages g++-mingw-w64-x86-64-posix libz-mingw-w64-dev lld wine wine64
 [[ -f /usr/include/catch2/catch.hpp ]] || skip "this system has Catch2 3, whose headers alone are not enough for MinGW"
 make_prefix
 configure --toolchain "$root/cmake/toolchains/x86_64-w64-mingw32.cmake" -DCMAKE_FIND_ROOT_PATH="$prefix" \

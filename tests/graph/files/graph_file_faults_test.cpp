@@ -103,12 +103,6 @@ TEST_CASE_METHOD(Loader, "an op of a later release is refused, and not run witho
     CHECK_ERROR(GraphError, "unknown attribute 'twice'", save_graph(folder / "saved", g, outputs));
 }
 
-TEST_CASE("checksums are zlib's CRC-32, however the bytes are cut up", "[graph_file]") {
-    const auto bytes = std::as_bytes(std::span(std::string_view("The quick brown fox jumps over the lazy dog")));
-    for (std::size_t cut = 0; cut <= bytes.size(); ++cut)
-        CHECK(detail::crc32_of(bytes.subspan(cut), detail::crc32_of(bytes.first(cut))) == 0x414FA339);
-}
-
 TEST_CASE_METHOD(Loader, "a changed bit of a graph file is found", "[graph_file]") {
     const std::string file = file_of(valid_description);
     const auto changed_at = [&](std::size_t at) {
