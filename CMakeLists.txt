@@ -26,10 +26,6 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 15)
     message(FATAL_ERROR "clang ${CMAKE_CXX_COMPILER_VERSION} lacks std::source_location; use clang++-19 or g++")
 endif()
-if(BUILD_SHARED_LIBS)
-    set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-    set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-endif()
 
 find_package(OpenCL REQUIRED)
 find_package(Threads REQUIRED)
@@ -59,6 +55,13 @@ target_link_libraries(quern PRIVATE OpenCL::OpenCL spdlog::spdlog fmt::fmt ZLIB:
 quern_publish(quern quern)
 add_subdirectory(graph/mpi)
 
+# Even the static library may end up in a plug-in. Nothing may replace its functions, so the compiler can inline them
+# and call them directly, as it would in a program.
+foreach(target quern_kernels quern_runtime quern_ops quern_graph quern_mpi)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+endforeach()
+
 if(QUERN_BUILD_PROGRAMS)
     add_subdirectory(examples)
     add_subdirectory(benchmarks)
@@ -68,6 +71,7 @@ if(QUERN_BUILD_PROGRAMS AND QUERN_FUZZ)
 elseif(QUERN_BUILD_PROGRAMS AND QUERN_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
+    include(tests/outside_app/plug_in.cmake)
 endif()
 
 if(QUERN_INSTALL)

@@ -42,6 +42,7 @@ check_find_package() {
     build_app "$work/found" -DCMAKE_PREFIX_PATH="$1" -DQUERN_COMPONENTS=mpi "${hidden[@]}"
     grep -qF "quern_DIR:PATH=$1/" "$work/found/CMakeCache.txt" || fail "CMake found another Quern than that in $1"
     run_app "$work/found"
+    expect "$version 5 11" "$work/found/quern-plug-in-host" "$work/found/libquern-plug-in.so"
     build_app "$work/found" -DCMAKE_PREFIX_PATH="$1" "${hidden[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
     [[ $(ldd "$work/found/app") != *libmpi* ]] || fail "an app that does not ask for MPI loads it"
 }

@@ -12,6 +12,7 @@ endif()
 
 add_executable(app app.cpp)
 target_link_libraries(app PRIVATE quern::quern)
+include(plug_in.cmake)
 
 if("mpi" IN_LIST QUERN_COMPONENTS)
     add_executable(ranks ranks.cpp)

@@ -2,7 +2,7 @@
 #include <iostream>
 #include <quern/quern.hpp>
 
-int main() {
+extern "C" int run_app() {
     const quern::Weight weights("weights", quern::f32, {2, 2}, std::vector<float>{1, 2, 3, 4});
     quern::Graph g;
     const auto x = g.input("x", quern::f32, {1, 2});
@@ -22,3 +22,5 @@ int main() {
     }
     return 1;
 }
+
+int main() { return run_app(); }
