@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/src/distributed/fingerprint.hpp"
 #include "graph/src/distributed/message.hpp"
 #include "graph/src/distributed/site.hpp"
 #include "quern/cluster.hpp"
@@ -13,6 +14,11 @@ namespace quern {
 namespace detail {
 namespace {
 
+Message asking(Request request, nlohmann::json fields = nlohmann::json::object()) {
+    fields["request"] = request;
+    return {std::move(fields)};
+}
+
 /// A rank that is serving. It is let go when this ends.
 class Server {
 public:
@@ -22,7 +28,7 @@ public:
     ~Server() {
         try {
             if (owes_reply_) cluster_->receive(rank_);
-            cluster_->send(rank_, Message::asking(Request::stop).bytes());
+            cluster_->send(rank_, asking(Request::stop).to_bytes());
         } catch (const std::exception& error) {
             log(LogLevel::info, "rank {} was not told to stop: {}", rank_, error.what());
         }
@@ -31,14 +37,14 @@ public:
     int rank() const { return rank_; }
 
     void tell(const Message& request) {
-        cluster_->send(rank_, request.bytes());
+        cluster_->send(rank_, request.to_bytes());
         owes_reply_ = true;
     }
 
     Message reply() {
         owes_reply_ = false;
-        Message reply(cluster_->receive(rank_));
-        reply.check_success(rank_);
+        Message reply = Message::from_bytes(cluster_->receive(rank_));
+        throw_if_failure(reply, rank_);
         return reply;
     }
 
@@ -61,9 +67,9 @@ public:
     void begin(const Order& order, const std::atomic<bool>* cancelled) override {
         if (cancelled != nullptr && *cancelled)
             fail<CancelledError>("the run was cancelled before the stage of rank {}", server_->rank());
-        server_->tell(Message::asking(Request::run).add(order.bindings, symbols_).add(order.inputs).add(order.wanted));
+        server_->tell(request_to_run(order, symbols_));
     }
-    HostValues finish(const Order& /*order*/) override { return server_->reply().values(); }
+    HostValues finish(const Order& /*order*/) override { return server_->reply().values; }
     std::string explain() const override { return fmt::format("On rank {}: {}", server_->rank(), explanation_); }
 
 private:
@@ -77,18 +83,19 @@ public:
     RemoteSite(std::shared_ptr<Server> server, Fingerprint own) : server_(std::move(server)), own_(own) {}
 
     Facts facts() override {
-        Message reply = server_->ask(Message::asking(Request::facts));
-        if (reply.number() != own_.graph)
+        const Message reply = server_->ask(asking(Request::facts));
+        if (reply.field<std::uint64_t>("graph") != own_.graph)
             fail<GraphError>("rank {} holds another graph than rank 0; all need the same model, options and sizes",
                              server_->rank());
-        if (reply.number() != own_.weights)
+        if (reply.field<std::uint64_t>("weights") != own_.weights)
             fail<GraphError>("rank {} holds other weights than rank 0, in a graph of the same shape", server_->rank());
-        return {fmt::format("rank {}'s {}", server_->rank(), reply.text()), reply.number(), reply.number()};
+        return {fmt::format("rank {}'s {}", server_->rank(), reply.field<std::string>("device")),
+                reply.field<std::int64_t>("memory_bytes"), reply.field<std::int64_t>("buffer_bytes")};
     }
 
     std::int64_t adopt(const Flow& flow, std::int64_t buffer_bytes) override {
         flow_ = &flow;
-        return server_->ask(Message::asking(Request::adopt).add(buffer_bytes)).number();
+        return server_->ask(asking(Request::adopt, {{"buffer_bytes", buffer_bytes}})).field<std::int64_t>("free_bytes");
     }
 
     MemoryUse estimate(const Assignment& sites) override {
@@ -96,16 +103,18 @@ public:
         if (pieces_ > 1)
             fail<GraphError>("compile: rank {} would have {} stages, but only rank 0 can have more than one",
                              server_->rank(), pieces_);
-        Message reply = server_->ask(Message::asking(Request::estimate).add(sites));
-        return {reply.number(), reply.number(), reply.number()};
+        const Message reply = server_->ask(asking(Request::estimate, {{"sites", sites}}));
+        return {reply.field<std::int64_t>("weights"), reply.field<std::int64_t>("state"),
+                reply.field<std::int64_t>("activations")};
     }
 
     void begin_building() override {
-        if (pieces_ != 0) server_->tell(Message::asking(Request::build));
+        if (pieces_ != 0) server_->tell(asking(Request::build));
     }
 
     std::unique_ptr<Stage> build(const Piece& piece) override {
-        return std::make_unique<RemoteStage>(server_, piece.graph.symbols, server_->reply().text());
+        return std::make_unique<RemoteStage>(server_, piece.graph.symbols,
+                                             server_->reply().field<std::string>("explanation"));
     }
 
 private:

@@ -1,4 +1,5 @@
 // The side of a cluster's other ranks, which answer rank 0's requests with a site and a stage of their own.
+#include "graph/src/distributed/fingerprint.hpp"
 #include "graph/src/distributed/message.hpp"
 #include "graph/src/distributed/site.hpp"
 #include "quern/cluster.hpp"
@@ -14,39 +15,38 @@ public:
             const CompileOptions& options)
         : graph_(graph), outputs_(outputs), options_(options), rank_(rank), site_(rank, device, options) {}
 
-    void answer(Request kind, Message& request, Message& reply) {
-        switch (kind) {
+    Message answer(const Message& request) {
+        switch (request.field<Request>("request")) {
             case Request::facts: {
                 const Fingerprint own = fingerprint_of(graph_.data(), checked_outputs(graph_, outputs_), options_);
                 const Site::Facts facts = site_.facts();
-                reply.add(own.graph).add(own.weights).add(facts.name).add(facts.memory_bytes).add(facts.buffer_bytes);
-                return;
+                return {{{"graph", own.graph},
+                         {"weights", own.weights},
+                         {"device", facts.name},
+                         {"memory_bytes", facts.memory_bytes},
+                         {"buffer_bytes", facts.buffer_bytes}}};
             }
             case Request::adopt: {
-                const std::int64_t buffer_bytes = request.number();
+                const auto buffer_bytes = request.field<std::int64_t>("buffer_bytes");
                 flow_.emplace(graph_.data(), checked_outputs(graph_, outputs_), buffer_bytes);
-                reply.add(site_.adopt(*flow_, buffer_bytes));
-                return;
+                return {{{"free_bytes", site_.adopt(*flow_, buffer_bytes)}}};
             }
             case Request::estimate: {
-                sites_ = request.numbers();
+                sites_ = request.field<Assignment>("sites");
                 if (!flow_ || sites_.size() != flow_->size()) break;
                 const MemoryUse use = site_.estimate(sites_);
-                reply.add(use.weights).add(use.state).add(use.activations);
-                return;
+                return {{{"weights", use.weights}, {"state", use.state}, {"activations", use.activations}}};
             }
             case Request::build:
                 for (const Piece& piece : flow_.value().pieces(sites_))
                     if (piece.site == rank_) stage_ = site_.build(piece);
                 if (!stage_) break;
-                reply.add(stage_->explain());
-                return;
+                return {{{"explanation", stage_->explain()}}};
             case Request::run: {
                 if (!stage_) break;
-                const Order order{request.bindings(graph_.data().symbols), request.values(), request.numbers()};
+                const Order order = order_in(request, graph_.data().symbols);
                 stage_->begin(order, nullptr);
-                reply.add(stage_->finish(order));
-                return;
+                return {.values = stage_->finish(order)};
             }
             case Request::stop:
                 break;
@@ -74,15 +74,15 @@ void serve(const Graph& graph, const std::vector<Value>& outputs, const Device& 
     if (cluster.rank() == 0) throw ArgumentError("serve: rank 0 must compile, and only the others serve");
     Service service(graph, outputs, device, cluster.rank(), options);
     while (true) {
-        Message request(cluster.receive(0)), reply = Message::success();
-        const auto kind = static_cast<Request>(request.number());
-        if (kind == Request::stop) return;
+        const Message request = Message::from_bytes(cluster.receive(0));
+        if (request.field<Request>("request") == Request::stop) return;
+        Message reply;
         try {
-            service.answer(kind, request, reply);
+            reply = service.answer(request);
         } catch (const std::exception& error) {
-            reply = Message::failure(error);
+            reply = failure_reply(error);
         }
-        cluster.send(0, reply.bytes());
+        cluster.send(0, reply.to_bytes());
     }
 }
 

@@ -1,4 +1,5 @@
 // Plans on a cluster whose ranks are threads. Those on MPI are in llm/scaling_test.cpp.
+#include "graph/src/distributed/message.hpp"
 #include "tests/graph/distributed/staged.hpp"
 #include "tests/support/thread_job.hpp"
 
@@ -25,6 +26,23 @@ TEST_CASE("another rank's outputs and errors reach rank 0", "[stages]") {
     plan.run();
     CHECK(plan.read<float>(model.row)[0] == 40);
     CHECK(plan.read<float>(model.sum)[0] == 100);
+}
+
+TEST_CASE("a message keeps every byte, and one that is cut off is refused", "[stages]") {
+    using detail::Message;
+    // A name in an error need not be UTF-8.
+    Message sent = detail::failure_reply(FileError("caf\xE9"));
+    sent.values = {{3, std::make_shared<std::vector<std::byte>>()},
+                   {7, std::make_shared<std::vector<std::byte>>(300, std::byte{0xFF})}};
+    const std::vector<std::byte> bytes = sent.to_bytes();
+    const Message received = Message::from_bytes(bytes);
+    for (const int value : {3, 7}) CHECK(*received.values.at(value) == *sent.values.at(value));
+    CHECK_ERROR(FileError, "rank 2: caf\xE9", throw_if_failure(received, 2));
+
+    CHECK_ERROR(DeviceError, "same version", received.field<int>("reason"));
+    CHECK_ERROR(DeviceError, "same version", Message::from_bytes(std::vector<std::byte>(16)));
+    for (std::size_t size = 0; size < bytes.size(); ++size)
+        CHECK_ERROR(DeviceError, "same version", Message::from_bytes(std::span(bytes).first(size)));
 }
 
 /// Six vectors of 4 KiB, each with its own count of the bytes that are read.
