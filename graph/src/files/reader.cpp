@@ -2,7 +2,6 @@
 // by the calls that an app would make, so it meets the same checks.
 #include "graph/src/files/reader.hpp"
 
-#include <algorithm>
 #include <functional>
 
 #include "graph/src/files/format.hpp"
@@ -12,6 +11,7 @@
 #include "ops/src/core/definition.hpp"
 #include "runtime/src/files/json.hpp"
 #include "runtime/src/files/limits.hpp"
+#include "runtime/src/formats/format.hpp"
 #include "runtime/src/os/os.hpp"
 
 namespace quern::detail {
@@ -77,10 +77,9 @@ private:
         return shape;
     }
     TensorType type_of(const JsonItem& item) const {
-        const auto types = all_types();
         const std::string_view name = item["type"].text();
-        const auto type = std::ranges::find(types, name, [](Type each) { return name_of(each); });
-        if (type == types.end()) item.refuse(fmt::format("has the type {}, which this Quern lacks", in_quotes(name)));
+        const std::optional<Type> type = type_named(name);
+        if (!type) item.refuse(fmt::format("has the type {}, which this Quern lacks", in_quotes(name)));
         return {*type, shape_of(item["shape"])};
     }
 

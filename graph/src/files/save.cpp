@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 #include <ostream>
 
@@ -10,6 +9,7 @@
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/files/json.hpp"
 #include "runtime/src/files/limits.hpp"
+#include "runtime/src/files/pieces.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 #include "runtime/src/os/os.hpp"
 
@@ -18,8 +18,6 @@ namespace detail {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
-
-std::int64_t stored_bytes(const ValueData& value) { return bytes_of(value.type.type, value.type.count().value()); }
 
 /// A graph's description, and the tensors that go into the data section.
 class GraphDescriber {
@@ -50,7 +48,7 @@ public:
             OrderedJson(outputs).dump());
     }
 
-    std::vector<const ValueData*> tensors;
+    std::vector<Weight> tensors;
     std::int64_t data_bytes = 0;
 
 private:
@@ -88,8 +86,8 @@ private:
         node.update(json_of(value.type));
         if (is_stored(value)) {
             node["offset"] = data_bytes;
-            data_bytes += part_bytes(stored_bytes(value));
-            tensors.push_back(&value);
+            data_bytes += part_bytes(bytes_of(value.type.type, value.type.count().value()));
+            tensors.push_back(value.weight ? *value.weight : weight_reading("state", *value.state));
         }
         return node;
     }
@@ -118,7 +116,7 @@ private:
     std::map<std::string, int> weight_names_;
 };
 
-/// Writes the head and the description, or a tensor.
+/// Writes a file's parts, each with its checksum: the head with the description, and then each tensor.
 class PartWriter {
 public:
     explicit PartWriter(std::ostream& file) : file_(file) {}
@@ -132,6 +130,8 @@ public:
         std::string end(as_text(std::as_bytes(std::span(&checksum_, 1))));
         end.resize(part_bytes(bytes_) - bytes_);
         file_ << end;
+        checksum_ = 0;
+        bytes_ = 0;
     }
 
 private:
@@ -139,26 +139,6 @@ private:
     Checksum checksum_ = 0;
     std::int64_t bytes_ = 0;
 };
-
-/// In pieces of whole rows, so that a model need not fit in the host's memory.
-void write_values(std::ostream& file, const ValueData& value) {
-    constexpr std::int64_t piece_bytes = 1 << 24;
-    const std::int64_t bytes = stored_bytes(value);
-    PartWriter part(file);
-    if (bytes == 0) return part.finish();
-    const std::int64_t rows = rows_of(value.type.shape).value(), row_bytes = bytes / rows;
-    const std::int64_t piece_rows = ceil_div(piece_bytes, row_bytes);
-    std::vector<std::byte> piece;
-    for (std::int64_t row = 0; row < rows && file; row += piece_rows) {
-        piece.resize(std::min(piece_rows, rows - row) * row_bytes);
-        if (value.weight)
-            value.weight->read_rows(row, piece);
-        else
-            value.state->read_into(piece, value.state->count() / rows * row);
-        part.write(piece);
-    }
-    part.finish();
-}
 
 }  // namespace
 }  // namespace detail
@@ -194,7 +174,10 @@ void save_graph(const std::filesystem::path& path, const Graph& graph, const std
         part.write(std::as_bytes(std::span(&head, 1)));
         part.write(std::as_bytes(std::span(description)));
         part.finish();
-        for (const ValueData* tensor : describer.tensors) write_values(file, *tensor);
+        for (const Weight& tensor : describer.tensors) {
+            for_each_piece(tensor, [&](Bytes piece) { part.write(piece); });
+            part.finish();
+        }
     };
     write_file(path, write, Flush::to_disk);
 }

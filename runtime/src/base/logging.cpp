@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <mutex>
 
 #include "runtime/src/base/text.hpp"
-#include "runtime/src/os/os.hpp"
 
 namespace quern {
 namespace {
@@ -47,7 +47,8 @@ struct Log {
     spdlog::logger logger{"quern", sink};
 
     Log() {
-        const std::string name = detail::lower_case(detail::environment("QUERN_LOG").value_or("warning"));
+        const char* chosen = std::getenv("QUERN_LOG");
+        const std::string name = chosen != nullptr && *chosen != '\0' ? detail::lower_case(chosen) : "warning";
         const std::size_t index = std::ranges::find(level_names, name) - level_names.begin();
         logger.set_level(index < levels.size() ? levels[index] : spdlog::level::warn);
         if (index == levels.size()) logger.warn("QUERN_LOG is '{}', not debug, info, warning, error or off", name);

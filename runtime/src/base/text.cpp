@@ -1,26 +1,22 @@
 #include "runtime/src/base/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <locale>
 
 namespace quern::detail {
 
 std::string lower_case(std::string_view text) {
     std::string lower(text);
-    for (char& c : lower)
-        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+    std::use_facet<std::ctype<char>>(std::locale::classic()).tolower(lower.data(), lower.data() + lower.size());
     return lower;
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-    std::string text;
-    for (const auto& part : parts) {
-        if (&part != parts.data()) text += separator;
-        text += part;
-    }
-    return text;
+    return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::vector<std::string> split_words(std::string_view text) {

@@ -105,7 +105,19 @@ void check_essentials(const cl::Device& device, const Capabilities& found) {
            "has no 64-bit integers");
 }
 
+std::filesystem::path default_cache_directory() {
+    if (const auto chosen = environment("QUERN_CACHE_DIR")) return path_of_utf8(*chosen);
+    const auto cache = user_cache_directory();
+    return cache.empty() ? cache : cache / "quern";
+}
+
 }  // namespace
+
+DeviceOptions with_defaults(DeviceOptions options) {
+    if (const auto name = environment("QUERN_FAMILY"); name && !options.family) options.family = parse_family(*name);
+    if (!options.cache_directory) options.cache_directory = default_cache_directory();
+    return options;
+}
 
 std::vector<cl::Device> devices_of(const cl::Platform& platform) {
     cl_uint count = 0;

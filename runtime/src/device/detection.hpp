@@ -1,9 +1,12 @@
 #pragma once
 
-#include "quern/capabilities.hpp"
+#include "quern/device.hpp"
 #include "runtime/src/device/opencl.hpp"
 
 namespace quern::detail {
+
+/// Fills what the options leave open from the environment. The result always has a cache directory.
+DeviceOptions with_defaults(DeviceOptions options);
 
 /// Throws a DeviceError if the driver does not list them, or is too old for them to be held.
 std::vector<cl::Device> devices_of(const cl::Platform& platform);

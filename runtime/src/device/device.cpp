@@ -8,8 +8,6 @@
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/device/context.hpp"
 #include "runtime/src/device/detection.hpp"
-#include "runtime/src/device/device_defaults.hpp"
-#include "runtime/src/device/identity.hpp"
 #include "runtime/src/device/opencl.hpp"
 #include "runtime/src/device/program_cache.hpp"
 #include "runtime/src/os/fork.hpp"
@@ -21,11 +19,10 @@ using namespace detail;
 
 namespace {
 
-std::filesystem::path default_cache_directory() {
-    if (const auto chosen = environment("QUERN_CACHE_DIR")) return path_of_utf8(*chosen);
-    const auto cache = user_cache_directory();
-    return cache.empty() ? cache : cache / "quern";
-}
+/// What to tell a user whose NVIDIA library has no ICD file.
+constexpr std::string_view nvidia_icd_advice =
+    "NVIDIA's OpenCL library is installed but offers no device. If /etc/OpenCL/vendors has no file for it, run as "
+    "root: mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd";
 
 bool nvidia_library_is_unused(const std::vector<Device>& devices) {
     const auto is_nvidia = [](const Device& device) { return device.capabilities().compute_capability != 0; };
@@ -42,12 +39,6 @@ std::vector<Device> at_least_one(const DeviceOptions& options) {
 }
 
 }  // namespace
-
-DeviceOptions detail::with_defaults(DeviceOptions options) {
-    if (const auto name = environment("QUERN_FAMILY"); name && !options.family) options.family = parse_family(*name);
-    if (!options.cache_directory) options.cache_directory = default_cache_directory();
-    return options;
-}
 
 std::vector<Device> Device::all(const DeviceOptions& options) {
     const auto [family, cache_directory] = with_defaults(options);

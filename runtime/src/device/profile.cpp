@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iomanip>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 
 #include "runtime/src/os/os.hpp"
 
@@ -13,11 +15,9 @@ namespace quern {
 namespace {
 
 /// Quoted, and kept from being read as a formula by a spreadsheet.
-std::string csv_text(std::string_view text) {
+std::string csv_text(const std::string& text) {
     const bool like_formula = !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
-    std::string field = like_formula ? "\"'" : "\"";
-    for (const char c : text) field.append(c == '"' ? 2 : 1, c);
-    return field + '"';
+    return (std::ostringstream() << std::quoted((like_formula ? "'" : "") + text, '"', '"')).str();
 }
 
 /// In billions a second.

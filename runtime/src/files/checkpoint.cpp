@@ -7,6 +7,7 @@
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/files/checkpoint.hpp"
 #include "runtime/src/files/header.hpp"
+#include "runtime/src/files/pieces.hpp"
 #include "runtime/src/files/safetensors_writer.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/os/os.hpp"
@@ -24,26 +25,14 @@ constexpr const char* checkpoint_version_key = "quern.checkpoint_version";
 constexpr const char* checkpoint_version = "1";
 constexpr const char* checkpoint_checksum_key = "quern.checksum";
 
-std::uint32_t crc32_in_pieces(const Weight& weight, std::uint32_t so_far) {
-    const std::int64_t row_bytes = bytes_of(weight.type(), weight.columns());
-    if (row_bytes == 0) return so_far;
-    const std::int64_t piece_rows = ceil_div(1 << 22, row_bytes);
-    std::vector<std::byte> piece;
-    for (std::int64_t row = 0; row < weight.rows(); row += piece_rows) {
-        piece.resize(std::min(piece_rows, weight.rows() - row) * row_bytes);
-        weight.read_rows(row, piece);
-        so_far = crc32_of(piece, so_far);
-    }
-    return so_far;
-}
-
 /// As docs/training.md defines it, which does not depend on where the tensors lie in the file.
 std::string checkpoint_checksum(const Notes& notes, std::vector<Weight> weights) {
     std::string text;
     for (const auto& [key, note] : notes) text.append(key).append(1, '\0').append(note).append(1, '\0');
     std::uint32_t checksum = crc32_of(std::as_bytes(std::span(text)));
     std::ranges::sort(weights, {}, &Weight::name);
-    for (const Weight& weight : weights) checksum = crc32_in_pieces(weight, checksum);
+    for (const Weight& weight : weights)
+        for_each_piece(weight, [&](Bytes piece) { checksum = crc32_of(piece, checksum); });
     return fmt::format("{:08x}", checksum);
 }
 
@@ -77,13 +66,7 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
         if (key.starts_with(reserved_prefix))
             fail<ArgumentError>("save_checkpoint: the note {} cannot start with '{}'", in_quotes(key), reserved_prefix);
     std::vector<Weight> weights;
-    for (const auto& [name, tensor] : tensors) {
-        const std::int64_t columns = tensor.shape().empty() ? 1 : tensor.shape().back();
-        const auto read = [tensor = tensor, columns](std::int64_t first_row, std::span<std::byte> bytes) {
-            tensor.read_into(bytes, first_row * columns);
-        };
-        weights.push_back(Weight::from_rows(name, tensor.type(), tensor.shape(), read));
-    }
+    for (const auto& [name, tensor] : tensors) weights.push_back(weight_reading(name, tensor));
     Notes metadata = notes;
     metadata[checkpoint_version_key] = checkpoint_version;
     // The header comes first, so this reads every tensor once more.

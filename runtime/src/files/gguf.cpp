@@ -23,14 +23,13 @@ constexpr std::array<std::string_view, 41> gguf_type_names{
 
 void set_type(StoredTensor& tensor, std::uint32_t number, std::int64_t quantization) {
     const std::string_view name = number < gguf_type_names.size() ? gguf_type_names[number] : "";
-    const auto types = all_types();
-    const auto type = std::ranges::find(types, name, [](Type each) { return name_of(each); });
-    if (type == types.end())
+    const std::optional<Type> type = type_named(name);
+    if (!type)
         tensor.foreign_type = name.empty() ? fmt::format("number {}", number) : std::string(name);
     else if (is_quantized(*type) && quantization > known_quantization)
         tensor.foreign_type = fmt::format("{} of quantization version {}", name, quantization);
     else
-        tensor.type = *type;
+        tensor.type = type;
 }
 
 /// An entry of the table of tensors.

@@ -33,6 +33,8 @@ bool is_gguf(Bytes file);
 Header read_gguf(Bytes file);
 bool is_safetensors(Bytes file);
 Header read_safetensors(Bytes file);
+/// As "BF16". The format has no block types.
+std::optional<std::string_view> safetensors_dtype(Type type);
 
 inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 /// Text from a file, quoted, shortened, and made safe for a terminal.

@@ -1,9 +1,11 @@
 // NumPy's file format, version 1.0.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <bit>
 
 #include "quern/tensor.hpp"
 #include "runtime/src/base/fail.hpp"
-#include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/os/os.hpp"
 
@@ -22,11 +24,9 @@ bool numpy_has(Type type) { return type == f32 || type == f16 || is_integer(type
 std::string npy_header(Type type, const Extents& shape) {
     if (!numpy_has(type)) fail<ArgumentError>("a NumPy file cannot hold {} values", name_of(type));
     checked_count("npy_header", type, shape);
-    std::vector<std::string> sizes;
-    for (const std::int64_t size : shape) sizes.push_back(std::to_string(size));
     std::string description =
         fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", is_integer(type) ? 'i' : 'f',
-                    bytes_of(type, 1), join(sizes, ", "), shape.size() == 1 ? "," : "");
+                    bytes_of(type, 1), fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
     // The magic, the version and a 16-bit length come first, and the values start at a multiple of 64 bytes.
     constexpr std::int64_t preamble_bytes = 10;
     const std::int64_t length = round_up(preamble_bytes + std::ssize(description) + 1, 64) - preamble_bytes;

@@ -96,6 +96,12 @@ void check_filled(Bytes section, const std::vector<StoredTensor>& in_order) {
 
 }  // namespace
 
+std::optional<std::string_view> safetensors_dtype(Type type) {
+    for (const Dtype& dtype : dtypes)
+        if (dtype.type == type) return dtype.name;
+    return {};
+}
+
 bool is_safetensors(Bytes file) { return file.size() > length_bytes && as_text(file)[length_bytes] == '{'; }
 
 Header read_safetensors(Bytes file) {

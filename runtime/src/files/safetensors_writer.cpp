@@ -1,13 +1,12 @@
 #include "runtime/src/files/safetensors_writer.hpp"
 
 #include <algorithm>
-#include <cctype>
-#include <cstring>
 #include <utility>
 
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/files/header.hpp"
 #include "runtime/src/files/json.hpp"
+#include "runtime/src/files/pieces.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
@@ -15,13 +14,12 @@ namespace {
 
 std::int64_t stored_bytes_of(const Weight& weight) { return bytes_of(weight.type(), weight.rows() * weight.columns()); }
 
-std::string dtype_of(const Weight& weight) {
-    if (is_quantized(weight.type()))
+std::string_view dtype_of(const Weight& weight) {
+    const auto dtype = safetensors_dtype(weight.type());
+    if (!dtype)
         fail<ArgumentError>("safetensors cannot hold {}, which is {}", in_quotes(weight.name()),
                             describe(weight.type(), weight.shape()));
-    std::string dtype(name_of(weight.type()));
-    for (char& letter : dtype) letter = static_cast<char>(std::toupper(letter));
-    return dtype;
+    return *dtype;
 }
 
 std::string header_of(const std::vector<Weight>& weights, const std::map<std::string, std::string>& metadata) {
@@ -55,17 +53,8 @@ void write_safetensors(std::ostream& file, std::vector<Weight> weights,
                              [](const Weight& weight) { return bytes_of(weight.type(), block_size(weight.type())); });
     const std::string header = header_of(weights, metadata);
     const std::uint64_t length = header.size();
-
-    std::string bytes(sizeof length, '\0');
-    std::memcpy(bytes.data(), &length, sizeof length);
-    file << bytes << header;
-    for (const Weight& weight : weights) {
-        // Reading on could change errno, which says why the write failed.
-        if (!file) return;
-        bytes.resize(stored_bytes_of(weight));
-        if (!bytes.empty()) weight.read_rows(0, std::as_writable_bytes(std::span(bytes)));
-        file << bytes;
-    }
+    file << as_text(std::as_bytes(std::span(&length, 1))) << header;
+    for (const Weight& weight : weights) for_each_piece(weight, [&](Bytes piece) { file << as_text(piece); });
 }
 
 }  // namespace quern::detail

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
+#include "runtime/src/base/edit_distance.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/files/checkpoint.hpp"
 #include "runtime/src/files/header.hpp"
@@ -59,21 +59,6 @@ std::shared_ptr<const WeightIndex> index_of(const FileBytes& file, std::string n
             index.add(tensor.name, tensor.foreign_type);
     }
     return std::make_shared<const WeightIndex>(std::move(index));
-}
-
-/// The fewest insertions, deletions and replacements that turn one text into the other.
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t i = 0; i < b.size(); ++i) {
-            const std::size_t replaced = diagonal + (letter == b[i] ? 0 : 1);
-            diagonal = row[i + 1];
-            row[i + 1] = std::min({replaced, row[i] + 1, diagonal + 1});
-        }
-    }
-    return row.back();
 }
 
 std::string suggestion_for(std::string_view name, const WeightIndex& index) {

@@ -5,11 +5,8 @@
 #include <cmath>
 
 #include "runtime/src/base/fail.hpp"
-#include "runtime/src/base/parallel.hpp"
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/half.hpp"
-#include "runtime/src/formats/overflow.hpp"
-#include "runtime/src/formats/shapes.hpp"
 
 static_assert(std::endian::native == std::endian::little, "weight files and kernels are little-endian");
 
@@ -46,6 +43,12 @@ const Format& format_of(Type type) {
     if (type < q2_k) return formats_of_32[after(q4_0)];
     if (type < iq1_s) return k_formats[after(q2_k)];
     return type == iq4_xs ? iq4_xs_format : codebook_formats.at(after(iq1_s));
+}
+
+std::optional<Type> type_named(std::string_view name) {
+    for (const Type type : all_types())
+        if (name_of(type) == name) return type;
+    return {};
 }
 
 void check_importance(std::string_view owner, Type type, std::span<const float> importance) {
@@ -109,9 +112,9 @@ std::span<const Type> all_types() {
 std::string_view name_of(Type type) { return format_of(type).name; }
 
 Type parse_type(std::string_view name) {
+    if (const auto type = detail::type_named(detail::lower_case(name))) return *type;
     std::vector<std::string> names;
-    for (const Type type : all_types())
-        if (names.emplace_back(name_of(type)) == detail::lower_case(name)) return type;
+    for (const Type type : all_types()) names.emplace_back(name_of(type));
     fail<ArgumentError>("there is no type '{}'; the types are {}", name, detail::join(names, ", "));
 }
 
@@ -122,35 +125,6 @@ std::int64_t bytes_of(Type type, std::int64_t count) {
     if (count % format.block_values != 0)
         fail<ArgumentError>("{} values do not fill whole {} blocks of {}", count, format.name, format.block_values);
     return count / format.block_values * format.block_bytes;
-}
-
-std::vector<std::byte> encode(Type type, std::span<const float> values, std::span<const float> importance) {
-    std::vector<std::byte> bytes(bytes_of(type, std::ssize(values)));
-    detail::check_importance("encode", type, importance);
-    if (!importance.empty() &&
-        (values.size() % importance.size() != 0 || std::ssize(importance) % block_size(type) != 0))
-        fail<ArgumentError>("encode: {} importance weights do not fit rows of whole {} blocks that make up {} values",
-                            importance.size(), name_of(type), values.size());
-    // A piece is whole rows, or without importance weights, whole blocks.
-    const std::int64_t count = std::ssize(values);
-    const std::int64_t piece = detail::round_up(1 << 15, std::max<std::int64_t>(std::ssize(importance), 1));
-    detail::parallel_for(std::max<std::int64_t>(detail::ceil_div(count, piece), 1), [&](std::int64_t i) {
-        const std::span given = values.subspan(i * piece, std::min(piece, count - i * piece));
-        std::byte* encoded = bytes.data() + bytes_of(type, i * piece);
-        detail::encode_into(type, given, encoded, importance);
-        detail::refuse_overflowing_block("encode", type, given, encoded);
-    });
-    return bytes;
-}
-
-std::vector<float> decode(Type type, std::span<const std::byte> bytes) {
-    const auto& format = format_of(type);
-    if (bytes.size() % format.block_bytes != 0)
-        fail<ArgumentError>("{} bytes are not whole {} blocks of {} bytes", bytes.size(), format.name,
-                            format.block_bytes);
-    std::vector<float> values(bytes.size() / format.block_bytes * format.block_values);
-    detail::decode_into(type, bytes.data(), values);
-    return values;
 }
 
 }  // namespace quern

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "quern/type.hpp"
 
@@ -45,6 +46,8 @@ struct Format {
 };
 
 const Format& format_of(Type type);
+/// The type for which `name_of` gives exactly this.
+std::optional<Type> type_named(std::string_view name);
 /// Each in the order of Type.
 extern const std::array<Format, 7> formats_of_32;
 extern const std::array<Format, 5> k_formats;

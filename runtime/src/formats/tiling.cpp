@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "runtime/src/base/division.hpp"
 #include "runtime/src/formats/codebook.hpp"
-#include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 

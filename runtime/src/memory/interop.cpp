@@ -3,7 +3,6 @@
 #include "quern/opencl.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/device/detection.hpp"
-#include "runtime/src/device/device_defaults.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 #include "runtime/src/os/fork.hpp"

@@ -8,8 +8,16 @@
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/formats/tiling.hpp"
 #include "runtime/src/memory/uploader.hpp"
+#include "runtime/src/os/fork.hpp"
 
 namespace quern::detail {
+
+WeightStore& Context::weights() {
+    refuse_forked_child();
+    const std::scoped_lock lock(opening_);
+    if (!weights_) weights_ = std::make_shared<WeightStore>(*this);
+    return *weights_;
+}
 
 std::int64_t LaidOutWeight::bytes() const {
     const Tiling tiling(weight.type(), weight.columns(), layout);

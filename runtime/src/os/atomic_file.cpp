@@ -21,7 +21,7 @@ struct AtomicFile::State {
         if (names_a_descriptor(destination)) {
             direct = open_descriptor(destination);
         } else if (is_new || std::filesystem::is_regular_file(status)) {
-            draft.emplace(destination);
+            draft.emplace(destination, open_nameless_draft(destination));
         } else {
             direct = open_in_place(path);
         }

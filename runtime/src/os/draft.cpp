@@ -67,13 +67,13 @@ std::atomic<bool> drafts_are_being_removed;
 
 }  // namespace
 
-Draft::Draft(std::filesystem::path target, Name name)
+Draft::Draft(std::filesystem::path target, Stream nameless)
     : target_(std::move(target)),
-      name_(std::make_unique<std::filesystem::path>(new_draft_name(target_.parent_path()))) {
+      name_(std::make_unique<std::filesystem::path>(new_draft_name(target_.parent_path()))),
+      has_name_(nameless == nullptr),
+      stream_(std::move(nameless)) {
     require_writable_if_present(target_);
     remove_abandoned_drafts(target_.parent_path());
-    if (name == Name::only_if_needed) stream_ = open_nameless_draft(target_);
-    has_name_ = stream_ == nullptr;
     if (has_name_) stream_ = open_named_draft(*name_, target_);
     exchange_named_draft(nullptr, name_.get());
 }

@@ -10,11 +10,9 @@ namespace quern::detail {
 /// The next contents of a regular file, in that file's folder. Failures are std::system_errors.
 class Draft {
 public:
-    /// A draft without a name vanishes however its writer ends, but not every file system has such files.
-    enum class Name : bool { only_if_needed, always };
-
-    /// `target` is absolute, and is no link.
-    explicit Draft(std::filesystem::path target, Name name = Name::only_if_needed);
+    /// `target` is absolute, and is no link. `nameless` is from `open_nameless_draft`, and vanishes however its writer
+    /// ends. Not every file system has such files, and if it is null, the draft has a name from the start.
+    Draft(std::filesystem::path target, Stream nameless);
     Draft(const Draft&) = delete;
     Draft& operator=(const Draft&) = delete;
     ~Draft();
@@ -29,7 +27,7 @@ private:
     std::filesystem::path target_;
     /// What it is called until it takes the target's name, if it is called anything.
     std::unique_ptr<const std::filesystem::path> name_;
-    bool has_name_ = false;
+    bool has_name_;
     Stream stream_;
 };
 

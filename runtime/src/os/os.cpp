@@ -1,4 +1,4 @@
-// The part of os.hpp that is the same on every system. The rest is in os/.
+// The part of os.hpp that is the same on every system.
 #include "runtime/src/os/os.hpp"
 
 #include <fstream>

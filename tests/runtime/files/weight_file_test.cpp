@@ -4,16 +4,18 @@
 
 #include <algorithm>
 #include <chrono>
+#include <clocale>
 #include <fstream>
+#include <sstream>
 
 #include "quern/error.hpp"
-#include "tests/support/catch.hpp"
+#include "runtime/src/files/safetensors_writer.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/file_bytes.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 using namespace quern;
-using test::counted, test::Gguf, test::packed, test::six_floats, test::u32, test::u64;
+using test::counted, test::Gguf, test::message_of, test::packed, test::six_floats, test::u32, test::u64;
 
 namespace {
 
@@ -39,18 +41,9 @@ WeightFile read(std::string_view file) {
 
 std::vector<float> values_of(const Weight& weight) { return decode(weight.type(), weight.bytes()); }
 
-template <class Action>
-std::string file_error_of(const Action& action) {
-    try {
-        action();
-    } catch (const FileError& error) {
-        return error.what();
-    }
-    return "";
-}
-
 void check_refused(const std::string& file, const std::string& cause) {
-    CHECK_THAT(file_error_of([&] { read(file); }), ContainsSubstring("test-file: ") && ContainsSubstring(cause));
+    CHECK_THAT(message_of<FileError>([&] { read(file); }),
+               ContainsSubstring("test-file: ") && ContainsSubstring(cause));
 }
 
 void check_refused(void (*spoil)(Gguf&), const std::string& cause) {
@@ -110,8 +103,8 @@ TEST_CASE("Metadata is read by type", "[weight_file]") {
     CHECK(metadata.get<std::vector<double>>("scores") == std::vector{0.1, -3.0});
     CHECK(metadata.get<std::vector<std::int64_t>>("nested") == std::vector<std::int64_t>{1, 255, -1});
     CHECK_FALSE(metadata.find<bool>("absent").has_value());
-    CHECK(file_error_of([&] { metadata.get<bool>("absent"); }) == "test-file has no setting 'absent'");
-    CHECK(file_error_of([&] { metadata.find<std::int64_t>("name"); }) ==
+    CHECK(message_of<FileError>([&] { metadata.get<bool>("absent"); }) == "test-file has no setting 'absent'");
+    CHECK(message_of<FileError>([&] { metadata.find<std::int64_t>("name"); }) ==
           "test-file: 'name' is a string, not an integer");
 }
 
@@ -130,7 +123,7 @@ TEST_CASE("Blocks of a later quantization version are not taken for today's", "[
     const WeightFile file =
         read(Gguf{.entries = {Gguf::entry("general.quantization_version", Gguf::u32, u32(3))}}.bytes());
     CHECK(file.weights() == std::vector{file["output.weight"]});
-    CHECK_THAT(file_error_of([&] { file["blocks"]; }), ContainsSubstring("'q8_0 of quantization version 3'"));
+    CHECK_ERROR(FileError, "'q8_0 of quantization version 3'", file["blocks"]);
 }
 
 TEST_CASE("safetensors give their weights, and fail on a foreign type only when it is asked for", "[weight_file]") {
@@ -143,7 +136,7 @@ TEST_CASE("safetensors give their weights, and fail on a foreign type only when 
     CHECK(values_of(file["a"]) == std::vector<float>{2, 3, 4, 5, 6});
     CHECK(file["none"].bytes().empty());
     CHECK(file.contains("mask"));
-    CHECK_THAT(file_error_of([&] { file["mask"]; }), ContainsSubstring("'mask' has the unsupported type 'BOOL'"));
+    CHECK_ERROR(FileError, "'mask' has the unsupported type 'BOOL'", file["mask"]);
     CHECK(read(safetensors(tensor_json("a", "i8", "[26]", "[0, 26]"))).weights().empty());
 }
 
@@ -153,8 +146,7 @@ TEST_CASE("A GGUF tensor of a foreign type fails only when it is asked for", "[w
         gguf.tensors[1].type = number;
         const WeightFile file = read(gguf.bytes());
         CHECK(file.weights() == std::vector{file["output.weight"]});
-        CHECK_THAT(file_error_of([&] { file["blocks"]; }),
-                   ContainsSubstring(std::string("'blocks' has the unsupported type ") + name));
+        CHECK_ERROR(FileError, std::string("'blocks' has the unsupported type ") + name, file["blocks"]);
     }
 }
 
@@ -194,15 +186,23 @@ TEST_CASE("Borrowed bytes are read only when a weight is", "[weight_file]") {
 TEST_CASE("Weights can be gathered without a file", "[weight_file]") {
     const Weight one("one", f32, {1}, std::vector{1.F});
     CHECK(WeightFile(Metadata("mine", {}), {one})["one"] == one);
-    CHECK(file_error_of([&] { return WeightFile(Metadata("mine", {}), {one, one}); }) ==
+    CHECK(message_of<FileError>([&] { return WeightFile(Metadata("mine", {}), {one, one}); }) ==
           "mine: two tensors are named 'one'");
+}
+
+TEST_CASE("Integers are saved as such where the capital of i is not I", "[weight_file]") {
+    if (std::setlocale(LC_CTYPE, "tr_TR.UTF-8") == nullptr) SKIP("needs the locale tr_TR.UTF-8");
+    std::ostringstream file;
+    detail::write_safetensors(file, {Weight("ids", i32, {1}, std::vector{7})}, {});
+    std::setlocale(LC_CTYPE, "C");
+    CHECK(read(file.str())["ids"].type() == i32);
 }
 
 TEST_CASE("A misspelt weight name brings the nearest", "[weight_file]") {
     const WeightFile file = WeightFile::open(fixtures / "tiny-llama/model.gguf");
-    CHECK_THAT(file_error_of([&] { file["blk.1.atn_k.weight"]; }),
-               ContainsSubstring("no weight 'blk.1.atn_k.weight'; the nearest is 'blk.1.attn_k.weight'"));
-    CHECK_THAT(file_error_of([] { read(counted("{}  "))["a"]; }), ContainsSubstring("none at all"));
+    CHECK_ERROR(FileError, "no weight 'blk.1.atn_k.weight'; the nearest is 'blk.1.attn_k.weight'",
+                file["blk.1.atn_k.weight"]);
+    CHECK_ERROR(FileError, "none at all", read(counted("{}  "))["a"]);
 }
 
 TEST_CASE("Every truncation of a weight file is refused", "[weight_file]") {
@@ -220,7 +220,7 @@ TEST_CASE("A change to any byte gives a FileError or weights that lie inside the
                 std::string changed = whole;
                 changed[at] = byte;
                 std::size_t bytes_read = 0;
-                file_error_of([&] {
+                message_of<FileError>([&] {
                     const WeightFile file = read(changed);
                     for (const Weight& weight : file.weights()) bytes_read += weight.bytes().size();
                 });
@@ -283,7 +283,6 @@ TEST_CASE("What is not a weight file is named", "[weight_file]") {
     check_refused("\n<!DOCTYPE html>\n<title>Sign in</title>", "HTML page");
     check_refused("PK\x03\x04 archive/data.pkl", "PyTorch");
     check_refused("Entry not found", "neither GGUF nor safetensors");
-    CHECK_THAT(file_error_of([] { WeightFile::open(fixtures / "absent.gguf"); }),
-               ContainsSubstring("absent.gguf: No such file"));
-    CHECK_THAT(file_error_of([] { WeightFile::open(fixtures); }), ContainsSubstring("directory"));
+    CHECK_ERROR(FileError, "absent.gguf: No such file", WeightFile::open(fixtures / "absent.gguf"));
+    CHECK_ERROR(FileError, "directory", WeightFile::open(fixtures));
 }

@@ -1,7 +1,6 @@
 // What replacing a file keeps, and what a killed writer leaves.
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 
 #include "runtime/src/os/draft.hpp"
 #include "runtime/src/os/os.hpp"
+#include "tests/runtime/os/child.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -33,23 +33,6 @@ unsigned mode_of(const fs::path& path) { return status_of(path).st_mode & 07777;
 
 std::vector<fs::path> entries_of(const ScratchFolder& folder) { return {fs::directory_iterator(folder.path()), {}}; }
 
-/// Runs `action` in a child process. Returns the signal that ended it, or else 0, or -1 if it threw.
-template <class Action>
-int in_a_child(Action action) {
-    const pid_t child = fork();
-    if (child == 0) {
-        try {
-            action();
-        } catch (...) {
-            _exit(1);
-        }
-        _exit(0);
-    }
-    int status = 0;
-    waitpid(child, &status, 0);
-    return WIFSIGNALED(status) ? WTERMSIG(status) : -WEXITSTATUS(status);
-}
-
 void become_another_user() {
     if (setgid(another_user) != 0 || setuid(another_user) != 0) _exit(2);
 }
@@ -71,7 +54,8 @@ TEST_CASE("a file keeps its mode, and its draft is private", "[faults][files]") 
     const unsigned mode = GENERATE(0600, 0640, 0666, 0755);
     folder.write("file", "before");
     chmod((folder / "file").c_str(), mode);
-    Draft draft(folder / "file", GENERATE(Draft::Name::only_if_needed, Draft::Name::always));
+    const bool has_name = GENERATE(false, true);
+    Draft draft(folder / "file", has_name ? nullptr : detail::open_nameless_draft(folder / "file"));
     std::fputs("after", draft.stream());
     CHECK(mode_of("/proc/self/fd/" + std::to_string(fileno(draft.stream()))) == 0600);
     draft.publish(Flush::to_system);
@@ -187,7 +171,7 @@ TEST_CASE("where drafts need names, a killed writer's goes and a living writer's
     const ScratchFolder folder;
     const auto leave_draft = [&](bool handles_signal) {
         return in_a_child([&] {
-            const Draft draft(folder / "killed", Draft::Name::always);
+            const Draft draft(folder / "killed", nullptr);
             if (handles_signal) AtomicFile::remove_drafts();
             raise(SIGKILL);
         });
@@ -198,7 +182,7 @@ TEST_CASE("where drafts need names, a killed writer's goes and a living writer's
     REQUIRE(entries_of(folder).size() == 1);
     const fs::path abandoned = entries_of(folder).front();
 
-    Draft living(folder / "living", Draft::Name::always);
+    Draft living(folder / "living", nullptr);
     CHECK_FALSE(fs::exists(abandoned));
     write_file(folder / "other", "text");
     living.publish(Flush::to_system);

@@ -1,33 +1,15 @@
 // The child of a fork gets an error from all that needs a device, and hangs in nothing.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <functional>
 #include <future>
 #include <optional>
 
 #include "quern/op_registry.hpp"
+#include "tests/runtime/os/child.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/errors.hpp"
 
 namespace quern::test {
 namespace {
-
-/// The status of a child that exits with what `action` returns. An alarm ends one that hangs.
-int status_of_child(const std::function<int()>& action) {
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(20);
-        try {
-            _exit(action());
-        } catch (...) {
-            _exit(99);
-        }
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status;
-}
 
 TEST_CASE("the child of a fork is told why it has no device, and the parent goes on", "[fork]") {
     // A host op keeps one run going while the process forks.
@@ -58,13 +40,10 @@ TEST_CASE("the child of a fork is told why it has no device, and the parent goes
                                                   [] { Device::best(); }};
     for (std::size_t i = 0; i < uses.size(); ++i) {
         CAPTURE(i);
-        CHECK(status_of_child(
-                  [&] { return message_of<DeviceError>(uses[i]).find("fork") == std::string::npos ? 1 : 0; }) == 0);
+        CHECK(in_a_child([&] { _exit(message_of<DeviceError>(uses[i]).find("fork") == std::string::npos); }) == 0);
     }
-    CHECK(status_of_child([&] {
-              run.reset(), busy.reset(), plan.reset(), graph.reset(), tensor.reset(), own.reset();
-              return 0;
-          }) == 0);
+    CHECK(in_a_child([&] { run.reset(), busy.reset(), plan.reset(), graph.reset(), tensor.reset(), own.reset(); }) ==
+          0);
 
     forked.set_value();
     run->wait();
