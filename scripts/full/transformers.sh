@@ -9,6 +9,6 @@ configure
 build quern-llm quern-similarity quern-whisper
 make_venv "$build_dir/venv" "$root/tests/examples/llm/requirements.txt"
 
-for comparison in llm/real_tokenizers llm/real_models manual/real_model whisper/real_model; do
+for comparison in examples/llm/real_{tokenizers,models} manual/real_model examples/whisper/real_model; do
     "$build_dir/venv/bin/python" "$root/tests/$comparison.py" "$build_dir/bin"
 done
