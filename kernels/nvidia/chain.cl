@@ -3,7 +3,7 @@
 //
 // `table` has RECORD_WORDS entries for each stage. An entry is a constant plus two of the BASES: zero, the kernel's
 // buffers, and the sizes that change from run to run. RUN_STAGE is a switch over the kinds of stage.
-#include "nvidia/stages.cl"
+#include "nvidia/links.cl"
 
 typedef struct {
     long constant_part;

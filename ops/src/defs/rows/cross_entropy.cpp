@@ -5,7 +5,7 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "ops/src/families/generic/rows.hpp"
+#include "ops/src/families/generic/rows/launches.hpp"
 #include "quern/ops/norms.hpp"
 #include "quern/ops/reductions.hpp"
 

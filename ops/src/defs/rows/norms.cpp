@@ -9,7 +9,7 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/rows/row_gradients.hpp"
 #include "ops/src/families/cpu/runs.hpp"
-#include "ops/src/families/generic/rows.hpp"
+#include "ops/src/families/generic/rows/launches.hpp"
 #include "quern/ops/norms.hpp"
 #include "quern/ops/views.hpp"
 

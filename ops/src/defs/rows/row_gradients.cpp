@@ -5,7 +5,7 @@
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/families/generic/rows.hpp"
+#include "ops/src/families/generic/rows/launches.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/src/families/generic/rows.hpp"
+#include "ops/src/families/generic/rows/launches.hpp"
 
 #include <algorithm>
 #include <bit>
