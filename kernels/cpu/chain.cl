@@ -1,7 +1,7 @@
-// Runs many launches as the stages of one persistent kernel, with a worker on every core. Waking a driver's threads
+// Runs many launches as the links of one persistent kernel, with a worker on every core. Waking a driver's threads
 // for a launch takes as long as a small product does.
 //
-// A worker waits until a stage's inputs are whole, and then takes its groups one by one. It holds none while it waits,
+// A worker waits until a link's inputs are whole, and then takes its groups one by one. It holds none while it waits,
 // so any one worker can finish alone, however the others are scheduled. The table is that of nvidia/chain.cl.
 #include "lib/common.cl"
 
@@ -10,12 +10,12 @@ typedef struct {
     uint first_base, second_base;
 } Entry;
 
-// A stage's record is this, as in nvidia/stages.cl, and then its Args. Each stage is a wave of its own.
+// A link's record is this, as in nvidia/links.cl, and then its Args. Each link is a wave of its own.
 typedef struct {
     long kind, first_group, groups, counter, groups_before, fault, fault_code;
-} Stage;
+} Link;
 
-// A stage's counter has the groups that were asked for in its low half, and those that are finished in its high half.
+// A link's counter has the groups that were asked for in its low half, and those that are finished in its high half.
 #define FINISHED 0x10000
 
 #if defined(__clang__) && !defined(__SPIR__)
@@ -51,25 +51,25 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quer
     local long bases[BASE_COUNT], record[RECORD_WORDS];
     SET_BASES
     local uchar* scratch = (local uchar*)storage;
-    local const Stage* stage = (local const Stage*)record;
+    local const Link* link = (local const Link*)record;
 #pragma nounroll
-    for (int number = 0; number < STAGES; ++number) {
+    for (int number = 0; number < LINKS; ++number) {
         for (int i = 0; i < RECORD_WORDS; ++i, ++table)
             record[i] = table->constant_part + bases[table->first_base] + bases[table->second_base];
-        volatile global int* counter = (volatile global int*)stage->counter;
-        for (uint polls = 0; counter[-1] / FINISHED < stage->groups_before; ++polls) idle(polls);
+        volatile global int* counter = (volatile global int*)link->counter;
+        for (uint polls = 0; counter[-1] / FINISHED < link->groups_before; ++polls) idle(polls);
 
         int finished = 0;
-        for (int group; (group = atomic_inc(counter) % FINISHED) < stage->groups; ++finished) {
+        for (int group; (group = atomic_inc(counter) % FINISHED) < link->groups; ++finished) {
             FENCE();
-            switch ((int)stage->kind) { RUN_STAGE }
+            switch ((int)link->kind) { RUN_LINK }
         }
         FENCE();
         atomic_add(counter, finished * FINISHED);
     }
 
-    // The first stage waits for no groups, so the counter below its own is free to count the workers that leave.
-    volatile global int* counters = (volatile global int*)stage->counter - STAGES;
+    // The first link waits for no groups, so the counter below its own is free to count the workers that leave.
+    volatile global int* counters = (volatile global int*)link->counter - LINKS;
     if (atomic_inc(counters) == get_num_groups(0) - 1)
-        for (int number = 0; number <= STAGES; ++number) counters[number] = 0;
+        for (int number = 0; number <= LINKS; ++number) counters[number] = 0;
 }

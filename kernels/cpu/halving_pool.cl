@@ -47,7 +47,8 @@ INLINE void halving_pool(const Args* a, int group, int groups, local uchar* scra
         for (long row = 0; row < rows; ++row)
             for (int next = 0; next < columns; next += LANES) {
                 const int column = min(next, columns - LANES);
-                pool_windows(a, plane * pixels + 2 * (row * a->size_x + column), (plane * (long)rows + row) * columns + column);
+                pool_windows(a, plane * pixels + 2 * (row * a->size_x + column),
+                             (plane * (long)rows + row) * columns + column);
             }
     }
 }

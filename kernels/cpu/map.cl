@@ -11,7 +11,7 @@ typedef struct {
     long starts[INPUTS + 1], later_starts[INPUTS + 1];
 #ifdef TURNED_TYPE
     // Where column 0 would lie in the tile.
-    local const STORED(TURNED_TYPE)* staged;
+    local const STORED(TURNED_TYPE)* held;
 #endif
 } Row;
 
@@ -22,7 +22,7 @@ INLINE Row begin_row(const Args* a, Index number) {
 #define FETCH_LATER(k) PREFETCH(PLACE_OF(X##k##_TYPE, a->x##k, row->later_starts[k] + column))
 #define DENSE_INPUT(k) (FETCHES_AHEAD ? FETCH_LATER(k) : (void)0, RUN(X##k##_TYPE, a->x##k, row->starts[k] + column))
 #define REPEATED_INPUT(k) REPEATED(X##k##_TYPE, a->x##k, row->starts[k])
-#define TURNED_INPUT FROM_STORED(TURNED_TYPE, *(local const JOIN(Loose_, STORED(TURNED_TYPE))*)(row->staged + column))
+#define TURNED_INPUT FROM_STORED(TURNED_TYPE, *(local const JOIN(Loose_, STORED(TURNED_TYPE))*)(row->held + column))
 INLINE Real evaluate(const Args* a, const Row* row, long column, int count) { EXPRESSION }
 #include "cpu/fill.cl"
 
@@ -39,7 +39,7 @@ INLINE void fill_tile(const Args* a, int group, local Stored* tile) {
     for (int r = 0; r < height; ++r) {
         const Index number = NUMBER_AT(batch) + (top + r) * a->number_step;
         Row row = begin_row(a, number);
-        row.staged = tile + r * TILE_PITCH - left;
+        row.held = tile + r * TILE_PITCH - left;
         fill_row(a, &row, number, left, left + width);
     }
     END_STREAM();

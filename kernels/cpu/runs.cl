@@ -1,5 +1,6 @@
 // Moves runs of values of any length and alignment, 16 at a time: a cache line of f32. Where that takes two registers,
 // their chains of arithmetic overlap. A vector has a `count` of values, which is 16 but at the ends of a run.
+#pragma own from_f16 to_f16 Run run_between
 #define LANES 16
 #include "cpu/vectors.cl"
 

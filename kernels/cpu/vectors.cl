@@ -1,4 +1,5 @@
 // What CPU kernels share. A group is one item, which runs a core's loop on vectors of LANES values.
+#pragma own LooseWord LooseShort prefetch_bytes
 #include "lib/lanes.cl"
 
 #if defined(__x86_64__) || defined(__aarch64__)

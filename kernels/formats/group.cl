@@ -15,6 +15,7 @@
 // A format with a codebook reads it from constant memory, which suits a CPU. GPUs are slow at that when their items
 // want different entries, so a tiled weight also has it in the CODEBOOK_BYTES before its first slab. To use that one,
 // or a copy, a kernel defines CODEBOOK_SPACE as global or local, and calls USE_CODEBOOK on each group that it decodes.
+#pragma own Group half_to_real nibbles bit_pairs plane_bits copy_nibbles spread_bits plane_of_bits
 
 #ifndef HEAD_BYTES
 #define HEAD_BYTES (QUANT_BITS ? 2 : 0)

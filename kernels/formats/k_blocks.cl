@@ -1,5 +1,6 @@
 // How the K formats' blocks of 256 interleave their groups in GGUF's order: each run of 32 bytes has one field of
 // value i in byte i, for as many groups as fit.
+#pragma own gather_nibbles gather_pairs gather_plane
 #include "formats/group.cl"
 
 INLINE void gather_nibbles(global const uchar* run, int shift, Group* group) {

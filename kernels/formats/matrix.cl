@@ -1,4 +1,5 @@
 // Reads the groups of a matrix of any format, in any layout. runtime/src/formats/tiling.hpp describes the tiled ones.
+#pragma own load_cell load_group decode4
 #include FORMAT_FILE
 
 #if TILE_ROWS

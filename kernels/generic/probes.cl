@@ -13,7 +13,8 @@ INLINE void read_probe(const Args* a, int group, int groups, local uchar* scratc
 }
 
 INLINE void copy_probe(const Args* a, int group, int groups, local uchar* scratch) {
-    UNROLL for (int step = 0; step < STEPS; ++step) STORE(f32, LANES, a->y, PLACE(step), LOAD(f32, LANES, a->x, PLACE(step)));
+    UNROLL for (int step = 0; step < STEPS; ++step)
+        STORE(f32, LANES, a->y, PLACE(step), LOAD(f32, LANES, a->x, PLACE(step)));
 }
 
 // Each step is a chain of its own, so that no multiply-add waits for the one before it.

@@ -1,3 +1,4 @@
+#pragma own checked_index batched_index
 #ifdef INDICES_TYPE
 // Index i of a->indices if it is a row of the table. Otherwise it is reported, and the result is negative, as it is
 // for a row that a later one replaces.

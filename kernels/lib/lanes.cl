@@ -1,4 +1,5 @@
 // The types of a kernel that works on LANES values at once. With INTEGERS, it computes in 64-bit integers.
+#pragma own Real Word Integer Short
 #include "lib/common.cl"
 
 #ifndef LANES

@@ -1,8 +1,8 @@
-// Runs many launches as the stages of one persistent kernel, with a group on every compute unit. A stage asks for its
-// weights before it waits for the stage before, so memory stays busy where a launch would leave a gap.
+// Runs many launches as the links of one persistent kernel, with a group on every compute unit. A link asks for its
+// weights before it waits for the link before, so memory stays busy where a launch would leave a gap.
 //
-// `table` has RECORD_WORDS entries for each stage. An entry is a constant plus two of the BASES: zero, the kernel's
-// buffers, and the sizes that change from run to run. RUN_STAGE is a switch over the kinds of stage.
+// `table` has RECORD_WORDS entries for each link. An entry is a constant plus two of the BASES: zero, the kernel's
+// buffers, and the sizes that change from run to run. RUN_LINK is a switch over the kinds of link.
 #include "nvidia/links.cl"
 
 typedef struct {
@@ -12,14 +12,14 @@ typedef struct {
 
 kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(global const Entry* table, PARAMETERS) {
     local uint16 storage[LOCAL_BYTES / 64];
-    local long bases[BASE_COUNT], records[STAGES * RECORD_WORDS];
+    local long bases[BASE_COUNT], records[LINKS * RECORD_WORDS];
     local int arrival;
     if (ITEM == 0) {
         SET_BASES
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int step = 0; step < CEIL_DIV(STAGES * RECORD_WORDS, GROUP_SIZE); ++step) {
-        const int i = min(step * GROUP_SIZE + ITEM, STAGES * RECORD_WORDS - 1);
+    UNROLL for (int step = 0; step < CEIL_DIV(LINKS * RECORD_WORDS, GROUP_SIZE); ++step) {
+        const int i = min(step * GROUP_SIZE + ITEM, LINKS * RECORD_WORDS - 1);
         const Entry entry = table[i];
         records[i] = entry.constant_part + bases[entry.first_base] + bases[entry.second_base];
     }
@@ -27,16 +27,16 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(
 
     local uchar* scratch = (local uchar*)storage;
 #pragma unroll 1
-    for (int number = 0; number < STAGES; ++number) {
-        local const Stage* stage = (local const Stage*)(records + number * RECORD_WORDS);
-        const int group = get_group_id(0) - (int)stage->first_group;
-        if ((uint)group >= (uint)stage->groups) continue;
-        switch ((int)stage->kind) { RUN_STAGE }
-        end_stage(stage);
+    for (int number = 0; number < LINKS; ++number) {
+        local const Link* link = (local const Link*)(records + number * RECORD_WORDS);
+        const int group = get_group_id(0) - (int)link->first_group;
+        if ((uint)group >= (uint)link->groups) continue;
+        switch ((int)link->kind) { RUN_LINK }
+        end_link(link);
     }
 
-    // The first stage waits for no groups, so the counter below its own is free to count those that leave.
-    global int* counters = ((local const Stage*)records)->finished;
+    // The first link waits for no groups, so the counter below its own is free to count those that leave.
+    global int* counters = ((local const Link*)records)->finished;
     if (is_last_to_arrive(counters - 1, get_num_groups(0), &arrival))
-        for (int number = ITEM; number < STAGES; number += GROUP_SIZE) counters[number] = 0;
+        for (int number = ITEM; number < LINKS; number += GROUP_SIZE) counters[number] = 0;
 }

@@ -1,8 +1,8 @@
 // A convolution of 16-bit operands on tensor cores. Here a term is a piece of 16 bytes: 8 channels of one tap. Pieces
-// pass through a ring of STAGES in local memory, DEPTH terms at a time, and 2 x 2 warps share the tile.
+// pass through a ring of BUFFERS in local memory, DEPTH terms at a time, and 2 x 2 warps share the tile.
 //
-// With PLANAR, the convolution is pointwise, a plane is one row, and x is not packed: a piece of it is 8 pixels of one channel. Each
-// 8 x 8 block then arrives transposed, and is turned as it goes to the registers.
+// With PLANAR, the convolution is pointwise, a plane is one row, and x is not packed: a piece of it is 8 pixels of one
+// channel. Each 8 x 8 block then arrives transposed, and is turned as it goes to the registers.
 #include "nvidia/ptx.cl"
 #include "lib/lanes.cl"
 #include "lib/image/tile.cl"
@@ -12,13 +12,14 @@
 #define WARP_FILTER (WARP / 2 * (TILE_FILTERS / 2))
 #define WARP_PIXEL (WARP % 2 * (TILE_PIXELS / 2))
 
-// A stage is x[term][pixel], or with PLANAR x[term][channel][pixel / 8], and then w[filter][term]. Neighbouring pieces
+// A buffer is x[term][pixel], or with PLANAR x[term][channel][pixel / 8], and then w[filter][term]. Neighbouring pieces
 // share a line of local memory, or else each would be a request of its own to the cache. Within a line they are
 // swizzled, so that the 8 rows of a matrix lie in different banks.
 #define TERM_BYTES (TILE_PIXELS * 16)
 #define X_SLOT(channel, eighth) (((channel) * (TILE_PIXELS / 8) + ((eighth) ^ (channel))) * 16)
-#define W_PIECE(term, filter) (DEPTH * TERM_BYTES + ((filter) * DEPTH + ((term) ^ (DEPTH < 8 ? (filter) / 2 % 4 : (filter) % 8))) * 16)
-#define STAGE_BYTES (DEPTH * (TILE_PIXELS + TILE_FILTERS) * 16)
+#define W_PIECE(term, filter) \
+    (DEPTH * TERM_BYTES + ((filter) * DEPTH + ((term) ^ (DEPTH < 8 ? (filter) / 2 % 4 : (filter) % 8))) * 16)
+#define BUFFER_BYTES (DEPTH * (TILE_PIXELS + TILE_FILTERS) * 16)
 // The terms of four steps come first in local memory.
 #define TERMS_BYTES (4 * DEPTH * 32)
 #define SUMS_PITCH (TILE_PIXELS + 8)
@@ -34,8 +35,8 @@ INLINE void copy_cached(uint to, global const void* from, bool valid) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
 }
 
-INLINE void copy_step(const Args* a, const Tile* tile, Pixel pixel, local const Term* terms, uint stage) {
-    const uint slot = stage + (PLANAR ? X_SLOT(ITEM / 16, ITEM % 16) : ITEM * 16);
+INLINE void copy_step(const Args* a, const Tile* tile, Pixel pixel, local const Term* terms, uint buffer) {
+    const uint slot = buffer + (PLANAR ? X_SLOT(ITEM / 16, ITEM % 16) : ITEM * 16);
     UNROLL for (int i = 0; i < DEPTH; ++i) {
         const Term term = terms[i];
         const bool valid = meet(a, pixel, term);
@@ -49,15 +50,15 @@ INLINE void copy_step(const Args* a, const Tile* tile, Pixel pixel, local const 
     const bool valid = own.row != NOWHERE;
     UNROLL for (int i = 0; i < TILE_FILTERS * DEPTH / GROUP_SIZE; ++i) {
         const int filter = ITEM / DEPTH + i * (GROUP_SIZE / DEPTH);
-        copy_async(stage + W_PIECE(ITEM % DEPTH, filter),
+        copy_async(buffer + W_PIECE(ITEM % DEPTH, filter),
                    (global const ushort*)a->w + (valid ? filter_start(a, tile, filter) + own.w : 0), valid);
     }
 }
 
-INLINE void multiply_stage(float (*sums)[PIXEL_BLOCKS][4], uint stage) {
-    const uint weights = stage + W_PIECE(LANE / 16, WARP_FILTER + LANE % 16), eighth = WARP_PIXEL / 8 + LANE / 16;
+INLINE void multiply_buffer(float (*sums)[PIXEL_BLOCKS][4], uint buffer) {
+    const uint weights = buffer + W_PIECE(LANE / 16, WARP_FILTER + LANE % 16), eighth = WARP_PIXEL / 8 + LANE / 16;
     const uint inputs =
-        stage + LANE / 8 % 2 * TERM_BYTES + (PLANAR ? X_SLOT(LANE % 8, eighth) : (eighth * 8 + LANE % 8) * 16);
+        buffer + LANE / 8 % 2 * TERM_BYTES + (PLANAR ? X_SLOT(LANE % 8, eighth) : (eighth * 8 + LANE % 8) * 16);
     UNROLL for (int term = 0; term < DEPTH; term += 2) {
         uint4 w[FILTER_BLOCKS], x[PIXEL_BLOCKS / 2];
         UNROLL for (int f = 0; f < FILTER_BLOCKS; ++f)
@@ -101,12 +102,12 @@ INLINE void conv(const Args* given, int group, int groups, local uchar* scratch)
     local Term* terms = (local Term*)scratch;
     const uint ring = (SHARED_ADDRESS(scratch) + TERMS_BYTES + 127) & ~127u;
     const Tile tile = locate_tile(a, group);
-    if (ITEM < STAGES * DEPTH) terms[ITEM] = tile_term(a, &tile, ITEM);
+    if (ITEM < BUFFERS * DEPTH) terms[ITEM] = tile_term(a, &tile, ITEM);
     Pixel pixel = pixel_of(a, &tile.part, tile.first_pixel + (PLANAR ? ITEM % 16 * 8 : ITEM));
     if (PLANAR) pixel.x += (Index)(ITEM / 16) * (a->x_channel / 8);
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int step = 0; step < STAGES - 1; ++step) {
-        if (step < tile.steps) copy_step(a, &tile, pixel, terms + step * DEPTH, ring + step * STAGE_BYTES);
+    UNROLL for (int step = 0; step < BUFFERS - 1; ++step) {
+        if (step < tile.steps) copy_step(a, &tile, pixel, terms + step * DEPTH, ring + step * BUFFER_BYTES);
         commit_copies();
     }
 
@@ -119,19 +120,19 @@ INLINE void conv(const Args* given, int group, int groups, local uchar* scratch)
         }
 #pragma unroll 1
     for (uint step = 0; step < tile.steps; ++step) {
-#if STAGES == 3
+#if BUFFERS == 3
         AWAIT_COPIES(1);
 #else
         AWAIT_COPIES(0);
 #endif
         barrier(CLK_LOCAL_MEM_FENCE);
-        const uint ahead = step + STAGES - 1;
+        const uint ahead = step + BUFFERS - 1;
         if (ahead < tile.steps) {
-            copy_step(a, &tile, pixel, terms + ahead % 4 * DEPTH, ring + ahead % STAGES * STAGE_BYTES);
+            copy_step(a, &tile, pixel, terms + ahead % 4 * DEPTH, ring + ahead % BUFFERS * BUFFER_BYTES);
             if (ITEM < DEPTH) terms[(ahead + 1) % 4 * DEPTH + ITEM] = tile_term(a, &tile, (ahead + 1) * DEPTH + ITEM);
         }
         commit_copies();
-        multiply_stage(sums, ring + step % STAGES * STAGE_BYTES);
+        multiply_buffer(sums, ring + step % BUFFERS * BUFFER_BYTES);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     store_sums(a, &tile, sums, (local float*)scratch);

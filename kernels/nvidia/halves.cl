@@ -1,4 +1,5 @@
 // Decodes weights to 16 bits, as the tensor cores take them.
+#pragma own decode_halves decode_fragment
 
 // Values 4i to 4i + 3 of a group, as two pairs of 16-bit floats.
 INLINE uint2 decode_halves(const Group* group, int i) {

@@ -1,16 +1,16 @@
-// How the stages of a persistent kernel wait for each other. See chain.cl.
+// How the links of a persistent kernel wait for each other. See chain.cl.
 #pragma once
 #include "nvidia/ptx.cl"
 
-// A stage's record is this, and then its Args.
+// A link's record is this, and then its Args.
 typedef struct {
     long kind, first_group, groups;
-    // Counts the finished groups of its wave: the stages that run side by side. That of the wave before lies below it.
+    // Counts the finished groups of its wave: the links that run side by side. That of the wave before lies below it.
     global int* finished;
     long groups_before;
     global uchar* fault;
     long fault_code;
-} Stage;
+} Link;
 
 #define STALL_NANOSECONDS 2000000000
 
@@ -20,18 +20,18 @@ INLINE ulong nanoseconds(void) {
     return now;
 }
 
-INLINE bool stage_before_has_ended(local const Stage* stage) {
+INLINE bool link_before_has_ended(local const Link* link) {
     int finished;
-    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(finished) : "l"(stage->finished - 1) : "memory");
-    return finished >= (int)stage->groups_before;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(finished) : "l"(link->finished - 1) : "memory");
+    return finished >= (int)link->groups_before;
 }
 
 // A wait that never ends would hang the device, so a long one becomes a fault. After any fault the results no longer
 // matter, and state is no longer written.
-INLINE void await_stage_before(local const Stage* a) {
+INLINE void await_link_before(local const Link* a) {
     if (ITEM == 0) {
         ulong began = 0;
-        for (uint polls = 1; !stage_before_has_ended(a); ++polls) {
+        for (uint polls = 1; !link_before_has_ended(a); ++polls) {
             if (polls % 1024 != 0) continue;
             if (began == 0) began = nanoseconds();
             if (nanoseconds() - began > STALL_NANOSECONDS) REPORT_FAULT(0);
@@ -41,15 +41,15 @@ INLINE void await_stage_before(local const Stage* a) {
     barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE void end_stage(local const Stage* stage) {
+INLINE void end_link(local const Link* link) {
     barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
-    if (ITEM == 0) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(stage->finished) : "memory");
+    if (ITEM == 0) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(link->finished) : "memory");
 }
 
-#define AWAIT_INPUTS() await_stage_before((local const Stage*)a - 1)
+#define AWAIT_INPUTS() await_link_before((local const Link*)a - 1)
 
-// The compiler would lift all that depends only on the item's number out of the loop over stages, for every kind of
-// stage at once, and then spill it. It leaves a volatile read where it stands.
+// The compiler would lift all that depends only on the item's number out of the loop over links, for every kind of
+// link at once, and then spill it. It leaves a volatile read where it stands.
 INLINE int item_in_place(void) {
     int item;
     asm volatile("mov.u32 %0, %%tid.x;" : "=r"(item));

@@ -20,7 +20,10 @@
 
 INLINE int count_round(global int* counter, int period) {
     int before;
-    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(period - 1) : "memory");
+    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(counter), "r"(period - 1)
+                 : "memory");
     return before;
 }
 
@@ -37,7 +40,8 @@ INLINE int take_piece(const Args* a, int groups, local uchar* scratch) {
 INLINE float2 exchange_measures(const Args* a, int group, uint row, float2 own) {
     global ulong* slots = (global ulong*)a->measures;
     if (ITEM == 0)
-        asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(slots + group), "l"(as_ulong(own) | FILLED) : "memory");
+        asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(slots + group), "l"(as_ulong(own) | FILLED)
+                     : "memory");
     global ulong* slot = slots + (size_t)row * a->pieces + ITEM;
     ulong bits = 0;
     for (int polls = 1; ITEM < a->pieces; ++polls) {

@@ -1,22 +1,12 @@
 // Quern's own ops, and the families that run them.
 #include "ops/src/core/definition.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/training/optimizer_ops.hpp"
 #include "ops/src/families/families.hpp"
 
 namespace quern {
 
 using namespace detail;
-
-namespace {
-
-/// An app's ops get the defaults that are hardest to misuse, and Quern's own those that are fastest.
-std::shared_ptr<const OpDefinition> as_built_in(OpDefinition op) {
-    if (!op.access) op.access = [](const Attributes&, std::size_t) { return Access::rows; };
-    for (Variant& variant : op.variants) variant.built_in = true;
-    return std::make_shared<OpDefinition>(std::move(op));
-}
-
-}  // namespace
 
 const OpRegistry& OpRegistry::standard() {
     static const OpRegistry registry = [] {
@@ -52,13 +42,19 @@ const OpRegistry& OpRegistry::standard() {
         add_views(ops);
         add_weighted_sum(ops);
 
-        add_adreno_family(ops);
+        // An app's ops get the default that is hardest to misuse, and Quern's own the one that is fastest.
+        for (const auto& [name, op] : ops.ops_)
+            if (!op->access)
+                RegistryDetails::op_to_change(ops, name).access = [](const Attributes&, std::size_t) {
+                    return Access::rows;
+                };
+
         add_cpu_family(ops);
         add_nvidia_family(ops);
+        add_adreno_family(ops);
         add_intel_family(ops);
         add_generic_family(ops);
 
-        for (auto& [name, op] : ops.ops_) op = as_built_in(*op);
         return ops;
     }();
     return registry;

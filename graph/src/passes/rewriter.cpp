@@ -13,8 +13,7 @@ Rewriter::Rewriter(GraphData graph, std::vector<int> outputs) : graph_(std::move
     trace_versions();
     for (int& output : outputs_) {
         if (!is_state(output)) continue;
-        graph_.values.push_back({type(output)});
-        const int copy = static_cast<int>(graph_.values.size()) - 1;
+        const int copy = add_value(type(output));
         graph_.nodes.push_back({.op = op("contiguous"), .inputs = {output}, .outputs = {copy}, .label = "contiguous"});
         output = copy;
     }
@@ -152,6 +151,11 @@ void Rewriter::drop_if_unused(int node) {
         for (const int input : graph_.nodes[next].inputs) pending.push_back(producer_[input]);
         unlink(next);
     }
+}
+
+int Rewriter::add_value(TensorType type) {
+    graph_.values.push_back({std::move(type)});
+    return static_cast<int>(graph_.values.size()) - 1;
 }
 
 void Rewriter::replace(Node node) {

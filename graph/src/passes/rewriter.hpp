@@ -36,6 +36,8 @@ public:
     bool is_state(int value) const { return version_[value] >= 0; }
     bool reads_written_state(const Node& node) const;
 
+    /// Returns its number. A node that gives it needs a new rewriter.
+    int add_value(TensorType type);
     /// Puts a fused node in place of the producers of its outputs, and drops the nodes that only those needed.
     void replace(Node node);
     /// Orders the nodes so that each follows its inputs, and each write follows the readers of the version before.

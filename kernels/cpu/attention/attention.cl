@@ -12,7 +12,7 @@
 typedef Real Rows[ROW_VECTORS];
 
 typedef struct {
-    Stage stage;
+    HeldKeys held;
     Rows q[KEY_WIDTH], weights[KEY_BLOCK], sums[VALUE_WIDTH];
     Rows peaks, totals, slopes;
 } Scratch;
@@ -24,13 +24,13 @@ INLINE void multiply(Rows sums[STRIP], local const Rows* rows, int count, local 
     for (int i = 0; i < count; ++i) FOR_EACH_SUM(j, r) sums[j][r] += rows[i][r] * factors[i * i_step + j * j_step];
 }
 
-// Scores the staged keys, which begin at `first` of `length`, and raises the peaks.
+// Scores the held keys, which begin at `first` of `length`, and raises the peaks.
 INLINE void score(const Args* a, local Scratch* s, int first, int count, int length,
                   const Integer positions[ROW_VECTORS], Rows peaks) {
     for (int key = 0; key < count; key += STRIP) {
         Rows scores[STRIP];
         FOR_EACH_SUM(j, r) scores[j][r] = 0;
-        multiply(scores, s->q, KEY_WIDTH, (local const float*)s->stage.keys[key], 1, KEY_WIDTH);
+        multiply(scores, s->q, KEY_WIDTH, (local const float*)s->held.keys[key], 1, KEY_WIDTH);
         FOR_EACH_SUM(j, r) {
             const Integer at = first + key + j;
             const Real sloped = SLOPED(CAPPED(scores[j][r] * a->scale, 1), s->slopes[r], TO_REAL(positions[r] - at));
@@ -48,7 +48,7 @@ INLINE void add_values(local Scratch* s, int count, const Rows shrink) {
     for (int column = 0; column < VALUE_WIDTH; column += STRIP) {
         Rows sums[STRIP];
         FOR_EACH_SUM(j, r) sums[j][r] = s->sums[column + j][r] * shrink[r];
-        multiply(sums, s->weights, count, (local const float*)s->stage.values + column, VALUE_WIDTH, 1);
+        multiply(sums, s->weights, count, (local const float*)s->held.values + column, VALUE_WIDTH, 1);
         FOR_EACH_SUM(j, r) s->sums[column + j][r] = sums[j][r];
     }
 }
@@ -83,7 +83,7 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
     const int begin = FIRST_SEEN(POSITION_OF(first_row)), end = END_SEEN(POSITION_OF(last_row), length);
     for (int first = begin; first < end; first += KEY_BLOCK) {
         const int count = min(KEY_BLOCK, end - first);
-        stage_keys(&s->stage, &head, first, count, STRIP);
+        hold_keys(&s->held, &head, first, count, STRIP);
         Rows shrink;
         FOR_EACH_VECTOR(r) shrink[r] = peaks[r];
         score(a, s, first, count, length, positions, peaks);

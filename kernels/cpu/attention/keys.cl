@@ -1,4 +1,5 @@
 // What the attention kernels on a CPU share. They walk the keys KEY_BLOCK at a time, with a running softmax.
+#pragma own Head HeldKeys hold_keys raised softmax_weight
 #include "lib/attention/cache.cl"
 #include "lib/attention/scores.cl"
 #include "cpu/vectors.cl"
@@ -25,19 +26,19 @@ typedef struct {
 typedef struct {
     Real keys[KEY_BLOCK][KEY_WIDTH / LANES];
     Real values[KEY_BLOCK][VALUE_WIDTH / LANES];
-} Stage;
+} HeldKeys;
 
-#define STAGE_FLOATS(type, to, row, width) \
+#define HOLD_FLOATS(type, to, row, width) \
     UNROLL for (int c = 0; c < (width) / LANES; ++c) (to)[c] = UNALIGNED(type, row, c * LANES);
-#define STAGE_BLOCKS(name, to, row, width)                                                 \
+#define HOLD_BLOCKS(name, to, row, width)                                                 \
     for (int c = 0; c < (width); c += 32) {                                                \
         float4 values[8];                                                                  \
         decode_block_##name((row) + name##_BYTES(c), values);                              \
         UNROLL for (int j = 0; j < 8; ++j) ((local float4*)(to))[c / 4 + j] = values[j];   \
     }
 
-// Stages `count` keys from `first` on, and repeats the last up to a multiple of `multiple`.
-INLINE void stage_keys(local Stage* stage, const Head* head, int first, int count, int multiple) {
+// Holds `count` keys from `first` on, and repeats the last up to a multiple of `multiple`.
+INLINE void hold_keys(local HeldKeys* held, const Head* head, int first, int count, int multiple) {
     for (int i = 0; i < CEIL_DIV(count, multiple) * multiple; ++i) {
         const int key = first + min(i, count - 1);
         global const uchar *k = head->keys + key * head->key_step, *v = head->values + key * head->value_step;
@@ -45,14 +46,14 @@ INLINE void stage_keys(local Stage* stage, const Head* head, int first, int coun
         prefetch_bytes(k + KEY_BLOCK / 2 * head->key_step, KEY_ROW_BYTES);
         prefetch_bytes(v + KEY_BLOCK / 2 * head->value_step, VALUE_ROW_BYTES);
 #if K_QUANTIZED
-        STAGE_BLOCKS(K, stage->keys[i], k, KEY_WIDTH)
+        HOLD_BLOCKS(K, held->keys[i], k, KEY_WIDTH)
 #else
-        STAGE_FLOATS(KEY_CACHE_TYPE, stage->keys[i], k, KEY_WIDTH)
+        HOLD_FLOATS(KEY_CACHE_TYPE, held->keys[i], k, KEY_WIDTH)
 #endif
 #if V_QUANTIZED
-        STAGE_BLOCKS(V, stage->values[i], v, VALUE_WIDTH)
+        HOLD_BLOCKS(V, held->values[i], v, VALUE_WIDTH)
 #else
-        STAGE_FLOATS(VALUE_CACHE_TYPE, stage->values[i], v, VALUE_WIDTH)
+        HOLD_FLOATS(VALUE_CACHE_TYPE, held->values[i], v, VALUE_WIDTH)
 #endif
     }
 }

@@ -1,21 +1,22 @@
 // Attention for one query, in the SHARING heads that have the same keys. Lanes run along a head's width.
+#pragma own Scratch dot_keys attend_to_held attend_one_query
 #include "cpu/attention/keys.cl"
 
 #define KEY_VECTORS (KEY_WIDTH / LANES)
 #define VALUE_VECTORS (VALUE_WIDTH / LANES)
 
 typedef struct {
-    Stage stage;
+    HeldKeys held;
     Real q[SHARING][KEY_VECTORS], sums[SHARING][VALUE_VECTORS], totals[SHARING], weights[KEY_BLOCK / LANES];
     float peaks[SHARING];
 } Scratch;
 
-// The products of q with LANES staged keys from `first` on, a lane each.
-INLINE Real dot_keys(local const Stage* stage, int first, local const Real* q) {
+// The products of q with LANES held keys from `first` on, a lane each.
+INLINE Real dot_keys(local const HeldKeys* held, int first, local const Real* q) {
     Real dots[LANES];
     UNROLL for (int key = 0; key < LANES; ++key) dots[key] = 0;
     for (int c = 0; c < KEY_VECTORS; ++c)
-        UNROLL for (int key = 0; key < LANES; ++key) dots[key] += q[c] * stage->keys[first + key][c];
+        UNROLL for (int key = 0; key < LANES; ++key) dots[key] += q[c] * held->keys[first + key][c];
     // Each step adds the neighbouring lanes of two vectors, and makes one of them.
     UNROLL for (int i = 0; i < 2 * LANES - 2; i += 2) {
         const Real left = dots[i % LANES], right = dots[(i + 1) % LANES];
@@ -24,12 +25,12 @@ INLINE Real dot_keys(local const Stage* stage, int first, local const Real* q) {
     return dots[LANES - 2];
 }
 
-// The first staged key lies `distance` before the query.
-INLINE void attend_to_stage(const Args* a, local Scratch* s, int h, int count, int distance, float slope) {
+// The first held key lies `distance` before the query.
+INLINE void attend_to_held(const Args* a, local Scratch* s, int h, int count, int distance, float slope) {
     const int vectors = CEIL_DIV(count, LANES);
     Real peaks = s->peaks[h];
     for (int i = 0; i < vectors; ++i) {
-        const Real capped = CAPPED(dot_keys(&s->stage, i * LANES, s->q[h]) * a->scale, 1);
+        const Real capped = CAPPED(dot_keys(&s->held, i * LANES, s->q[h]) * a->scale, 1);
         const Real scores = SLOPED(capped, slope, TO_REAL(distance - i * LANES - LANE_NUMBERS));
         s->weights[i] = i * LANES + LANE_NUMBERS < count ? scores : (Real)(-INFINITY);
         peaks = raised(peaks, s->weights[i]);
@@ -44,7 +45,7 @@ INLINE void attend_to_stage(const Args* a, local Scratch* s, int h, int count, i
     UNROLL for (int c = 0; c < VALUE_VECTORS; ++c) sums[c] = s->sums[h][c] * shrink;
     for (int key = 0; key < count; ++key)
         UNROLL for (int c = 0; c < VALUE_VECTORS; ++c)
-            sums[c] += ((local float*)s->weights)[key] * s->stage.values[key][c];
+            sums[c] += ((local float*)s->weights)[key] * s->held.values[key][c];
     UNROLL for (int c = 0; c < VALUE_VECTORS; ++c) s->sums[h][c] = sums[c];
 }
 
@@ -58,9 +59,9 @@ INLINE void attend_one_query(const Args* a, local Scratch* s, const Head* head, 
     }
     for (int first = FIRST_SEEN(keys - 1); first < keys; first += KEY_BLOCK) {
         const int count = min(KEY_BLOCK, keys - first);
-        stage_keys(&s->stage, head, first, count, LANES);
+        hold_keys(&s->held, head, first, count, LANES);
 #pragma nounroll
-        for (int h = 0; h < SHARING; ++h) attend_to_stage(a, s, h, count, keys - 1 - first, SLOPE_OF(first_head + h));
+        for (int h = 0; h < SHARING; ++h) attend_to_held(a, s, h, count, keys - 1 - first, SLOPE_OF(first_head + h));
     }
     for (int h = 0; h < SHARING; ++h) {
         const float total = SUM_OF_LANES(s->totals[h]);

@@ -1,4 +1,5 @@
 // Attention for a lone query. A group takes one head of keys in one batch.
+#pragma own attend_query
 #include "cpu/attention/one_query.cl"
 
 INLINE void attend_query(const Args* a, int group, int groups, local uchar* scratch) {

@@ -1,5 +1,6 @@
 // One token's work on a KV cache. A group takes one head of keys: it norms and turns q and k, writes k and v, and
 // attends.
+#pragma own turn norm_factor attention_step
 #define KEY_WIDTH WIDTH
 #define VALUE_WIDTH WIDTH
 #include "cpu/attention/one_query.cl"
@@ -33,7 +34,7 @@ INLINE void attention_step(const Args* a, int group, int groups, local uchar* sc
     const long row = HAS_FAULT() ? -1 : checked_index(a, 0);
     if (row < 0) return;
 
-    local Real* k = s->stage.keys[0];
+    local Real* k = s->held.keys[0];
     for (int c = 0; c < KEY_VECTORS; ++c) {
         k[c] = UNALIGNED(K_TYPE, a->k, group * WIDTH + c * LANES);
         for (int h = 0; h < SHARING; ++h)

@@ -1,4 +1,5 @@
 // The arithmetic of a product in f32, for weights of any format. See product.cl.
+#pragma own Block Weights peak_of make_block unpack accumulate
 #define HAS_RESTS 0
 
 typedef struct {

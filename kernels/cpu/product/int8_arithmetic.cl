@@ -1,4 +1,5 @@
 // The arithmetic of a product of quantized weights and activations that are rounded to int8. See product.cl.
+#pragma own Block Weights peak_of four_sums make_block is_grave excesses_of pick_rests unpack add_words accumulate
 #include "cpu/product/byte_dot.cl"
 #include "lib/product/rounding.cl"
 

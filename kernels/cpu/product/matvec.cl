@@ -1,6 +1,7 @@
 // A product for one token. Each group makes its own Blocks of x, which is cheaper than a second launch, and then
 // streams through its share of the weights, a band at a time. With experts,
 // the groups are shared among the choices.
+#pragma own Terms Destination block_place rest_place band_product matvec
 #define BANDS 1
 #define BLOCK_SPACE local
 #define WEIGHT_SPACE private

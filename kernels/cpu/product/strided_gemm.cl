@@ -1,6 +1,6 @@
 // A product of f32 matrices with any strides. A group takes one pair of bands and GROUP_TOKENS tokens. It packs DEPTH
-// columns of w into a panel that stays in the first-level cache, with a row in each lane. Then it passes the tokens over
-// that, TILE_TOKENS at a time, with their sums in registers. x is only ever broadcast, from where it lies.
+// columns of w into a panel that stays in the first-level cache, with a row in each lane. Then it passes the tokens
+// over that, TILE_TOKENS at a time, with their sums in registers. x is only ever broadcast, from where it lies.
 #include "cpu/vectors.cl"
 #include "cpu/transpose.cl"
 #include "lib/product/pairs.cl"
@@ -53,7 +53,8 @@ INLINE void strided_gemm(const Args* a, int group, int groups, local uchar* scra
         const int columns = min(a->columns - first, (long)DEPTH);
 #pragma nounroll
         for (int band = 0; band < 2; ++band) pack_band(a, &pair, s, band, first, columns);
-        for (int place = 0; place < tokens; place += TILE_TOKENS) multiply_tile(a, s, first_token, place, first, columns);
+        for (int place = 0; place < tokens; place += TILE_TOKENS)
+            multiply_tile(a, s, first_token, place, first, columns);
     }
 #pragma nounroll
     for (int i = 0; i < tokens; ++i) store_pair(&pair, first_token + i, 0, s->sums[i][0], s->sums[i][1]);

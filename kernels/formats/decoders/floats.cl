@@ -1,4 +1,5 @@
 // f32, f16 and bf16 as formats: a group's words are its values, and it has no head.
+#pragma own float_value
 #define GROUP_WORDS (8 * VALUE_BYTES)
 #define BLOCK_GROUPS 1
 #define QUANT_BITS 0

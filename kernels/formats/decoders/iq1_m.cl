@@ -1,5 +1,6 @@
 // The word's bytes are entries of 8 ternary digits. A nibble of the head has three more bits of each, and one that
 // says which way its values are nudged. The tail has three bits for each half's scale.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 1
 #define TAIL_BYTES 1
 #define CODEBOOK iq1_codebook

@@ -1,5 +1,6 @@
 // The word's bytes are entries of 8 ternary digits. The head has three more bits of each, three of the scale, and
 // one that says which way all the values are nudged.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 1
 #define CODEBOOK iq1_codebook
 #define CODEBOOK_ENTRY uint

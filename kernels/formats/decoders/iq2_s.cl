@@ -1,5 +1,6 @@
 // Word 0's bytes are entries of 8 magnitudes, and word 1 has their signs. The head has two more bits of each entry,
 // and then a nibble for each half's scale.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 2
 #define CODEBOOK iq2_s_codebook
 #define CODEBOOK_ENTRY ulong

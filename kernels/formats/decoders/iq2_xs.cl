@@ -1,5 +1,6 @@
 // Word 0's bytes are entries of 8 magnitudes, and word 1 has their signs. Its spare nibble has the entries' ninth
 // bits. The tail's nibbles are the halves' scales.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 2
 #define HEAD_BYTES 0
 #define TAIL_BYTES 1

@@ -1,4 +1,5 @@
 // Word 0's bytes are entries of 8 magnitudes, and word 1 has their signs. Its spare nibble is the scale.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 2
 #define HEAD_BYTES 0
 #define CODEBOOK iq2_xxs_codebook

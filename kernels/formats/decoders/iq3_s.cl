@@ -1,5 +1,6 @@
 // The bytes of words 0 and 1 are entries of 4 magnitudes, and word 2 has their signs. The head's bytes are the
 // entries' ninth bits and the scale.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 3
 #define CODEBOOK iq3_s_codebook
 #define CODEBOOK_ENTRY uint

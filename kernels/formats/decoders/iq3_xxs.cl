@@ -1,4 +1,5 @@
 // The bytes of words 0 and 1 are entries of 4 magnitudes, and word 2 has their signs. Its spare nibble is the scale.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 3
 #define HEAD_BYTES 0
 #define CODEBOOK iq3_xxs_codebook

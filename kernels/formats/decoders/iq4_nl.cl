@@ -1,4 +1,5 @@
 // Nibbles that choose among uneven levels, with an f16 scale as the head.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 4
 #define BLOCK_GROUPS 1
 #define BLOCK_BYTES 18

@@ -1,4 +1,5 @@
 // Nibbles that choose among uneven levels. The tail is a scale plus 32, and the shared word is its f16 unit.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 4
 #define HEAD_BYTES 0
 #define TAIL_BYTES 1

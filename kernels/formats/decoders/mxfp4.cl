@@ -1,4 +1,5 @@
 // Nibbles that are 4-bit floats, here doubled to whole levels. The scale is 2 to the power of the tail less 128.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 4
 #define HEAD_BYTES 0
 #define TAIL_BYTES 1

@@ -1,5 +1,6 @@
 // Bit pairs. Each byte of the head has a half's scale and minimum, a nibble each, and the shared word's halves are
 // their f16 units.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 2
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 84

@@ -1,5 +1,6 @@
 // Bit pairs, and in word 2 the third bits. The head's bytes are the halves' scales plus 32, and the shared word is
 // their f16 unit.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 3
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 110

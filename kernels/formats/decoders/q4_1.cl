@@ -1,4 +1,5 @@
 // Nibbles, and in word 4 an f16 scale and an f16 offset.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 5
 #define HEAD_BYTES 0
 #define BLOCK_GROUPS 1

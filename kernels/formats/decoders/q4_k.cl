@@ -1,4 +1,5 @@
 // Nibbles, with the scale and minimum of k_lines.cl.
+#pragma own quants split_block
 #define GROUP_WORDS 4
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 144

@@ -1,4 +1,5 @@
 // Nibbles, and in word 4 the fifth bits. The head is an f16 scale.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 5
 #define BLOCK_GROUPS 1
 #define BLOCK_BYTES 22

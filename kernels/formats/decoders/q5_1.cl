@@ -1,4 +1,5 @@
 // Nibbles, in word 4 the fifth bits, and in word 5 an f16 scale and an f16 offset.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 6
 #define HEAD_BYTES 0
 #define BLOCK_GROUPS 1

@@ -1,4 +1,5 @@
 // Nibbles, and in word 4 the fifth bits, with the scale and minimum of k_lines.cl.
+#pragma own quants split_block
 #define GROUP_WORDS 5
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 176

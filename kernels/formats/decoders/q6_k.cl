@@ -1,5 +1,6 @@
 // Nibbles, and in words 4 and 5 the high bit pairs of each half. The head's bytes are the halves' signed scales, and
 // the shared word is their f16 unit.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 6
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 210

@@ -1,4 +1,5 @@
 // Bytes, with an f16 scale as the head.
+#pragma own quants scale offset split_block
 #define GROUP_WORDS 8
 #define BLOCK_GROUPS 1
 #define BLOCK_BYTES 34

@@ -1,9 +1,9 @@
 // Attention's backward pass. A group owns a tile of one head's queries, or with OWNS_KEYS of its keys, and walks the
 // others, so no two groups add to one sum. The launch for queries goes first, and leaves the measures.
 //
-// A team of MEMBERS items has LANES of the tile, a lane each. For each BLOCK of others, a member scores every MEMBERS-th
-// of them, EACH at a time, and then sums some runs of RUN columns over all of them. A side has `matchers`, which make
-// the scores (q or k), and `carriers` (g or v).
+// A team of MEMBERS items has LANES of the tile, a lane each. For each BLOCK of others, a member scores every
+// MEMBERS-th of them, EACH at a time, and then sums some runs of RUN columns over all of them. A side has `matchers`,
+// which make the scores (q or k), and `carriers` (g or v).
 #include "generic/attention/backward_scores.cl"
 
 #define TEAMS (GROUP_SIZE / MEMBERS)
@@ -51,7 +51,7 @@ INLINE Side keys_of(const Args* a, const Work* work) {
     return (Side){(global const float*)a->k + row * KEY_WIDTH, (global const float*)a->v + row * VALUE_WIDTH};
 }
 
-INLINE void stage_tile(local Real* tile, global const float* rows, int width, int first, int count) {
+INLINE void hold_tile(local Real* tile, global const float* rows, int width, int first, int count) {
     for (int i = ITEM; i < TILE * width; i += GROUP_SIZE)
         ((local float*)tile)[i] = rows[min(first + i % TILE, count - 1) * (long)width + i / TILE];
 }
@@ -61,13 +61,14 @@ INLINE Work begin_work(const Args* a, int group, local uchar* scratch) {
     const int heads = OWNS_KEYS ? KEY_HEADS : HEADS;
     // Under a causal mask, the longest walks start first.
     const int place = group / (a->batches * heads), tile = OWNS_KEYS ? place : tiles - 1 - place;
-    Work work = {group / heads % a->batches, group % heads * (HEADS / heads), 0, tile * TILE, tile * TILE + TEAM * LANES};
+    Work work = {group / heads % a->batches, group % heads * (HEADS / heads), 0, tile * TILE,
+                 tile * TILE + TEAM * LANES};
     work.length = length_of(a, work.batch);
     work.matchers = (local Real*)scratch, work.carriers = work.matchers + KEY_WIDTH * TEAMS;
     work.slopes = work.carriers + VALUE_WIDTH * TEAMS, work.weights = work.slopes + BLOCK * TEAMS;
     const Side own = OWNS_KEYS ? keys_of(a, &work) : queries_of(a, &work);
-    stage_tile(work.matchers, own.matchers, KEY_WIDTH, work.first, count);
-    stage_tile(work.carriers, own.carriers, VALUE_WIDTH, work.first, count);
+    hold_tile(work.matchers, own.matchers, KEY_WIDTH, work.first, count);
+    hold_tile(work.carriers, own.carriers, VALUE_WIDTH, work.first, count);
     barrier(CLK_LOCAL_MEM_FENCE);
     return work;
 }
@@ -154,7 +155,8 @@ INLINE void weigh_block(const Args* a, const Work* work, Side others, Softmax so
             const Real capped = CAPPED(products[i] * a->scale, 1), score = scores_of(a, work, capped, other, end);
             const Real weight = exp(score - softmax.peak) * softmax.factor;
             // A hidden key may hold anything, and so may the measures of a query that it is hidden from.
-            work->slopes[slot] = score == -INFINITY ? (Real)0 : weight * (pulls[i] - softmax.delta) * SCORE_SLOPE(capped);
+            work->slopes[slot] =
+                score == -INFINITY ? (Real)0 : weight * (pulls[i] - softmax.delta) * SCORE_SLOPE(capped);
             if (OWNS_KEYS) work->weights[slot] = score == -INFINITY ? (Real)0 : weight;
         }
     }
@@ -204,7 +206,8 @@ INLINE Softmax measure_softmax(const Args* a, const Work* work, Side keys, int b
     barrier(CLK_LOCAL_MEM_FENCE);
     total = 0;
     for (int slot = TEAM; slot < GROUP_SIZE; slot += TEAMS) peak = fmax(peak, work->slopes[slot]);
-    for (int slot = TEAM; slot < GROUP_SIZE; slot += TEAMS) total += work->weights[slot] * exp(work->slopes[slot] - peak);
+    for (int slot = TEAM; slot < GROUP_SIZE; slot += TEAMS)
+        total += work->weights[slot] * exp(work->slopes[slot] - peak);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     const Lanes peaks = {peak}, factors = {total == 0.0f ? (Real)0 : 1 / total};

@@ -15,7 +15,8 @@ INLINE float dot_of_rows(global const uchar* first, long first_row, global const
                          int width) {
     float sum = 0;
     for (int i = 0; i < width; i += RUN)
-        sum += JOIN(sum, RUN)(LOAD(f32, RUN, first, first_row * width + i) * LOAD(f32, RUN, second, second_row * width + i));
+        sum += JOIN(sum, RUN)(LOAD(f32, RUN, first, first_row * width + i) *
+                              LOAD(f32, RUN, second, second_row * width + i));
     return sum;
 }
 

@@ -1,4 +1,5 @@
 // Reads blocks of 32 values in GGUF's order, through the format's decoder. See cache.cl.
+#pragma own block_bytes decode_block
 #include "lib/lanes.cl"
 #include "formats/matrix.cl"
 

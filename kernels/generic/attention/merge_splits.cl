@@ -1,5 +1,6 @@
 // Joins attention over shares of the keys. A part is VALUE_WIDTH weighted sums, the peak score that the weights are
 // relative to, and their total. An item makes one value.
+#pragma own merge_splits
 #include "lib/common.cl"
 
 #define PART (VALUE_WIDTH + 2)

@@ -1,5 +1,6 @@
 // Turns the heads of x into y, or with indices, into the rows of y that they name.
 // An item takes one pair in HEADS_EACH heads of one token.
+#pragma own rope
 #include "lib/lanes.cl"
 #include "lib/attention/rotation.cl"
 #ifdef INDICES_TYPE

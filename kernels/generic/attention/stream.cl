@@ -41,21 +41,21 @@ INLINE Real score(const Args* a, local const Real* q, long key_at) {
 
 // Adds `count` values, from the one at `values_at` on, by their weights. All items have read those when it returns.
 INLINE void add_values(const Args* a, Real* sums, local const Real* weights, long values_at, int count,
-                       local float4* staged) {
+                       local float4* held) {
 #if V_QUANTIZED
-    // Items decode a block each into local memory, for STAGED_KEYS keys at a time. A gap after each block keeps
+    // Items decode a block each into local memory, for HELD_KEYS keys at a time. A gap after each block keeps
     // neighbours in different banks.
-    for (int first = 0; first < count; first += STAGED_KEYS) {
-        const int keys = min(STAGED_KEYS, count - first), blocks = VALUE_WIDTH / 32;
+    for (int first = 0; first < count; first += HELD_KEYS) {
+        const int keys = min(HELD_KEYS, count - first), blocks = VALUE_WIDTH / 32;
         for (int i = ITEM; i < keys * blocks; i += GROUP_SIZE) {
             float4 values[8];
             const long at = values_at + (first + i / blocks) * (long)a->v_token + i % blocks * 32;
             decode_block_V(a->v + V_BYTES(at), values);
-            UNROLL for (int j = 0; j < 8; ++j) staged[9 * i + j] = values[j];
+            UNROLL for (int j = 0; j < 8; ++j) held[9 * i + j] = values[j];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int i = 0; i < keys; ++i) {
-            local const float* values = (local const float*)(staged + 9 * i * blocks);
+            local const float* values = (local const float*)(held + 9 * i * blocks);
             FOR_EACH_COLUMN(c) sums[c] += weights[first + i] * values[COLUMN(c) / 32 * 36 + COLUMN(c) % 32];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -69,8 +69,8 @@ INLINE void add_values(const Args* a, Real* sums, local const Real* weights, lon
 }
 
 INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
-    local float4* staged = (local float4*)scratch;
-    local Real *q = (local Real*)(scratch + STAGED_BYTES), *weights = q + KEY_WIDTH, *slots = weights + GROUP_SIZE;
+    local float4* held = (local float4*)scratch;
+    local Real *q = (local Real*)(scratch + HELD_BYTES), *weights = q + KEY_WIDTH, *slots = weights + GROUP_SIZE;
     const int rows = a->queries * SHARING, tiles = CEIL_DIV(rows, LANES);
     const int split = group % a->splits, first_row = group / a->splits % tiles * LANES;
     const int key_head = group / a->splits / tiles % KEY_HEADS;
@@ -118,7 +118,7 @@ INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {
         barrier(CLK_LOCAL_MEM_FENCE);
 
         FOR_EACH_COLUMN(c) sums[c] *= shrink;
-        add_values(a, sums, weights, values_at + first * (long)a->v_token, min(GROUP_SIZE, end - first), staged);
+        add_values(a, sums, weights, values_at + first * (long)a->v_token, min(GROUP_SIZE, end - first), held);
     }
     GROUP_REDUCE(total, ADD, slots)
     // PoCL 5 miscompiles this before a barrier.

@@ -4,7 +4,7 @@
 #include "lib/lanes.cl"
 #include "lib/elementwise/functions.cl"
 
-INLINE Real evaluate(const Args* a, Index i, JOIN(Staged, LANES) staged) { EXPRESSION }
+INLINE Real evaluate(const Args* a, Index i, JOIN(Held, LANES) held) { EXPRESSION }
 
 // Neighbouring items take neighbouring places of a line, LANES at a time.
 #define PLACES (GROUP_SIZE < TILE / LANES ? GROUP_SIZE : TILE / LANES)
@@ -21,7 +21,7 @@ INLINE Real evaluate(const Args* a, Index i, JOIN(Staged, LANES) staged) { EXPRE
 
 INLINE void turned_map(const Args* a, int group, int groups, local uchar* scratch) {
     // With lines one longer than the tile, the values of a column lie in different banks.
-    local Staged* tile = (local Staged*)scratch;
+    local Held* tile = (local Held*)scratch;
     const Index across = CEIL_DIV((Index)a->columns, TILE), down = CEIL_DIV((Index)a->rows, TILE);
     const Index left = group % across * TILE, top = group / across % down * TILE, batch = group / across / down;
     const uint width = min((Index)a->columns - left, (Index)TILE), height = min((Index)a->rows - top, (Index)TILE);
@@ -29,7 +29,7 @@ INLINE void turned_map(const Args* a, int group, int groups, local uchar* scratc
     const long corner = TURNED_AT(batch) + (long)left * a->turned_step + top;
     FOR_EACH_LINE FOR_EACH_PLACE {
         const long at = corner + (long)min(line, width - 1) * a->turned_step + min(place, height - LANES);
-        const JOIN(Staged, LANES) values = CONVERT(Staged, LANES, LOAD(TURNED_TYPE, LANES, a->turned, at));
+        const JOIN(Held, LANES) values = CONVERT(Held, LANES, LOAD(TURNED_TYPE, LANES, a->turned, at));
         JOIN(vstore, LANES)(values, 0, tile + line * (TILE + 1) + place);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -45,9 +45,9 @@ INLINE void turned_map(const Args* a, int group, int groups, local uchar* scratc
         if (place >= width) continue;
         Real values[BATCH];
         FOR_EACH_IN_BATCH {
-            Staged staged[LANES];
-            UNROLL for (int lane = 0; lane < LANES; ++lane) staged[lane] = tile[(place + lane) * (TILE + 1) + line];
-            values[k] = evaluate(a, POSITION(line), JOIN(vload, LANES)(0, staged));
+            Held held[LANES];
+            UNROLL for (int lane = 0; lane < LANES; ++lane) held[lane] = tile[(place + lane) * (TILE + 1) + line];
+            values[k] = evaluate(a, POSITION(line), JOIN(vload, LANES)(0, held));
         }
         FOR_EACH_IN_BATCH if (line < height) STORE(Y_TYPE, LANES, a->y, Y_AT(POSITION(line)), values[k]);
     }

@@ -8,7 +8,8 @@ typedef struct {
 } Run;
 
 INLINE Run windows_over(int position, int taps, int stride, int padding, int outputs) {
-    return (Run){CEIL_DIV(max(position + padding - taps + 1, 0), stride), min((position + padding) / stride + 1, outputs)};
+    return (Run){CEIL_DIV(max(position + padding - taps + 1, 0), stride),
+                 min((position + padding) / stride + 1, outputs)};
 }
 
 INLINE Run inside_window(int window, int taps, int stride, int padding, int size) {

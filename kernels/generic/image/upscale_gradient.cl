@@ -38,7 +38,8 @@ INLINE void upscale_gradient(const Args* a, int group, int groups, local uchar* 
         UNROLL for (int i = 0; i < PLANES; ++i) sums[i] = 0;
         for (int y = down.x; y < down.y; ++y)
             for (int x = across.x; x < across.y; ++x) {
-                const float share = share_of(a, row, y, ratios.y, a->size_y) * share_of(a, column, x, ratios.x, a->size_x);
+                const float share =
+                    share_of(a, row, y, ratios.y, a->size_y) * share_of(a, column, x, ratios.x, a->size_x);
                 UNROLL for (int i = 0; i < PLANES; ++i) {
                     const long plane = min(first + i, (Index)a->planes - 1);
                     sums[i] += share * LOAD(f32, 1, a->g, (plane * a->outputs_y + y) * a->outputs_x + x);

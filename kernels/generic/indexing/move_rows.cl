@@ -1,4 +1,5 @@
 // rows[i] = table[indices[i]], or the other way round with SCATTER. An item moves LANES values.
+#pragma own move_rows
 #include "lib/lanes.cl"
 #include "lib/index.cl"
 

@@ -1,6 +1,7 @@
-// Sets superseded[i] where an index after i is the same. A hash table of twice as many slots as there are indices holds,
-// for each distinct index, one more than the last position that has been seen with it. Whichever of two positions is
-// the earlier gets the flag, so the order of the items does not matter.
+// Sets superseded[i] where an index after i is the same. A hash table of twice as many slots as there are indices
+// holds, for each distinct index, one more than the last position that has been seen with it. Whichever of two
+// positions is the earlier gets the flag, so the order of the items does not matter.
+#pragma own clear_position first_slot enter_position find_superseded
 #include "lib/lanes.cl"
 #include "lib/index.cl"
 
@@ -23,7 +24,7 @@ INLINE void enter_position(const Args* a, Index i) {
     volatile global uint* table = (volatile global uint*)a->slots;
     const ulong slots = 2 * (ulong)a->items;
     const uint own = i + 1;
-    // After a fault, the stages of a persistent kernel no longer wait for each other, so a slot may hold anything.
+    // After a fault, the links of a persistent kernel no longer wait for each other, so a slot may hold anything.
     const ulong first = first_slot(index, slots);
     for (ulong probe = first; probe < first + slots; ++probe) {
         volatile global uint* slot = table + (probe < slots ? probe : probe - slots);

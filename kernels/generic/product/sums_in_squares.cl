@@ -7,7 +7,7 @@
 #define TERM_RUNS (TILE_WIDTH / 32)
 #define FOUR_AT(four) ((four) + (four) / 8)
 
-INLINE void stage_terms(const Args* a, const Share* share, int first_row, int first_term, local float4* w,
+INLINE void hold_terms(const Args* a, const Share* share, int first_row, int first_term, local float4* w,
                         local float* g) {
     for (int i = ITEM; i < 32 * TERM_RUNS; i += GROUP_SIZE)
         decode_term(a, share, first_term + i / TERM_RUNS, share->first_column + i % TERM_RUNS * 32, w + i * RUN);
@@ -29,7 +29,7 @@ INLINE void sums_in_squares(const Args* a, int group, int groups, local uchar* s
         float8 sums[8];
         UNROLL for (int i = 0; i < 8; ++i) sums[i] = 0;
         for (int first_term = 0; first_term < share.terms; first_term += 32) {
-            stage_terms(a, &share, first_row, first_term, w, (local float*)g);
+            hold_terms(a, &share, first_row, first_term, w, (local float*)g);
             barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 2
             for (int four = 0; four < 8; ++four) {

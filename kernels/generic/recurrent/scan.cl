@@ -44,14 +44,14 @@ typedef struct {
 
 // A GPU asks for all of an item's vectors before it waits for the first.
 #if GROUP_SIZE == 1
-#define FOR_EACH_STAGED(i) for (int i = 0; i < count * ROW_VECTORS; ++i)
+#define FOR_EACH_HELD(i) for (int i = 0; i < count * ROW_VECTORS; ++i)
 #else
-#define FOR_EACH_STAGED(i) \
+#define FOR_EACH_HELD(i) \
     UNROLL for (int turn = 0, i = ITEM; turn < CEIL_DIV(CHUNK * ROW_VECTORS, GROUP_SIZE); ++turn, i += GROUP_SIZE)
 #endif
 
-#define STAGE(name, type)                                                                     \
-    FOR_EACH_STAGED(i) {                                                                      \
+#define HOLD(name, type)                                                                     \
+    FOR_EACH_HELD(i) {                                                                      \
         const int token = i / ROW_VECTORS, v = i % ROW_VECTORS;                               \
         const long at = START(name, share, first + token, share->team) + v * LANES;           \
         const Real vector = token < count && v * LANES < WIDTH ? VECTOR(type, a->name, at) : (Real)0; \
@@ -60,7 +60,7 @@ typedef struct {
 
 #if MAMBA
 // In vectors, whichever tokens and heads they are of, since Mamba 1 has a softplus for every 16 states.
-INLINE void stage_steps(const Args* a, const Share* share, local Scratch* s, int first, int count) {
+INLINE void hold_steps(const Args* a, const Share* share, local Scratch* s, int first, int count) {
     const uint heads = s->heads[share->lines - 1] + 1;
     FOR_EACH_SPOT(bundle, CEIL_DIV(count * heads, LANES)) {
         float steps[LANES], decays[LANES];
@@ -82,17 +82,17 @@ INLINE void stage_steps(const Args* a, const Share* share, local Scratch* s, int
 }
 #endif
 
-INLINE void stage(const Args* a, const Share* share, local Scratch* s, int first, int count) {
-    STAGE(keys, KEYS_TYPE)
-    STAGE(queries, QUERIES_TYPE)
+INLINE void hold(const Args* a, const Share* share, local Scratch* s, int first, int count) {
+    HOLD(keys, KEYS_TYPE)
+    HOLD(queries, QUERIES_TYPE)
 #if MAMBA
-    stage_steps(a, share, s, first, count);
+    hold_steps(a, share, s, first, count);
 #else
-    STAGE(decays, DECAYS_TYPE)
+    HOLD(decays, DECAYS_TYPE)
 #endif
 #if RWKV_7
-    STAGE(recall, RECALL_TYPE)
-    STAGE(rewrite, REWRITE_TYPE)
+    HOLD(recall, RECALL_TYPE)
+    HOLD(rewrite, REWRITE_TYPE)
 #endif
     FOR_EACH_SPOT(i, count * LINES) {
         const int token = i / LINES, line = i % LINES;
@@ -189,7 +189,7 @@ INLINE void scan(const Args* a, int group, int groups, local uchar* scratch) {
 
     for (int first = 0; first < a->tokens; first += CHUNK) {
         const int count = min((int)a->tokens - first, CHUNK);
-        stage(a, &share, s, first, count);
+        hold(a, &share, s, first, count);
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int token = 0; token < count; ++token)
             FOR_EACH_LINE(l, line) s->sums[token][ITEM / SLOTS][line] = take_token(s, token, line, states[l], fixed[l]);

@@ -1,4 +1,5 @@
-// How reductions and scans share out x, which is lines of `length` values that lie `step` apart. See ops/src/families/generic/walk.hpp.
+// How reductions and scans share out x, which is lines of `length` values that lie `step` apart. See
+// ops/src/families/generic/walk.hpp.
 //
 // A group takes one piece of several lines, and a TEAM of its items takes each line. If ALONG, neighbouring items and
 // the lanes of a vector lie along a line. Otherwise they lie across the lines, and a team takes LANES of them at once.

@@ -1,5 +1,6 @@
 // Each row of y is the sum of TERMS rows of x, each times its weight, and of the addend's row if there is one. With
 // SOFTMAXED, the weights go through a softmax first. An item takes a->span neighbouring vectors of one row.
+#pragma own load_weights weighted_sum
 #include "lib/lanes.cl"
 
 INLINE void load_weights(const Args* a, long row, float weights[TERMS]) {

@@ -1,4 +1,5 @@
-// Several passes over one row. The including file defines `row_input(a, row, column)` first. See ops/src/families/generic/rows/launches.hpp.
+// Several passes over one row. The including file defines `row_input(a, row, column)` first. See
+// ops/src/families/generic/rows/launches.hpp.
 //
 // A group takes a WHOLE row, or several short ones with a TEAM of items for each. A long row is cut into pieces, with a
 // group for each, and takes two launches: one to MEASURE the pieces, and one to merge the measures and FINISH.
@@ -6,6 +7,7 @@
 //
 // With COLUMN_STEPS, each item keeps its vectors in registers; otherwise every pass loads them again.
 // The first LOCAL_STEPS of them lie in local memory instead, so that more groups fit a compute unit.
+#pragma own Row begin_row begin_next_piece row_sum row_max
 #include "lib/rows/reduce.cl"
 
 #define WHOLE 0

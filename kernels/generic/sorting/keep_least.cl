@@ -1,5 +1,6 @@
 // A group of one item finds the least `kept` keys of a tile. It holds them in order, so that one comparison with the
 // last of them rules out nearly every other key.
+#pragma own keep_least
 #include "generic/sorting/keys.cl"
 
 INLINE void keep_least(const Args* a, int group, int groups, local uchar* scratch) {

@@ -1,6 +1,7 @@
 // A key is a value's rank in its high word and its column in the low one. Keys are distinct, and sorting them upward
 // sorts the values stably. The FIRST launch of a sort makes them from x, and the LAST keeps only their columns, with
 // the values there if they are wanted. Each launch reads rows of `columns` and writes rows of `y_columns`.
+#pragma own key_at store_key
 #include "lib/lanes.cl"
 #include "generic/sorting/rank.cl"
 

@@ -1,4 +1,5 @@
 // An int that orders as the value does. The two zeros are equal, and NaN is above all.
+#pragma own rank_of
 INLINE Integer rank_of(Real value) {
 #if INTEGERS
     return CONVERT(int, LANES, value);

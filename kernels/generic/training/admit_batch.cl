@@ -1,4 +1,5 @@
-// Decides, in one group, what a batch does to the parameters. See `Admission` in ops/src/defs/training/optimizer_ops.hpp.
+// Decides, in one group, what a batch does to the parameters. See `Admission` in
+// ops/src/defs/training/optimizer_ops.hpp.
 #include "lib/rows/reduce.cl"
 
 // The record's second word makes the fault a NumericError. The three checks have consecutive codes.

@@ -3,8 +3,9 @@
 #include "lib/lanes.cl"
 #include "lib/rows/reduce.cl"
 
-#define FIND_PIECE(k) \
-    if (group >= a->first_piece##k) x = (global const float*)a->x##k, count = a->count##k, piece = group - a->first_piece##k;
+#define FIND_PIECE(k)               \
+    if (group >= a->first_piece##k) \
+        x = (global const float*)a->x##k, count = a->count##k, piece = group - a->first_piece##k;
 
 INLINE void sum_squares(const Args* a, int group, int groups, local uchar* scratch) {
     global const float* x = 0;

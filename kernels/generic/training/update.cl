@@ -1,4 +1,5 @@
 // One step of SGD or AdamW on one parameter and its MOMENTS, in place. An item takes vectors of LANES values.
+#pragma own store_moment update
 #include "lib/lanes.cl"
 
 // Where a gradient stays zero, a moment would decay to a subnormal number and stay there, which slows CPUs.

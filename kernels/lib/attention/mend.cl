@@ -3,6 +3,7 @@
 // calls `mend` for its rows, after it has stored them. That computes them again slowly, without the hidden keys.
 //
 // It needs no barrier, since an item touches only the results that it stored. cache.cl and scores.cl come first.
+#pragma own Walk Columns walker_position is_hidden one_score one_value hides_bad_value mend
 
 // One head of one query, and the keys that the kernel walked for it.
 typedef struct {

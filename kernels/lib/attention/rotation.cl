@@ -1,4 +1,5 @@
 // Rotary position embedding of one pair of a head. Pairs from TURNED_PAIRS on stay as they are.
+#pragma own places_of cosine_and_sine angle_of rotation_of rotated
 
 // The two places in a head that a pair takes.
 INLINE int2 places_of(int pair) {

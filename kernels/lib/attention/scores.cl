@@ -1,6 +1,7 @@
 // The options that every attention kernel shares: which keys a query sees, and what becomes of their scores. An option
 // that a call lacks leaves no code. Positions and scores may be vectors. A `unit` is what a score of 1 is kept as,
 // which is log2(e) in a kernel that works in base 2.
+#pragma own safe_length check_length length_of with_mask softmax_start
 #include "lib/common.cl"
 
 // The keys of one sequence. Its last query has the position of the last of them.

@@ -1,4 +1,5 @@
 // The functions that elementwise expressions call, on vectors of `Real`.
+#pragma own greater_of lesser_of relu absolute silu gelu gelu_erf hardsigmoid
 
 #define ONE_IF(condition) ((condition) ? (Real)1 : (Real)0)
 

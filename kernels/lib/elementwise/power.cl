@@ -1,4 +1,5 @@
 // `power_of`: pow on vectors of `Real`, within OpenCL's error bound. It uses elementwise/transcendental.cl.
+#pragma own power_from_size log_curve power_of
 
 // x^y with the special cases of C, given the `size` that exp(y log|x|) comes to.
 INLINE Real power_from_size(Real size, Real x, Real y) {

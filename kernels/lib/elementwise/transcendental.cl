@@ -3,6 +3,9 @@
 // made of `quick_exp` keep to OpenCL's error bounds.
 //
 // `exp_of_gap` and `expm1_of_gap` are for operands up to zero, and `log1p_of_share` for those from zero to one.
+#pragma own times_power_of_two less_exponent or_special_log less_powers_of_two small_expm1 exp_of quick_exp exp_of_gap
+#pragma own one_plus_exp expm1_of_gap tanh_of log1p_series log1p_of_share log_of sine_after any_of1 any_of2 any_of4
+#pragma own any_of8 any_of16 sin_of cos_of
 
 #define BITS_OF(value) JOIN(as_int, LANES)(value)
 #define FROM_BITS(bits) JOIN(as_float, LANES)(bits)

@@ -1,4 +1,5 @@
 // Reads a product's x four values at a time. The including file defines COLUMNS. Values past the last are zero.
+#pragma own load_x centered normalized
 #include "lib/product/routes.cl"
 #include "lib/rows/affine.cl"
 

@@ -3,6 +3,8 @@
 // Work is dealt out in pairs of bands of BAND_ROWS rows. A pair is two neighbouring bands of one weight, or if PAIRED,
 // the same band of two weights whose products meet in the EPILOGUE. The pairs of up to three OUTPUTS are numbered
 // one after another.
+#pragma own Pair pick_address pick_count locate_pair move_to_expert route_pair readable_row load_lanes store_lanes
+#pragma own epilogue store_result store_pair
 #include "formats/matrix.cl"
 #include "lib/elementwise/functions.cl"
 #include "lib/product/routes.cl"

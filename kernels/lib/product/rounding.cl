@@ -18,8 +18,8 @@
 #define EXCESS_OF_SMALL(steps) EXCESS_UNDER(8.0f, steps)
 #define NEEDS_REST(excess_error, excess_of_small) ((excess_error) > 0 || (excess_of_small) > 0)
 
-// A CPU has a stretch of a token's blocks at hand, and picks half as many. A grave loss always needs a rest. One that is
-// only too great needs it if the stretch's other losses do not make up for it.
+// A CPU has a stretch of a token's blocks at hand, and picks half as many. A grave loss always needs a rest. One that
+// is only too great needs it if the stretch's other losses do not make up for it.
 #define GRAVE_ERROR 0.025f
 #define GRAVELY_SMALL 5.0f
 #define GREATEST_ERROR 0.018f

@@ -3,6 +3,7 @@
 // X_AT and store_pair look up a place's rows, so a kernel needs only to take its weights from the tile's expert.
 // A tile of one is simply the next choice. Larger ones are made by sort_choices.cl, and some are left partly or wholly
 // empty. An empty place reads the first row of x and stores nothing.
+#pragma own expert_at
 #ifndef CHOICE_AT
 
 #ifdef ROUTE_TOKENS

@@ -4,6 +4,7 @@
 // the keys and leaves a part for merge_splits.cl. A persistent kernel has more warps and fewer registers, so there
 // ROW_WARPS warps have the same rows, and each sums a part of the values' columns. Its groups take only as many rows
 // as they must, and their other warps just copy.
+#pragma own copy_rows fill_tile load_query score_tile add_values attend
 #include "nvidia/ptx.cl"
 #include "lib/attention/cache.cl"
 #include "lib/attention/scores.cl"
@@ -39,13 +40,14 @@ INLINE void copy_rows(uint to, global const uchar* rows, long stride, int width,
 }
 
 // An item decodes a block at a time. Keys past the end repeat the last, and get no weight.
-#define DECODE_ROWS(name, to, rows, stride, width)                                                              \
-    FOR_EACH_PART(i, (width) / 32) {                                                                            \
-        const int key = i / ((width) / 32), block = i % ((width) / 32);                                         \
-        float4 values[8];                                                                                       \
+#define DECODE_ROWS(name, to, rows, stride, width)                                                               \
+    FOR_EACH_PART(i, (width) / 32) {                                                                             \
+        const int key = i / ((width) / 32), block = i % ((width) / 32);                                          \
+        float4 values[8];                                                                                        \
         decode_block_##name(rows + name##_BYTES(min(first + key, end - 1) * (long)stride + block * 32), values); \
-        UNROLL for (int j = 0; j < 4; ++j)                                                                      \
-            *(local uint4*)(to + PIECE_AT(width, key, 4 * block + j)) = pack_eight_f16(values[2 * j], values[2 * j + 1]); \
+        UNROLL for (int j = 0; j < 4; ++j)                                                                       \
+            *(local uint4*)(to + PIECE_AT(width, key, 4 * block + j)) =                                          \
+                pack_eight_f16(values[2 * j], values[2 * j + 1]);                                                \
     }
 
 INLINE void fill_tile(const Args* a, local uchar* ring, int side, global const uchar* key_rows,

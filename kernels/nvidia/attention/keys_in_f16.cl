@@ -4,6 +4,7 @@
 //
 // Lane 4g + t has every fourth piece of key g and of head g's q, and gets that head's scores for keys 2t and 2t + 1.
 // It has every eighth piece of those two keys' values, and gets the sums of those pieces for heads 2t and 2t + 1.
+#pragma own Rows load_keys load_values load_rows round_query dots_with add_piece attend_to
 #define ROUND_KEYS (8 * KEYS_AT_ONCE * WARPS)
 #define FOR_EACH_TILE UNROLL for (int i = 0, tile = first + 8 * WARP; i < KEYS_AT_ONCE; ++i, tile += 8 * WARPS)
 #define FOR_EACH_KEY_PIECE UNROLL for (int j = 0, piece = LANE % 4; j < PIECES / 4; ++j, piece += 4)
@@ -19,7 +20,8 @@ INLINE void load_keys(Rows* rows, const Args* a, const Share* share, int first) 
 }
 
 INLINE void load_values(Rows* rows, const Args* a, const Share* share, int first) {
-    FOR_EACH_TILE FOR_BOTH_KEYS FOR_EACH_VALUE_PIECE rows->value[i][k][j] = load_piece(a->value_cache, share, key, piece);
+    FOR_EACH_TILE FOR_BOTH_KEYS FOR_EACH_VALUE_PIECE rows->value[i][k][j] =
+        load_piece(a->value_cache, share, key, piece);
 }
 
 INLINE void load_rows(Rows* rows, const Args* a, const Share* share) {

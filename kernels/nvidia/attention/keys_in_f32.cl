@@ -1,5 +1,6 @@
 // attention_step.cl's loop in f32. PIECES neighbouring lanes take KEYS_AT_ONCE keys at a time, a piece each.
 // One round of keys under way is enough: prefetching more to L2 slows it, and a ring in local memory gains nothing.
+#pragma own Rows unpack load_round load_rows attend_to
 #define KEY_SLOTS (GROUP_SIZE / PIECES)
 #define FOR_EACH_HEAD UNROLL for (int h = 0; h < GROUP_HEADS; ++h)
 #define FOR_EACH_KEY UNROLL for (int i = 0, key = first + ITEM / PIECES; i < KEYS_AT_ONCE; ++i, key += KEY_SLOTS)

@@ -1,11 +1,12 @@
 // One token's attention, with its rope and its write to the cache. A group takes GROUP_HEADS heads of q that share a
-// head of keys, and one share of the keys. Each warp keeps a running softmax over some of those. The warps' results meet
-// in local memory, and the last group of a head to finish joins the shares.
+// head of keys, and one share of the keys. Each warp keeps a running softmax over some of those. The warps' results
+// meet in local memory, and the last group of a head to finish joins the shares.
 // The new key and value come from local memory, so no group depends on the one that writes them to the cache.
 //
 // KEYS_FILE gives the type Rows, which is a round of keys and values, and these functions:
 //   load_rows(rows, a, share)            asks for the first round
 //   attend_to(rows, a, share, shared)    leaves the warp's sums, peaks and totals in local memory
+#pragma own Piece Share Shared piece_of row_in load_piece load_fresh finish attention_step
 #include "nvidia/ptx.cl"
 #include "lib/lanes.cl"
 #include "lib/attention/scores.cl"

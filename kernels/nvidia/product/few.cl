@@ -2,6 +2,7 @@
 // that each has little of x to fetch, and the last of them to finish adds up their sums in a fixed order. A group
 // rounds its part of x to 16 bits, with a power-of-two scale for each token and tile.
 // With experts, each tile of choices is such a product, with its own groups.
+#pragma own Sums HalfTile Shared Part moments_of keep_x prepare_x multiply keep_sums group_sums few
 #define LOCAL_CODEBOOK 1
 #include "nvidia/product/weights.cl"
 #include "nvidia/halves.cl"
@@ -64,7 +65,8 @@ INLINE float2 moments_of(const Args* a, long start) {
 INLINE void keep_x(local HalfTile* tile, int token, float4 x) {
     const float scale = f16_scale_for(greatest_over_warp(greatest4(fabs(x))));
     x *= scale;
-    ((local uint2*)&tile->values[LANE % 8 / 2][4 * token + LANE / 8])[LANE % 2] = (uint2)(PACK(x.x, x.y), PACK(x.z, x.w));
+    ((local uint2*)&tile->values[LANE % 8 / 2][4 * token + LANE / 8])[LANE % 2] =
+        (uint2)(PACK(x.x, x.y), PACK(x.z, x.w));
     if (LANE == 0) tile->scales[token] = inverse_of_power(scale);
 }
 

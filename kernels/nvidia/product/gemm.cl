@@ -1,11 +1,12 @@
 // A product for many tokens on tensor cores. A warp takes one pair of bands for TOKENS tokens. It decodes its weights
-// to 16 bits in registers, DEPTH tiles behind their loads, while the x of prepare.cl passes through a ring of STAGES
+// to 16 bits in registers, DEPTH tiles behind their loads, while the x of prepare.cl passes through a ring of BUFFERS
 // steps of 64 columns in local memory. Where rows and tokens alone cannot fill the device, SPLITS groups share the
 // columns, and the last of them to finish adds up their sums in a fixed order.
+#pragma own Ring decode_fragments gather_splits finish gemm
 #include "nvidia/product/weights.cl"
 #include "nvidia/halves.cl"
 
-#define STAGE_BYTES (TOKENS * 128)
+#define BUFFER_BYTES (TOKENS * 128)
 // sums[4e + 2b + i] is band b's, for token 8e + 2 * (LANE % 4) + i.
 #define SUMS (TOKENS / 2)
 #define SPLIT_TILES (CEIL_DIV(TILES, SPLITS * DEPTH) * DEPTH)

@@ -60,6 +60,7 @@ INLINE void gemm_dp4a(const Args* a, int group, int groups, local uchar* scratch
     UNROLL for (int i = 0; i < TOKENS; ++i) {
         const float2 own = vload2(0, sums[i]) + rest_sums[i * GROUP_SIZE];
         const float first = sum_over_lanes(own.x, 1, 4), second = sum_over_lanes(own.y, 1, 4);
-        if (LANE % 4 == i % 4 && first_token + i < a->tokens) store_pair(&pair, first_token + i, LANE / 4, first, second);
+        if (LANE % 4 == i % 4 && first_token + i < a->tokens)
+            store_pair(&pair, first_token + i, LANE / 4, first, second);
     }
 }

@@ -1,6 +1,7 @@
 // A product for one token, on sweep.cl. Every group prepares all of x for itself in local memory, which costs less than
 // a launch would. If ROUNDED, x becomes pairs of bytes and the products are dp4a; otherwise all is f32.
 // With experts, each choice is such a product, with its own groups.
+#pragma own Shared Sums keep_x prepare_x multiply keep_sums matvec
 #define LOCAL_CODEBOOK 1
 #include "nvidia/product/weights.cl"
 #include "lib/product/activations.cl"

@@ -1,9 +1,10 @@
 // Norms one token's x in each group, and rounds it to 16 bits for gemm.cl, with a power-of-two scale that keeps its
 // range.
 //
-// `packed` is [step of 64 columns][token][128 bytes], just as a stage of the product wants it in local memory. The
+// `packed` is [step of 64 columns][token][128 bytes], just as a buffer of the product wants it in local memory. The
 // eight 16-byte pieces of a token are swizzled by its number. The columns of each tile are reordered, so that a lane's
 // 32 neighbouring weights are the ones that the tensor cores take from that lane.
+#pragma own prepare
 #include "nvidia/ptx.cl"
 #include "lib/product/activations.cl"
 

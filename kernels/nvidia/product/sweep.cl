@@ -7,12 +7,14 @@
 //   prepare_x(a, shared, token, tile)     puts the group's part of x in local memory, and ends with a barrier
 //   multiply(sums, cells, shared, tile)   adds the products with one tile, counted from the group's first
 //   keep_sums(shared, slot, sums)         leaves a warp's sums for one pair in shared->sums[slot]
+#pragma own slabs_at sweep
 
 #define BATCHES CEIL_DIV(SPLIT_TILES, BATCH_TILES)
 #define SHARE CEIL_DIV(GROUP_PAIRS * BATCHES, WARPS)
 
 // The slots that hold the sums of the group's pair p. A warp uses slot warp + p, which no other warp and pair give.
-#define FOR_EACH_SLOT(p) for (uint slot = (p) + (p) * BATCHES / SHARE; (slot - (p)) * SHARE < ((p) + 1) * BATCHES; ++slot)
+#define FOR_EACH_SLOT(p) \
+    for (uint slot = (p) + (p) * BATCHES / SHARE; (slot - (p)) * SHARE < ((p) + 1) * BATCHES; ++slot)
 
 INLINE Slabs slabs_at(const Args* a, int expert, int pair_number) {
     Pair pair = locate_pair(a, pair_number);
@@ -21,13 +23,14 @@ INLINE Slabs slabs_at(const Args* a, int expert, int pair_number) {
 }
 
 INLINE void sweep(const Args* a, local Shared* shared, int first_token, uint first_pair, uint pairs, uint first_tile) {
-#define HAS_TILE(tile) \
-    ((SPLIT_TILES % BATCH_TILES == 0 && TILES % SPLIT_TILES == 0) || (tile) < min((uint)SPLIT_TILES, TILES - first_tile))
+#define HAS_TILE(tile)                                               \
+    ((SPLIT_TILES % BATCH_TILES == 0 && TILES % SPLIT_TILES == 0) || \
+     (tile) < min((uint)SPLIT_TILES, TILES - first_tile))
     const uint begin = WARP * SHARE, end = min(begin + SHARE, pairs * BATCHES);
     if (ROUTED) AWAIT_INPUTS();
     const int expert = expert_at(a, first_token);
 
-    // Registers that some path leaves unset would count as live through all stages of a persistent kernel.
+    // Registers that some path leaves unset would count as live through all links of a persistent kernel.
     Cells cells[BATCH_TILES] = {0};
     Slabs slabs = slabs_at(a, expert, first_pair + begin / BATCHES);
     if (begin < end)

@@ -1,4 +1,5 @@
 // How a warp reads a pair of bands: tile by tile, with lane 4r + g taking group g of row r in each band.
+#pragma own Slabs Cells first_token_and_pair slabs_of load_cells
 #include "nvidia/ptx.cl"
 #define HALF_TO_REAL f16_to_float
 #define FETCH(type, address) stream_##type(address)

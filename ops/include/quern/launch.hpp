@@ -60,7 +60,7 @@ struct Launch {
     std::int64_t group_size = 1;
     /// The size of `scratch`.
     std::int64_t local_bytes = 0;
-    /// Internal: whether it may be a stage of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every
+    /// Internal: whether it may be a link of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every
     /// item, before it touches any memory but weights, and state that it also writes.
     bool chainable = false;
     /// What `define` and `pass` have added.

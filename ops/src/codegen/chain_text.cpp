@@ -12,11 +12,12 @@ namespace quern::detail {
 namespace {
 
 /// Its arguments stay in local memory, a word each, where they take no registers.
-std::string stage_text(const Launch& launch, Includer& includer) {
+std::string link_text(const Launch& launch, const std::string& suffix, Includer& includer) {
     std::string text = macros_text(launch) + "typedef struct {\n";
     for (const auto& [name, argument] : launch.arguments)
         text += fmt::format("    {} {} __attribute__((aligned(8)));\n", field_type(argument), name);
-    return text + "} StageArgs;\n#define Args local StageArgs\n" + includer.expand(launch.file, launch.defines);
+    text += "} LinkArgs;\n#define Args local LinkArgs\n";
+    return includer.expand_in_scope(text, {"LinkArgs"}, launch.file, launch.defines, suffix, launch.function);
 }
 
 }  // namespace
@@ -28,11 +29,11 @@ std::int64_t ChainShape::local_bytes() const {
 
 std::string chain_text(const ChainShape& shape) {
     Includer includer;
-    std::string stages = shape.chaining.overlaps_links ? "" : "#define AWAIT_INPUTS()\n", cases;
+    std::string links = shape.chaining.overlaps_links ? "" : "#define AWAIT_INPUTS()\n", cases;
     for (std::size_t kind = 0; kind < shape.kinds.size(); ++kind) {
-        stages += in_own_scope(stage_text(shape.kinds[kind], includer), fmt::format("_{}", kind));
+        links += link_text(shape.kinds[kind], fmt::format("_{}", kind), includer);
         cases += fmt::format(
-            "case {0}: {1}_{0}((local const StageArgs_{0}*)(stage + 1), group, stage->groups, scratch); break; ", kind,
+            "case {0}: {1}_{0}((local const LinkArgs_{0}*)(link + 1), group, link->groups, scratch); break; ", kind,
             shape.kinds[kind].function);
     }
     std::vector<std::string> parameters;
@@ -42,12 +43,12 @@ std::string chain_text(const ChainShape& shape) {
         bases += fmt::format(" bases[{0}] = (long)base{0};", base);
     }
     Launch entry{.file = shape.chaining.file, .function = {}, .group_size = shape.chaining.group_size};
-    entry.define("PARAMETERS", join(parameters, ", ")).define("SET_BASES", bases).define("RUN_STAGE", cases);
+    entry.define("PARAMETERS", join(parameters, ", ")).define("SET_BASES", bases).define("RUN_LINK", cases);
     entry.define("BASE_COUNT", std::ssize(parameters) + 1)
         .define("LOCAL_BYTES", round_up(std::max<std::int64_t>(shape.scratch_bytes, 1), 64));
-    entry.define("STAGES", std::to_string(shape.links)).define("RECORD_WORDS", std::to_string(shape.record_words));
+    entry.define("LINKS", std::to_string(shape.links)).define("RECORD_WORDS", std::to_string(shape.record_words));
     const std::string kernel = includer.expand(entry.file, {});
-    return includer.shared_text() + stages + macros_text(entry) + kernel;
+    return includer.shared_text() + links + macros_text(entry) + kernel;
 }
 
 }  // namespace quern::detail

@@ -6,7 +6,7 @@
 namespace quern::detail {
 
 struct ChainShape {
-    /// The words of `Stage` in a skeleton.
+    /// The words of `Link` in a skeleton.
     static constexpr std::size_t header_words = 7;
 
     Chaining chaining{};

@@ -12,10 +12,16 @@
 namespace quern::detail {
 namespace {
 
-/// The identifier that ends at `end`.
-std::string word_before(std::string_view line, std::size_t end) {
-    const std::size_t start = line.find_last_of(" *", end - 1) + 1;
-    return std::string(line.substr(start, end - start));
+/// Stands where an inner scope has ended, and may have taken some of the outer one's names with it.
+constexpr std::string_view scope_resumes = "#pragma resume";
+
+/// Calls `visit(line)` for each line of the text.
+void for_each_text_line(std::string_view text, const auto& visit) {
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(text.size(), line.size() + 1));
+        visit(line);
+    }
 }
 
 std::string head_text(const Launch& launch) {
@@ -46,23 +52,30 @@ std::string_view field_type(const Launch::Argument& argument) {
     return std::holds_alternative<Address>(argument) ? "global uchar*" : "float";
 }
 
-std::string in_own_scope(std::string_view text, const std::string& suffix) {
-    std::set<std::string> names, macros;
-    for (std::size_t at = 0; at < text.size();) {
-        const std::string_view line = text.substr(at, text.find('\n', at) - at);
-        at += line.size() + 1;
-        if (line.starts_with("#define "))
-            macros.insert(word_before(line, std::min(line.size(), line.find_first_of(" (", 8))));
-        if (line.starts_with("INLINE ")) names.insert(word_before(line, line.find('(')));
-        if ((line.starts_with("} ") || line.starts_with("typedef ")) && line.ends_with(';'))
-            names.insert(word_before(line, line.size() - 1));
+std::string Includer::expand_in_scope(const std::string& head, std::set<std::string> names, std::string_view path,
+                                      const std::map<std::string, std::string>& defines, const std::string& suffix,
+                                      const std::string& function) {
+    scopes_.push_back(std::move(names));
+    const std::string text = head + expand(path, defines);
+    std::set<std::string> own = std::move(scopes_.back());
+    scopes_.pop_back();
+    if (!function.empty() && !own.contains(function))
+        fail<BuildError>("{} does not declare '{}' with #pragma own", path, function);
+
+    std::string renames;
+    for (const auto& name : own) {
+        renames += fmt::format("#undef {0}\n#define {0} {0}{1}\n", name, suffix);
+        if (!scopes_.empty()) scopes_.back().insert(name + suffix);
     }
-    std::string scoped;
-    for (const auto& name : names) scoped += fmt::format("#define {0} {0}{1}\n", name, suffix);
-    scoped += text;
-    macros.merge(names);
-    for (const auto& macro : macros) scoped += fmt::format("#undef {}\n", macro);
-    return scoped;
+    std::string scoped = renames;
+    for_each_text_line(text, [&](std::string_view line) {
+        constexpr std::string_view define = "#define ";
+        if (line.starts_with(define))
+            own.emplace(line.substr(define.size(), line.find_first_of(" (", define.size()) - define.size()));
+        scoped.append(line == scope_resumes ? std::string_view(renames) : line).push_back('\n');
+    });
+    for (const auto& macro : own) scoped += fmt::format("#undef {}\n", macro);
+    return scopes_.empty() ? scoped : fmt::format("{}{}\n", scoped, scope_resumes);
 }
 
 std::string Includer::expand_as(const std::string& name, std::string_view path,
@@ -76,7 +89,7 @@ std::string Includer::expand_as(const std::string& name, std::string_view path,
         before += fmt::format("#undef {0}\n#define {0} {1}\n", macro, value);
         if (defines.contains(macro)) after += fmt::format("#define {} {}\n", macro, defines.at(macro));
     }
-    return in_own_scope(before + expand(path, own), '_' + name) + after;
+    return expand_in_scope(before, {}, path, own, '_' + name) + after;
 }
 
 std::string Includer::expand(std::string_view path, const std::map<std::string, std::string>& defines) {
@@ -88,16 +101,16 @@ std::string Includer::expand(std::string_view path, const std::map<std::string, 
 
 std::string Includer::expand_source(std::string_view path, std::string_view source,
                                     const std::map<std::string, std::string>& defines) {
-    constexpr std::string_view include = "#include ", include_as = "#include_as ", once = "#pragma once";
-    std::string_view rest = source;
+    constexpr std::string_view include = "#include ", include_as = "#include_as ", once = "#pragma once",
+                               own = "#pragma own ";
 
     // With these marks, the compiler's log names the files' own lines.
     const auto mark = [&](int line) { return fmt::format("#line {} \"{}\"\n", line, path); };
     std::string text = mark(1);
     bool shared = false;
-    for (int number = 1; !rest.empty(); ++number) {
-        const std::string_view line = rest.substr(0, rest.find('\n'));
-        rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    int number = 0;
+    for_each_text_line(source, [&](std::string_view line) {
+        ++number;
         if (line.starts_with(include)) {
             std::string target(line.substr(include.size()));
             if (const auto macro = defines.find(target); macro != defines.end()) target = macro->second;
@@ -105,13 +118,18 @@ std::string Includer::expand_source(std::string_view path, std::string_view sour
             text += mark(number + 1);
         } else if (line.starts_with(include_as)) {
             const std::size_t quote = line.find('"');
-            text += expand_as(word_before(line, quote - 1), line.substr(quote + 1, line.size() - quote - 2), defines);
+            text += expand_as(std::string(line.substr(include_as.size(), quote - 1 - include_as.size())),
+                              line.substr(quote + 1, line.size() - quote - 2), defines);
             text += mark(number + 1);
+        } else if (line.starts_with(own)) {
+            if (!scopes_.empty())
+                for (std::string& name : split_words(line.substr(own.size()))) scopes_.back().insert(std::move(name));
+            text.push_back('\n');
         } else {
             shared = shared || line == once;
             text.append(line == once ? "" : line).push_back('\n');
         }
-    }
+    });
     if (!shared) return text;
     seen_.emplace(path);
     shared_text_ += text;

@@ -13,18 +13,21 @@ bool needs_64_bits(const Size& size);
 /// The type of an argument's field in `Args`.
 std::string_view field_type(const Launch::Argument& argument);
 
-/// Lets kernel text stand in one program several times, with other parameters each time: its functions and types get
-/// a suffix, and its macros end with it. Kernel files begin each such declaration at the start of a line.
-std::string in_own_scope(std::string_view text, const std::string& suffix);
-
 /// Replaces `#include "path"` and `#include MACRO` lines by the embedded files that they name. `#include_as NAME
-/// "path"` puts the file in its own scope, with the suffix _NAME, and with the launch's macros NAME_X standing for X.
+/// "path"` puts the file in a scope of its own, with the suffix _NAME, and with the launch's macros NAME_X standing for
+/// X.
 class Includer {
 public:
     std::string expand(std::string_view path, const std::map<std::string, std::string>& defines);
     /// The same for text that is not embedded. The compiler's log calls it `path`.
     std::string expand_source(std::string_view path, std::string_view source,
                               const std::map<std::string, std::string>& defines);
+    /// Lets a file stand in one program several times, with other macros each time. Its macros, and those of `head`,
+    /// end with it. The `names` get the suffix, and so do the functions and types that it and the files that it
+    /// includes declare with `#pragma own NAME...`. Throws a BuildError if `function` is not among them.
+    std::string expand_in_scope(const std::string& head, std::set<std::string> names, std::string_view path,
+                                const std::map<std::string, std::string>& defines, const std::string& suffix,
+                                const std::string& function = {});
     /// The files that begin with `#pragma once`. They take no parameters, so they are left out of what `expand`
     /// returns, and stand once at the top of a program.
     const std::string& shared_text() const { return shared_text_; }
@@ -35,6 +38,8 @@ private:
 
     std::set<std::string, std::less<>> seen_;
     std::string shared_text_;
+    /// The names of each scope that is open, with the innermost last.
+    std::vector<std::set<std::string>> scopes_;
 };
 
 /// GROUP_SIZE and the launch's own macros.

@@ -39,6 +39,8 @@ void expect_enumerator(std::string_view name, Enumeration value, Enumeration las
 
 /// An `OpDefinition::access` for ops that take only dense inputs.
 inline Access dense_only(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::dense; }
+/// An `OpDefinition::access` for ops that take any strides.
+inline Access any_strides(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::strided; }
 
 /// NumPy's rule. A symbolic size matches only itself and 1.
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);

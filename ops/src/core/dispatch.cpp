@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/src/core/policy.hpp"
 #include "runtime/src/base/text.hpp"
-
-#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern {
 
@@ -161,17 +160,18 @@ Launch spread(const Capabilities& device, std::string file, std::string function
     return launch.define("GROUP_SHARE", share);
 }
 
-Launch as_stage(Launch launch, const Capabilities& device) {
+Launch as_link(Launch launch, const Call& call, const Workspace& workspace) {
     constexpr std::int64_t most_turns = 2;
-    launch.chainable = device.family == Family::cpu;
-    if (device.family != Family::nvidia || device.max_group_size < nvidia::stage_items) return launch;
+    const std::int64_t link_items = policy_of(workspace).link_items;
+    launch.chainable = link_items == 1;
+    if (link_items <= 1 || call.device.max_group_size < link_items) return launch;
     const Size items = std::get<Size>(launch.arguments.at("items"));
-    const std::int64_t turns = ceil_div(items.max(), device.compute_units * nvidia::stage_items);
+    const std::int64_t turns = ceil_div(items.max(), call.device.compute_units * link_items);
     if (turns < 1 || turns > most_turns) return launch;
-    launch.groups = ceil_div(items, turns * nvidia::stage_items);
-    launch.group_size = nvidia::stage_items;
+    launch.groups = ceil_div(items, turns * link_items);
+    launch.group_size = link_items;
     launch.chainable = true;
-    return launch.define("GROUP_SHARE", turns * nvidia::stage_items);
+    return launch.define("GROUP_SHARE", turns * link_items);
 }
 
 }  // namespace detail

@@ -41,8 +41,8 @@ std::int64_t group_size_for(const Capabilities& device, std::int64_t items);
 /// A launch of a function that walks `items` with FOR_EACH_ITEM, of which each costs about `values` values.
 Launch spread(const Capabilities& device, std::string file, std::string function, const Size& items,
               std::int64_t values = 1);
-/// Lets a launch that `spread` made be a stage of a persistent kernel, if it is short and the device has those.
+/// Lets a launch that `spread` made be a link of a persistent kernel, if it is short and the device has those.
 /// Its function must start with AWAIT_INPUTS().
-Launch as_stage(Launch launch, const Capabilities& device);
+Launch as_link(Launch launch, const Call& call, const Workspace& workspace);
 
 }  // namespace quern::detail

@@ -1,5 +1,6 @@
 #include "quern/op_registry.hpp"
 
+#include "ops/src/core/registry_details.hpp"
 #include "runtime/src/base/fail.hpp"
 
 namespace quern {
@@ -20,9 +21,8 @@ void OpRegistry::add(OpDefinition op) {
 
 void OpRegistry::add_variant(std::string_view op, Variant variant) {
     if (!variant.dispatch) fail<ArgumentError>("the variant {} of '{}' needs `dispatch`", variant.full_name(), op);
-    auto extended = std::make_shared<OpDefinition>((*this)[op]);
-    extended->variants.insert(extended->variants.begin(), std::move(variant));
-    ops_[extended->name] = extended;
+    auto& variants = RegistryDetails::op_to_change(*this, op).variants;
+    variants.insert(variants.begin(), std::move(variant));
 }
 
 const OpDefinition& OpRegistry::operator[](std::string_view name) const {

@@ -32,6 +32,15 @@ void add_policy(OpRegistry& registry, const Policy& policy) {
     policy_names[static_cast<std::size_t>(policy.family)] = policy.name;
 }
 
+void add_variants(OpRegistry& registry, std::initializer_list<std::string_view> ops, std::vector<Variant> variants,
+                  Listed listed) {
+    for (Variant& variant : variants) variant.built_in = true;
+    for (const std::string_view op : ops) {
+        auto& all = RegistryDetails::op_to_change(registry, op).variants;
+        all.insert(listed == Listed::first ? all.begin() : all.end(), variants.begin(), variants.end());
+    }
+}
+
 const Policy& policy_of(const OpRegistry& registry, Family family) {
     const auto& policies = RegistryDetails::of(registry).policies;
     const auto found = policies.find(family);

@@ -7,6 +7,8 @@
 
 namespace quern::detail {
 
+struct Map;
+
 /// How a device runs neighbouring steps as the links of one persistent kernel.
 struct Chaining {
     /// The kernel that runs the links, as a path below kernels/.
@@ -48,9 +50,32 @@ struct Policy {
     bool must_prove_variants = false;
     /// Whether its devices' compiler is known to work on several threads. Others queue up behind a lock, or worse.
     bool compiles_in_parallel = false;
+
+    // What the fallback's variants ask, to suit their launches to the family.
+
+    /// The group size that makes a short launch a link: 1 if it is one as it is, and 0 if there are no links.
+    std::int64_t link_items = 0;
+    /// The vectors of a row that an item can keep in its registers.
+    std::int64_t row_vectors = 8;
+    /// Whether the groups that share a long row can wait for each other, so that one launch does for two.
+    bool joins_row_pieces = false;
+    /// The family's own launch of the kernel "band" or "shift" that fills y, if it has one for such rows.
+    std::optional<Launch> (*own_fill)(const Capabilities&, const std::string& kernel, const Operand& y) =
+        [](const Capabilities&, const std::string&, const Operand&) { return std::optional<Launch>(); };
+    /// The same for an elementwise expression.
+    std::optional<Launch> (*own_map)(const Capabilities&, const Map&) = [](const Capabilities&, const Map&) {
+        return std::optional<Launch>();
+    };
 };
 
 void add_policy(OpRegistry& registry, const Policy& policy);
+/// Where `quern-info ops` shows a family's variants of an op, among those of the families before it.
+enum class Listed : bool { last, first };
+/// Gives each of the ops these variants of a family. The first that accepts a call is chosen. They meet every form that
+/// fusion gives the op.
+void add_variants(OpRegistry& registry, std::initializer_list<std::string_view> ops, std::vector<Variant> variants,
+                  Listed listed = Listed::last);
+
 /// A registry that an app has built from nothing has the standard policies.
 const Policy& policy_of(const OpRegistry& registry, Family family);
 /// Whether the variant is tried on devices of that family.

@@ -12,6 +12,12 @@ RegistryDetails& RegistryDetails::to_change(OpRegistry& registry) {
     return *details;
 }
 
+OpDefinition& RegistryDetails::op_to_change(OpRegistry& registry, std::string_view name) {
+    const auto op = std::make_shared<OpDefinition>(registry[name]);
+    registry.ops_[op->name] = op;
+    return *op;
+}
+
 void set_traits(OpRegistry& registry, const std::string& op, const OpTraits& traits) {
     RegistryDetails::to_change(registry).traits[op] = traits;
 }

@@ -1,10 +1,14 @@
 // Names come from files, so they must never reach a compiler.
+#include <fmt/core.h>
+
 #include <set>
+#include <sstream>
 
 #include "graph/src/compile/checks/samples.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
+#include "tests/support/errors.hpp"
 #include "tests/support/llama_layers.hpp"
 
 namespace quern::test {
@@ -56,6 +60,45 @@ TEST_CASE("no op's kernels hold the name of a value", "[.slow][faults][names]") 
                 }
         }
     CHECK(checked > 1000);
+}
+
+/// The functions and types that the text defines in a link's scope and leaves under their own names.
+std::set<std::string> unscoped_names(const std::string& text) {
+    std::set<std::string> names;
+    std::istringstream lines(text.substr(text.find("_0\n")));
+    for (std::string line; std::getline(lines, line) && !line.starts_with("#define PARAMETERS");) {
+        const bool is_type = (line.starts_with("typedef ") || line.starts_with("} ")) && line.ends_with(';');
+        if (!is_type && !line.starts_with("INLINE ")) continue;
+        line.resize(is_type ? std::min(line.find(" __attribute__"), line.size() - 1) : line.find('('));
+        const std::string name = line.substr(line.find_last_of(" *") + 1);
+        if (text.find(fmt::format("#define {0} {0}_", name)) == std::string::npos) names.insert(name);
+    }
+    return names;
+}
+
+TEST_CASE("a kernel that can be a link declares all its own names", "[names]") {
+    std::map<std::string, detail::ChainShape> links;
+    const OpRegistry& registry = OpRegistry::standard();
+    for (const OpDefinition* op : registry.definitions())
+        for (const detail::Sample& sample : detail::samples_of(*op)) {
+            detail::Trial trial(device());
+            trial.outputs = sample(trial);
+            for (const Capabilities& described : {eight_cores(), hopper()}) {
+                const auto chaining = detail::policy_of(registry, described.family).chaining(described).value();
+                const detail::StepList list = trial.steps({.device = described});
+                for (const detail::Step& step : list.steps)
+                    if (step.launch.chainable) links[detail::program_key(step.launch)] = {chaining, {step.launch}};
+            }
+        }
+    CHECK(links.size() > 50);
+    for (const auto& [key, shape] : links) {
+        INFO(shape.kinds[0].file);
+        CHECK(unscoped_names(detail::chain_text(shape)) == std::set<std::string>{});
+    }
+
+    detail::ChainShape undeclared = links.begin()->second;
+    undeclared.kinds = {{"generic/copies/arange.cl", "arange"}};
+    CHECK_ERROR(BuildError, "does not declare 'arange'", detail::chain_text(undeclared));
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ void resolve_repeated_indices(GraphData& graph) {
     // The results of `superseded`, by the indices and the number of rows that it checks those against.
     std::map<std::pair<int, std::string>, int> flags;
     for (Node& node : std::exchange(graph.nodes, {})) {
-        if (is_op(&node, "set_rows") && graph.values[node.inputs[1]].type.count().max() > 1) {
+        if (is_op(&node, "set_rows") && node.inputs.size() == 3 &&
+            graph.values[node.inputs[1]].type.count().max() > 1) {
             const int indices = node.inputs[1];
             const TensorType table = graph.values[node.inputs[0]].type;
             const auto [found, is_new] =

@@ -13,15 +13,17 @@ void fuse_norm_affine(Rewriter& graph) {
         for (const auto& [value, vector] : either_way(node)) {
             const Node* norm = graph.absorbable_in_order(value);
             if (!is_norm(norm) || value == vector || graph.type(value).type != f32) continue;
-            auto form = norm->attributes.as<NormAttributes>();
+            Named<NormAttributes, NormInputs> fused(*norm);
+            auto& [form, in] = fused;
             if (form.bias || (is_gain && form.gain) ||
                 graph.type(vector).shape != Shape{graph.type(value).shape.back()})
                 continue;
             (is_gain ? form.gain : form.bias) = true;
-            Node fused{norm->op,    Attributes::from(form),        norm->inputs, node.outputs,
-                       norm->where, norm->label + "+" + node.label};
-            fused.inputs.push_back(vector);
-            return graph.replace(fused);
+            (is_gain ? in.gain : in.bias) = &vector;
+            return graph.replace(fused.in_place_of({.op = norm->op,
+                                                    .outputs = node.outputs,
+                                                    .where = norm->where,
+                                                    .label = norm->label + "+" + node.label}));
         }
     });
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "graph/src/passes/rewriter.hpp"
+#include "ops/src/core/inputs.hpp"
 
 namespace quern::detail {
 
@@ -26,6 +27,9 @@ void fuse_attention_steps(Rewriter& graph, const FusionTarget& target);
 void fuse_rope_stores(Rewriter& graph);
 void fuse_residuals(Rewriter& graph);
 
+/// Puts its decomposition in place of a fused node that no variant runs, if variants run all its parts.
+void decompose_what_cannot_run(Rewriter& graph, const FusionTarget& target);
+
 inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_norm_affine(graph);
     fuse_weighted_sums(graph);
@@ -38,6 +42,7 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_rope_stores(graph);
     fuse_residuals(graph);
     graph.sort();
+    decompose_what_cannot_run(graph, target);
 }
 
 /// False too for a node that must not be fused.
@@ -45,6 +50,23 @@ inline bool is_op(const Node* node, std::string_view name) {
     return node != nullptr && node->fusable && node->op->name == name;
 }
 inline bool is_norm(const Node* node) { return is_op(node, "rms_norm") || is_op(node, "layer_norm"); }
+/// A node's attributes and named inputs, for a pass to change. The inputs point into the node.
+template <class Form, template <class> class Inputs>
+struct Named {
+    Named() = default;
+    explicit Named(const Node& node) : form(node.attributes.as<Form>()), in(named_inputs<Inputs>(form, node.inputs)) {}
+
+    /// `node`, with these attributes and inputs.
+    Node in_place_of(Node node) const {
+        node.attributes = Attributes::from(form);
+        node.inputs = listed_inputs(form, in);
+        return node;
+    }
+
+    Form form{};
+    Inputs<int> in{};
+};
+
 /// The two inputs of an op that commutes, in both orders.
 inline std::array<std::pair<int, int>, 2> either_way(const Node& node) {
     return {{{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}};

@@ -10,17 +10,21 @@
 namespace quern::detail {
 namespace {
 
+using NamedProduct = Named<ProductAttributes, ProductInputs>;
+
 bool is_weight(const Rewriter& graph, int value) { return graph.graph().values[value].weight.has_value(); }
 
 bool is_product(const Node* node) { return is_op(node, "mul_mat") || is_op(node, "mul_mat_id"); }
 
 /// Whether two products of one weight each can share a kernel's loop.
 bool are_siblings(const Rewriter& graph, const FusionTarget& target, const Node& a, const Node& b) {
-    const int first = a.inputs[1], second = b.inputs[1];
+    if (a.op != b.op) return false;
+    const auto of_a = NamedProduct(a).in, of_b = NamedProduct(b).in;
+    const int first = *of_a.weights[0], second = *of_b.weights[0];
     const bool shapes_agree = is_op(&a, "mul_mat_id")
-                                  ? a.inputs.back() == b.inputs.back() && graph.type(first) == graph.type(second)
+                                  ? *of_a.ids == *of_b.ids && graph.type(first) == graph.type(second)
                                   : graph.type(first).rank() == 2 && graph.type(second).rank() == 2;
-    return a.op == b.op && a.inputs[0] == b.inputs[0] && is_weight(graph, first) && is_weight(graph, second) &&
+    return *of_a.x == *of_b.x && is_weight(graph, first) && is_weight(graph, second) &&
            graph.type(first).type == graph.type(second).type && shapes_agree && target.share_layout(first, second);
 }
 
@@ -46,72 +50,67 @@ void fuse_epilogues(Rewriter& graph, const FusionTarget& target) {
         }
         if (products.empty()) return;
 
-        Node fused{.op = products[0]->op,
-                   .inputs = {products[0]->inputs[0]},
-                   .outputs = node.outputs,
-                   .where = products[0]->where};
+        NamedProduct fused(*products[0]);
+        auto& [form, in] = fused;
+        if (products.size() == 2) in.weights.push_back(NamedProduct(*products[1]).in.weights[0]);
+        std::string label;
         std::vector<int> terms;
-        for (const Node* product : products) {
-            fused.inputs.push_back(product->inputs[1]);
-            fused.label += product->label + "+";
-            terms.push_back(product->outputs[0]);
-        }
+        for (const Node* product : products) label += product->label + "+", terms.push_back(product->outputs[0]);
         std::vector<Expression> operands;
-        for (const int input : node.inputs) {
+        for (const int& input : node.inputs) {
             const TensorType& type = graph.type(input);
             if (type.type != f32 || (type != result && !is_row_of(type, result))) return;
-            if (std::ranges::count(terms, input) == 0) terms.push_back(input), fused.inputs.push_back(input);
+            if (std::ranges::count(terms, input) == 0) terms.push_back(input), in.operands.push_back(&input);
             operands.push_back(Expression::input(std::ranges::find(terms, input) - terms.begin()));
         }
-        const ProductAttributes form{
-            .weights = static_cast<int>(products.size()),
-            .paired = products.size() == 2,
-            .epilogue = Expression(node.op->expression(node.attributes)).substituted(operands).text(),
-            .operands = static_cast<int>(terms.size() - products.size()),
-            .routed = is_op(products[0], "mul_mat_id")};
+        form.weights = static_cast<int>(in.weights.size());
+        form.paired = form.weights == 2;
+        form.epilogue = Expression(node.op->expression(node.attributes)).substituted(operands).text();
+        form.operands = static_cast<int>(in.operands.size());
         if (form.operands > ProductAttributes::most_operands) return;
-        if (form.routed) fused.inputs.push_back(products[0]->inputs.back());
-        fused.attributes = Attributes::from(form);
-        fused.label += node.label;
-        graph.replace(fused);
+        graph.replace(fused.in_place_of({.op = products[0]->op,
+                                         .outputs = node.outputs,
+                                         .where = products[0]->where,
+                                         .label = label + node.label}));
     });
 }
 
 void merge_sibling_products(Rewriter& graph, const FusionTarget& target) {
     // A product whose other operands are all weights cannot depend on its siblings.
     const auto can_merge = [&](const Node& node) {
-        if (!is_op(&node, "mul_mat") || node.attributes.as<ProductAttributes>().weights != 1) return false;
-        const auto constant_row = [&](int value) {
-            return is_weight(graph, value) && is_row_of(graph.type(value), graph.type(node.outputs[0]));
-        };
-        return std::all_of(node.inputs.begin() + 2, node.inputs.end(), constant_row);
+        if (!is_op(&node, "mul_mat")) return false;
+        const auto [form, in] = NamedProduct(node);
+        return form.weights == 1 && std::ranges::all_of(in.operands, [&](const int* operand) {
+                   return is_weight(graph, *operand) && is_row_of(graph.type(*operand), graph.type(node.outputs[0]));
+               });
     };
     // For each x and epilogue, the products that have room for more siblings: one for each type and layout.
     std::map<std::tuple<int, std::string, int>, std::vector<int>> open;
     graph.for_each_node([&](const Node& node) {
         if (!can_merge(node) || graph.reads_written_state(node) || !are_siblings(graph, target, node, node)) return;
-        auto form = node.attributes.as<ProductAttributes>();
-        std::vector<int>& results = open[{node.inputs[0], form.epilogue, form.operands}];
+        const auto [form, in] = NamedProduct(node);
+        std::vector<int>& results = open[{*in.x, form.epilogue, form.operands}];
         const auto first = std::ranges::find_if(
             results, [&](int result) { return are_siblings(graph, target, *graph.producer(result), node); });
         if (first == results.end()) return results.push_back(node.outputs[0]);
 
-        Node merged = *graph.producer(*first);
-        form = merged.attributes.as<ProductAttributes>();
-        merged.inputs.insert(merged.inputs.begin() + 1 + form.weights++, node.inputs[1]);
-        merged.inputs.insert(merged.inputs.end(), node.inputs.begin() + 2, node.inputs.end());
+        const Node& sibling = *graph.producer(*first);
+        NamedProduct both(sibling);
+        ++both.form.weights;
+        both.in.weights.push_back(in.weights[0]);
+        both.in.operands.insert(both.in.operands.end(), in.operands.begin(), in.operands.end());
+        Node merged = both.in_place_of(sibling);
         merged.outputs.push_back(node.outputs[0]);
         merged.label += "+" + node.label;
-        merged.attributes = Attributes::from(form);
         graph.replace(merged);
-        if (form.weights == ProductAttributes::most_weights) results.erase(first);
+        if (both.form.weights == ProductAttributes::most_weights) results.erase(first);
     });
 }
 
 void read_products_in_place(Rewriter& graph, const FusionTarget& target) {
     // Only a weight can be repacked, and the gradients of a product multiply transposed views.
     graph.for_each_node([&](const Node& node) {
-        if (!is_op(&node, "mul_mat") || is_weight(graph, node.inputs[1])) return;
+        if (!is_op(&node, "mul_mat") || is_weight(graph, *NamedProduct(node).in.weights[0])) return;
         Node strided = node;
         strided.op = graph.op("mul_mat_strided");
         if (target.can_run(strided)) graph.replace(strided);
@@ -126,18 +125,17 @@ void fuse_norms_into_products(Rewriter& graph) {
             return;
         std::vector<Node> products;
         for (const Node* user : graph.users(value)) {
-            if (!is_product(user) || user->inputs[0] != value || std::ranges::count(user->inputs, value) != 1) return;
+            if (!is_product(user) || *NamedProduct(*user).in.x != value || std::ranges::count(user->inputs, value) != 1)
+                return;
             products.push_back(*user);
         }
+        const auto [norm_form, norm_in] = Named<NormAttributes, NormInputs>(norm);
         for (Node& product : products) {
-            auto form = product.attributes.as<ProductAttributes>();
-            form.normed = true;
-            form.norm = norm.attributes.as<NormAttributes>();
-            product.attributes = Attributes::from(form);
-            product.inputs.erase(product.inputs.begin());
-            product.inputs.insert(product.inputs.begin(), norm.inputs.begin(), norm.inputs.end());
+            NamedProduct fused(product);
+            fused.form.normed = true, fused.form.norm = norm_form;
+            fused.in.x = norm_in.x, fused.in.gain = norm_in.gain, fused.in.bias = norm_in.bias;
             product.label = norm.label + "+" + product.label;
-            graph.replace(product);
+            graph.replace(fused.in_place_of(product));
         }
     });
 }

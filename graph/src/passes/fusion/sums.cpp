@@ -26,16 +26,15 @@ const Node* softmax_behind(const Rewriter& graph, int weights, const Size& terms
                : nullptr;
 }
 
-/// Makes `addend` the last input of `inner`, if its op can take one.
-bool take_addend(Node& inner, int addend) {
-    const auto take = [&](auto form) {
-        if (std::exchange(form.added, true)) return false;
-        inner.attributes = Attributes::from(form);
-        inner.inputs.push_back(addend);
-        return true;
+/// `inner` with the addend, if its op can take one.
+std::optional<Node> with_addend(const Node& inner, int addend) {
+    const auto take = [&](auto fused) -> std::optional<Node> {
+        if (std::exchange(fused.form.added, true)) return {};
+        fused.in.addend = &addend;
+        return fused.in_place_of(inner);
     };
-    if (is_norm(&inner)) return take(inner.attributes.as<NormAttributes>());
-    return is_op(&inner, "weighted_sum") && take(inner.attributes.as<WeightedSumAttributes>());
+    if (is_norm(&inner)) return take(Named<NormAttributes, NormInputs>(inner));
+    return is_op(&inner, "weighted_sum") ? take(Named<WeightedSumAttributes, WeightedSumInputs>(inner)) : std::nullopt;
 }
 
 }  // namespace
@@ -49,13 +48,13 @@ void fuse_weighted_sums(Rewriter& graph) {
         for (const auto& [x, weights] : either_way(*product)) {
             if (graph.type(x) != terms || !weighs_rows(graph.type(weights), terms)) continue;
             const Node* softmax = softmax_behind(graph, weights, terms.shape[terms.rank() - 2]);
-            const bool softmaxed = softmax != nullptr;
-            return graph.replace({graph.op("weighted_sum"),
-                                  Attributes::from(WeightedSumAttributes{.softmaxed = softmaxed}),
-                                  {x, softmaxed ? softmax->inputs[0] : weights},
-                                  node.outputs,
-                                  node.where,
-                                  softmaxed ? "softmax+mul+sum" : "mul+sum"});
+            Named<WeightedSumAttributes, WeightedSumInputs> fused;
+            const bool softmaxed = fused.form.softmaxed = softmax != nullptr;
+            fused.in = {.x = &x, .weights = softmaxed ? &softmax->inputs.front() : &weights};
+            return graph.replace(fused.in_place_of({.op = graph.op("weighted_sum"),
+                                                    .outputs = node.outputs,
+                                                    .where = node.where,
+                                                    .label = softmaxed ? "softmax+mul+sum" : "mul+sum"}));
         }
     });
 }
@@ -68,11 +67,11 @@ void fuse_residuals(Rewriter& graph) {
             if (inner == nullptr || value == addend || graph.type(value).type != f32 ||
                 graph.type(addend) != graph.type(value))
                 continue;
-            Node fused = *inner;
-            if (!take_addend(fused, addend)) continue;
-            fused.outputs = node.outputs;
-            fused.label += "+" + node.label;
-            return graph.replace(fused);
+            auto fused = with_addend(*inner, addend);
+            if (!fused) continue;
+            fused->outputs = node.outputs;
+            fused->label += "+" + node.label;
+            return graph.replace(*fused);
         }
     });
 }

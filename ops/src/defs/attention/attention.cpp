@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/inputs.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/attention/backward.hpp"
-#include "ops/src/defs/indexing/indexing.hpp"
 #include "ops/src/defs/rows/softmax.hpp"
 
 namespace quern {
@@ -16,26 +16,9 @@ namespace {
 /// Kernels add a window to a position in 32 bits.
 constexpr int widest_window = 1 << 30;
 
-/// Defines K_QUANTIZED or V_QUANTIZED, and with that prefix, what the format's decoder needs.
-void define_decoder(Launch& launch, const std::string& prefix, const Operand& x) {
-    if (!is_quantized(x.type)) return;
-    Launch decoder;
-    define_matrix(decoder, x);
-    decoder.define("LANES", 1).define("QUANTIZED", 1);
-    for (const auto& [macro, value] : decoder.defines) launch.define(prefix + macro, value);
-}
-
 }  // namespace
 
-void Scoring::pass_scoring(Launch& launch, const Call& call) const {
-    launch.pass_float("scale", scale);
-    if (window != 0) launch.define("WINDOWED", 1).pass("window", window);
-    if (soft_cap != 0) launch.define("SOFT_CAPPED", 1).pass_float("soft_cap", soft_cap);
-    if (has_slopes) pass_tensor(launch, "slopes", call.inputs[call.inputs.size() - head_vectors()]);
-    if (has_sinks) pass_tensor(launch, "sinks", call.inputs.back());
-}
-
-Attention::Attention(const Call& call)
+AttentionShape::AttentionShape(const Call& call)
     : AttentionAttributes(call.attributes.as<AttentionAttributes>()),
       q(call.inputs[0]),
       k(call.inputs[1]),
@@ -48,81 +31,8 @@ Attention::Attention(const Call& call)
       key_width(k.shape.back().value()),
       value_width(v.shape.back().value()) {}
 
-Size Attention::keys_in_reach(const Size& tile_queries) const {
+Size AttentionShape::keys_in_reach(const Size& tile_queries) const {
     return window == 0 ? keys : min(keys, std::int64_t{causal ? 1 : 2} * (window - 1) + tile_queries);
-}
-
-void Attention::pass_options(Launch& launch, const Call& call, Workspace& workspace) const {
-    launch.define("HEADS", heads)
-        .define("KEY_HEADS", key_heads)
-        .define("KEY_WIDTH", key_width)
-        .define("VALUE_WIDTH", value_width);
-    launch.define("CAUSAL", causal).pass("queries", queries).pass("keys", keys);
-    pass_scoring(launch, call);
-    if (masked) {
-        const Operand mask = broadcast_to(call.inputs[3], {batches, heads, queries, keys});
-        pass_rows(launch, "mask", mask);
-        launch.define("MASK_STEP", mask.strides.back() != 0);
-    }
-    if (has_lengths) {
-        pass_tensor(launch, "lengths", call.inputs[lengths_input()]);
-        workspace.guard(launch, "the length {} does not fit the keys of " + k.to_string());
-    }
-}
-
-void Attention::pass_operands(Launch& launch, const Call& call, Workspace& workspace) const {
-    pass_options(launch.pass("y", call.outputs[0].address), call, workspace);
-    for (const auto& [name, x] : {std::pair<std::string, const Operand&>{"q", q}, {"k", k}, {"v", v}}) {
-        pass_tensor(launch, name, x);
-        launch.pass(name + "_batch", from_end(x.strides, 4))
-            .pass(name + "_token", from_end(x.strides, 3))
-            .pass(name + "_head", from_end(x.strides, 2));
-    }
-    define_decoder(launch, "K_", k), define_decoder(launch, "V_", v);
-}
-
-std::vector<Launch> Attention::split_keys(Launch launch, const Call& call, Workspace& workspace,
-                                          std::int64_t wanted_groups, std::int64_t least_keys) const {
-    return share_keys(std::move(launch), call, workspace, keys_in_reach(), wanted_groups, least_keys);
-}
-
-std::vector<Launch> share_keys(Launch launch, const Call& call, Workspace& workspace, const Size& reach,
-                               std::int64_t wanted_groups, std::int64_t least_keys) {
-    const std::int64_t most_splits =
-        std::min<std::int64_t>(64, wanted_groups / std::max<std::int64_t>(1, launch.groups.max()));
-    const bool split = most_splits > 1 && reach.max() > 2 * least_keys;
-    const Size splits = split ? min(reach / least_keys + 1, most_splits) : 1;
-    launch.define("SPLIT", split).pass("splits", splits).groups = launch.groups * splits;
-    if (!split) return {launch};
-
-    const Operand& y = call.outputs.back();
-    const Size results = rows_of(y.shape);
-    const std::int64_t value_width = y.shape.back().value();
-    const Address parts = workspace.scratch(results.max() * most_splits * (value_width + 2) * 4);
-    Launch merge = spread(call.device, "generic/attention/merge_splits.cl", "merge_splits", results * value_width);
-    merge.define("VALUE_WIDTH", value_width).pass("parts", parts).pass("splits", splits).pass("y", y.address);
-    return {launch.pass("y", parts), as_stage(merge, call.device)};
-}
-
-AttentionStep::AttentionStep(const Call& call)
-    : AttentionStepAttributes(call.attributes.as<AttentionStepAttributes>()),
-      cache(call.inputs[key_cache]),
-      heads(call.inputs[q].shape[1].value()),
-      key_heads(cache.shape[1].value()),
-      width(cache.shape[2].value()) {}
-
-void AttentionStep::pass_operands(Launch& launch, const Call& call, Workspace& workspace) const {
-    launch.define("HEADS", heads).define("KEY_HEADS", key_heads).define("WIDTH", width).define("TURNED", turned);
-    launch.pass("y", call.outputs[2].address).pass("keys", keys);
-    pass_scoring(launch, call);
-    for (const auto& [name, input] :
-         {std::pair{"key_cache", key_cache}, {"value_cache", value_cache}, {"q", q}, {"k", k}, {"v", v}})
-        pass_tensor(launch, name, call.inputs[input]);
-    pass_indices(launch, workspace, call.inputs[index], cache);
-    if (turned) pass_rotation(launch, rope, call.inputs[position], call.inputs[frequencies]);
-    if (!normed) return;
-    pass_tensor(launch.pass_float("eps", eps), "q_gain", call.inputs[q_gain]);
-    pass_tensor(launch, "k_gain", call.inputs[k_gain]);
 }
 
 namespace {
@@ -179,7 +89,7 @@ std::vector<TensorType> infer(Inference& call) {
 }
 
 Size attention_flops(const Call& call) {
-    const Attention a(call);
+    const AttentionShape a(call);
     // Under a causal mask, this many queries are too early to see all the keys that the last one does.
     const Size reach = a.keys_in_reach(), lacking = reach - (a.keys - a.queries + 1);
     const Size early = a.causal ? lacking - min(lacking, 0) : 0;
@@ -188,15 +98,37 @@ Size attention_flops(const Call& call) {
 
 Size attention_bytes_read(const Call& call, std::size_t input, const Size& all) {
     if (input != 1 && input != 2) return all;
-    const Attention a(call);
+    const AttentionShape a(call);
     const Operand& x = call.inputs[input];
     return size_in_bytes(x.type, a.batches * a.keys_in_reach(a.queries) * a.key_heads * x.shape.back());
 }
 
-std::vector<Variant> joined(std::initializer_list<std::vector<Variant>> families) {
-    std::vector<Variant> variants;
-    for (const auto& family : families) variants.insert(variants.end(), family.begin(), family.end());
-    return variants;
+std::vector<TensorType> infer_step(Inference& call) {
+    const auto step = call.attributes.as<AttentionStepAttributes>();
+    const auto in = expect_named_inputs<AttentionStepInputs>(step, call);
+    call.require(step.keys, in.key_cache->shape[0], "there are more keys than the cache has rows");
+    return {*in.key_cache, *in.value_cache, {f32, in.q->shape}};
+}
+
+std::vector<Value> decompose_step(const Attributes& attributes, const std::vector<Value>& inputs) {
+    const auto step = attributes.as<AttentionStepAttributes>();
+    const auto in = named_inputs<AttentionStepInputs>(step, inputs);
+    const Location here = Location::current();
+    const auto turned = [&](Value x, const Value* gain) {
+        if (step.normed) x = rms_norm(x, {.eps = step.eps}) * *gain;
+        return step.turned ? apply("rope", {x, *in.position, *in.frequencies}, Attributes::from(step.rope), here) : x;
+    };
+    const Value keys = set_rows(*in.key_cache, *in.index, turned(*in.k, in.k_gain));
+    const Value values = set_rows(*in.value_cache, *in.index, *in.v);
+    std::vector operands{turned(*in.q, in.q_gain), slice(keys, 0, 0, step.keys), slice(values, 0, 0, step.keys)};
+    if (step.has_slopes) operands.push_back(*in.slopes);
+    if (step.has_sinks) operands.push_back(*in.sinks);
+    return {keys, values, apply("attention", operands, Attributes::from(AttentionAttributes{step}), here)};
+}
+
+Size step_flops(const Call& call) {
+    const auto step = call.attributes.as<AttentionStepAttributes>();
+    return step.keys_in_reach() * call.outputs.back().count() * 4;
 }
 
 }  // namespace
@@ -206,7 +138,6 @@ void add_attention(OpRegistry& registry) {
         .name = "attention",
         .infer = infer,
         .reference = reference_attention,
-        .variants = joined({cpu_attention(), nvidia_attention(), sub_group_attention(), generic_attention()}),
         .tokens = [](const std::vector<TensorType>& inputs) { return from_end(inputs[0].shape, 3); },
         .flops = attention_flops,
         .bytes_read = attention_bytes_read,
@@ -215,25 +146,14 @@ void add_attention(OpRegistry& registry) {
     registry.add(define_attention_gradient());
     registry.add({
         .name = "attention_step",
-        .infer =
-            [](Inference& call) {
-                const auto step = call.attributes.as<AttentionStepAttributes>();
-                expect_inputs(call, (step.normed ? 10 : step.turned ? 8 : 6) + step.head_vectors());
-                call.require(step.keys, call.inputs[0].shape[0], "there are more keys than the cache has rows");
-                return std::vector{call.inputs[0], call.inputs[1],
-                                   TensorType{f32, call.inputs[AttentionStepAttributes::q].shape}};
-            },
-        .reference = reference_attention_step,
-        .variants = joined({cpu_attention_steps(), nvidia_attention_steps(), sub_group_attention_steps()}),
-        .access = [](const Attributes&, std::size_t) { return Access::dense; },
+        .infer = infer_step,
+        .reference = reference_of(decompose_step),
+        .access = dense_only,
         .updated_inputs = 2,
-        .flops =
-            [](const Call& call) {
-                const AttentionStep step(call);
-                return step.keys_in_reach() * step.heads * step.width * 4;
-            },
+        .flops = step_flops,
         .internal = true,
     });
+    set_traits(registry, "attention_step", {.decomposition = decompose_step});
 }
 
 }  // namespace detail

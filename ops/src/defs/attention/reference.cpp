@@ -1,11 +1,10 @@
-// What `attention`, its gradient and `attention_step` mean, in double.
+// What `attention` and its gradient mean, in double.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/defs/attention/backward.hpp"
-#include "ops/src/defs/rows/norms.hpp"
 #include "ops/src/defs/rows/softmax.hpp"
 
 namespace quern::detail {
@@ -135,30 +134,6 @@ void reference_attention_gradient(const Attributes& attributes, const std::vecto
     for (std::int64_t row = 0; row < std::ssize(deltas.values); ++row)
         QueryRow(form, inputs, row)
             .pass_back(std::span(g.values).subspan(row * width, width), deltas.values[row], outputs);
-}
-
-void reference_attention_step(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                              std::vector<HostArray>& outputs) {
-    using Step = AttentionStepAttributes;
-    const auto step = attributes.as<Step>();
-    const auto turned = [&](Step::Input which, Step::Input gain) {
-        HostArray x = inputs[which];
-        if (step.normed) x.values = reference_norm({.eps = step.eps, .gain = true}, std::vector{x, inputs[gain]});
-        return step.turned ? reference_rope(step.rope, x, inputs[Step::position], inputs[Step::frequencies]) : x;
-    };
-    std::vector operands{turned(Step::q, Step::q_gain)};
-    for (const auto cache : {Step::key_cache, Step::value_cache}) {
-        std::vector written{inputs[cache]};
-        const HostArray fresh = cache == Step::key_cache ? turned(Step::k, Step::k_gain) : inputs[Step::v];
-        OpRegistry::standard()["set_rows"].reference({}, {inputs[cache], inputs[Step::index], fresh}, written);
-        outputs[cache] = written[0];
-        written[0].shape[0] = step.keys.value();
-        operands.push_back(written[0]);
-    }
-    operands.insert(operands.end(), inputs.end() - step.head_vectors(), inputs.end());
-    std::vector result{outputs[2]};
-    reference_attention(Attributes::from(static_cast<const Scoring&>(step)), operands, result);
-    outputs[2] = result[0];
 }
 
 }  // namespace quern::detail

@@ -6,9 +6,8 @@
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/indexing/indexing.hpp"
-#include "ops/src/families/cpu/runs.hpp"
+#include "ops/src/core/inputs.hpp"
+#include "ops/src/core/registry_details.hpp"
 
 namespace quern {
 namespace detail {
@@ -36,52 +35,6 @@ std::vector<TensorType> infer_rope(Inference& call) {
     if (width % 2 != 0 || turned > width)
         fail<GraphError>("x is {}, but its heads must have an even width of at least {}", x.to_string(), turned);
     return {x};
-}
-
-Launch launch_by_pairs(const Capabilities& device, const Operand& x) {
-    const std::int64_t width = x.shape.back().value();
-    // An item turns one pair in several heads, which share its sine and cosine.
-    const std::int64_t heads_each = device.kind == DeviceKind::cpu ? 64 : 4;
-    const Size bundles = ceil_div(x.shape[x.rank() - 2], heads_each);
-    const Size items = count_of(std::span(x.shape).first(x.rank() - 2)) * bundles * (width / 2);
-    return spread(device, "generic/attention/rope.cl", "rope", items, 2 * heads_each).define("HEADS_EACH", heads_each);
-}
-
-Launch launch_by_tokens(const Capabilities& device, const Operand& x) {
-    const std::span shape(x.shape);
-    return spread(device, "cpu/attention/rope.cl", "rope", count_of(shape.first(x.rank() - 2)),
-                  count_of(shape.last(2)).max());
-}
-
-/// Those of `rope`, or if it `stores`, of `rope_store`.
-std::vector<Variant> rope_variants(const std::string& name, bool stores) {
-    const std::size_t first = stores ? 2 : 0;
-    const auto dispatch_by = [=](Launch (*make_launch)(const Capabilities&, const Operand&)) {
-        return [=](const Call& call, Workspace& workspace) {
-            const Operand &x = call.inputs[first], &positions = call.inputs[first + 1];
-            const auto rope = call.attributes.as<RopeAttributes>();
-            Launch launch = as_stage(make_launch(call.device, x), call.device);
-            pass_rows(launch, "x", x);
-            pass_rows(launch, "y", call.outputs[0]);
-            pass_rotation(launch, rope, positions, call.inputs[first + 2]);
-            launch.define("WIDTH", x.shape.back().value())
-                .pass("heads", x.shape[x.rank() - 2])
-                .pass("tokens", count_of(std::span(positions.shape).subspan(rope.sections == 0 ? 0 : 1)));
-            if (stores) {
-                pass_superseded(launch, call, 5);
-                pass_indices(launch, workspace, call.inputs[1], call.inputs[0]);
-            }
-            return std::vector{launch};
-        };
-    };
-    const auto cpu_declines = [=](const Call& call) -> std::string {
-        // A token's rotations lie on the stack.
-        const Operand& x = call.inputs[first];
-        return suits_cpu_runs(call.device, x) && x.shape.back().max() <= 1024 ? ""
-                                                                              : "is for a CPU's heads of 32 to 1024";
-    };
-    return {{Family::cpu, name, dispatch_by(launch_by_tokens), cpu_declines},
-            {Family::generic, name, dispatch_by(launch_by_pairs)}};
 }
 
 /// Turns the gradient back by the same angles.
@@ -151,19 +104,11 @@ std::vector<float> frequency_table(const RopeOptions& options, std::size_t pairs
     return table;
 }
 
-}  // namespace
-
-void pass_rotation(Launch& launch, const RopeAttributes& rope, const Operand& positions, const Operand& frequencies) {
-    launch.define("NEOX", rope.style == RopeStyle::neox)
-        .define("TURNED_PAIRS", frequencies.shape[0].value() / rope.section_count());
-    launch.pass("positions", positions.address).pass("frequencies", frequencies.address);
-    if (rope.sections > 1) launch.define("SECTIONS", rope.sections).pass("section_stride", positions.strides[0]);
-    if (rope.magnitude != 1) launch.define("MAGNIFIED", 1).pass_float("magnitude", rope.magnitude);
-}
-
-HostArray reference_rope(const RopeAttributes& rope, const HostArray& x, const HostArray& positions,
-                         const HostArray& frequencies) {
-    HostArray y = x;
+void reference_rope(const Attributes& attributes, const std::vector<HostArray>& inputs,
+                    std::vector<HostArray>& outputs) {
+    const auto rope = attributes.as<RopeAttributes>();
+    const HostArray &x = inputs[0], &positions = inputs[1], &frequencies = inputs[2];
+    HostArray& y = outputs[0] = x;
     const std::size_t width = x.shape.back(), heads = x.shape[x.shape.size() - 2], sections = rope.section_count();
     const std::size_t pairs = frequencies.values.size() / sections, tokens = positions.values.size() / sections;
     const bool neox = rope.style == RopeStyle::neox;
@@ -179,18 +124,21 @@ HostArray reference_rope(const RopeAttributes& rope, const HostArray& x, const H
             y.values[first] = x.values[first] * cosine - x.values[second] * sine;
             y.values[second] = x.values[first] * sine + x.values[second] * cosine;
         }
-    return y;
 }
+
+std::vector<Value> decompose_rope_store(const Attributes& attributes, const std::vector<Value>& inputs) {
+    const auto in = named_inputs<RopeInputs>(RopeOp::store, inputs);
+    const Value rows = apply("rope", {*in.x, *in.positions, *in.frequencies}, attributes, Location::current());
+    return {set_rows(*in.table, *in.indices, rows)};
+}
+
+}  // namespace
 
 void add_rope(OpRegistry& registry) {
     registry.add({
         .name = "rope",
         .infer = infer_rope,
-        .reference =
-            [](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& outputs) {
-                outputs[0] = reference_rope(attributes.as<RopeAttributes>(), in[0], in[1], in[2]);
-            },
-        .variants = rope_variants("rope", false),
+        .reference = reference_rope,
         .access = [](const Attributes&, std::size_t input) { return input == 1 ? Access::dense : Access::rows; },
         .gradient = rope_gradient,
     });
@@ -201,16 +149,12 @@ void add_rope(OpRegistry& registry) {
                 expect_inputs(call, 5);
                 return std::vector{call.inputs[0]};
             },
-        .reference =
-            [](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& outputs) {
-                const HostArray rows = reference_rope(attributes.as<RopeAttributes>(), in[2], in[3], in[4]);
-                OpRegistry::standard()["set_rows"].reference({}, {in[0], in[1], rows}, outputs);
-            },
-        .variants = rope_variants("rope_store", true),
+        .reference = reference_of(decompose_rope_store),
         .access = [](const Attributes&, std::size_t input) { return input == 3 ? Access::dense : Access::rows; },
         .updated_inputs = 1,
         .internal = true,
     });
+    set_traits(registry, "rope_store", {.decomposition = decompose_rope_store});
 }
 
 }  // namespace detail

@@ -5,10 +5,6 @@
 
 namespace quern::detail {
 
-/// The inputs of `rope` are x, the positions, and for each section the frequency of each pair that turns. A pair's
-/// frequency is zero in all sections but its own.
-/// Those of `rope_store`, which is `set_rows` of a `rope`, are the table, the indices, the same three, and perhaps
-/// the result of `superseded`.
 struct RopeAttributes {
     RopeStyle style = RopeStyle::interleaved;
     /// Zero if the positions have no axis of sections.
@@ -20,9 +16,20 @@ struct RopeAttributes {
     int section_count() const { return sections == 0 ? 1 : sections; }
 };
 
-/// Passes what kernels/lib/attention/rotation.cl needs.
-void pass_rotation(Launch& launch, const RopeAttributes& rope, const Operand& positions, const Operand& frequencies);
-HostArray reference_rope(const RopeAttributes& rope, const HostArray& x, const HostArray& positions,
-                         const HostArray& frequencies);
+/// `rope`, or `rope_store`, which is `set_rows` of a `rope`.
+enum class RopeOp : bool { turn, store };
+
+template <class T>
+struct RopeInputs {
+    /// Each section has the frequency of each pair that turns, which is zero in all sections but the pair's own.
+    const T *x{}, *positions{}, *frequencies{};
+    /// Those of `set_rows`. Only a write of several rows has the result of `superseded`.
+    const T *table{}, *indices{}, *superseded{};
+    void each(RopeOp op, auto visit) {
+        const bool stores = op == RopeOp::store;
+        visit(table, stores), visit(indices, stores);
+        visit(x, true), visit(positions, true), visit(frequencies, true), visit(superseded, stores);
+    }
+};
 
 }  // namespace quern::detail

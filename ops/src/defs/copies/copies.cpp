@@ -1,8 +1,8 @@
+#include "ops/src/defs/copies/copies.hpp"
+
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/core/registry_details.hpp"
-#include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/indexing/indexing.hpp"
 #include "quern/ops.hpp"
 
@@ -15,29 +15,10 @@ struct CastAttributes {
     void fields(auto visit) { visit("type", type); }
 };
 
-/// The same memory as integers, which a copy cannot round or make quiet.
-Operand as_integers(Operand x) {
-    if (is_quantized(x.type)) {
-        const Type piece = bytes_of(x.type, block_size(x.type)) % 2 == 0 ? i16 : i8;
-        const auto in_pieces = [&](const Size& values) { return size_in_bytes(x.type, values) / bytes_of(piece, 1); };
-        x.shape.back() = in_pieces(x.shape.back());
-        for (int axis = 0; axis + 1 < x.rank(); ++axis) x.strides[axis] = in_pieces(x.strides[axis]);
-        x.type = piece;
-    }
-    if (!is_integer(x.type)) x.type = x.type == f32 ? i32 : i16;
-    return x;
-}
-
-std::vector<Launch> dispatch_contiguous(const Call& call, Workspace& /*workspace*/) {
-    return {map_launch(call.device, Expression::input(0), {as_integers(call.inputs[0])}, as_integers(call.outputs[0]))};
-}
-
 void same_values(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
                  std::vector<HostArray>& outputs) {
     outputs[0].values = inputs[0].values;
 }
-
-Access strided(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::strided; }
 
 }  // namespace
 
@@ -52,8 +33,7 @@ void add_copies(OpRegistry& registry) {
                 return call.inputs;
             },
         .reference = same_values,
-        .variants = {{Family::generic, "copy", dispatch_contiguous}},
-        .access = strided,
+        .access = any_strides,
         .gradient = unchanged_gradient,
     });
     set_traits(registry, "contiguous", {.is_copy = true});
@@ -68,13 +48,7 @@ void add_copies(OpRegistry& registry) {
                 return std::vector{TensorType{type, call.inputs[0].shape}};
             },
         .reference = same_values,
-        .variants = {{Family::generic, "map",
-                      [](const Call& call, Workspace& workspace) {
-                          if (call.inputs[0].type == call.outputs[0].type) return dispatch_contiguous(call, workspace);
-                          return std::vector{
-                              map_launch(call.device, Expression::input(0), call.inputs, call.outputs[0])};
-                      }}},
-        .access = strided,
+        .access = any_strides,
         .expression = [](const Attributes&) { return "$0"; },
         .gradient = unchanged_gradient,
     });
@@ -89,10 +63,6 @@ void add_copies(OpRegistry& registry) {
                 return std::vector{TensorType{type, call.inputs[0].shape}};
             },
         .reference = same_values,
-        .variants = {{Family::generic, "decode",
-                      [](const Call& call, Workspace&) {
-                          return std::vector{decode_launch(call.device, call.inputs[0], call.outputs[0])};
-                      }}},
         .access = [](const Attributes&, std::size_t) { return Access::any_layout; },
         .gradient = unchanged_gradient,
         .internal = true,
@@ -112,11 +82,7 @@ void add_copies(OpRegistry& registry) {
             [](const Attributes&, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
                 outputs[0].values = rounded_to_blocks(outputs[0].type, inputs[0].values);
             },
-        .variants = {{Family::generic, "encode",
-                      [](const Call& call, Workspace&) {
-                          return std::vector{encode_launch(call.device, call.inputs[0], call.outputs[0])};
-                      }}},
-        .access = strided,
+        .access = any_strides,
         .gradient = unchanged_gradient,
         .internal = true,
     });

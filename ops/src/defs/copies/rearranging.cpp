@@ -2,22 +2,16 @@
 #include <algorithm>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/core/host_positions.hpp"
+#include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/defs/copies/views.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops/copies.hpp"
 
 namespace quern {
 namespace detail {
-namespace rearranging {
 namespace {
-
-struct RepeatAttributes {
-    Shape counts;
-    void fields(auto visit) { visit("counts", counts); }
-};
 
 std::vector<TensorType> infer_repeat(Inference& call) {
     expect_inputs(call, 1);
@@ -38,19 +32,6 @@ void reference_repeat(const Attributes& /*attributes*/, const std::vector<HostAr
                        [](std::int64_t size, std::int64_t at) { return at % size; });
         outputs[0].values[index] = x.values[index_at(x.shape, position)];
     });
-}
-
-/// A copy of a view in which each axis of x follows one that repeats it.
-std::vector<Launch> dispatch_repeat(const Call& call, Workspace& /*workspace*/) {
-    const Shape counts = call.attributes.as<RepeatAttributes>().counts;
-    Operand x = call.inputs[0];
-    x.strides.insert(x.strides.begin(), counts.size() - x.shape.size(), 0);
-    x.shape.insert(x.shape.begin(), counts.size() - x.shape.size(), 1);
-    for (std::int64_t axis = std::ssize(counts); axis-- > 0;) {
-        x.shape.insert(x.shape.begin() + axis, counts[axis]);
-        x.strides.insert(x.strides.begin() + axis, 0);
-    }
-    return {map_launch(call.device, Expression::input(0), {x}, dense_operand(x, call.outputs[0].address))};
 }
 
 /// The axes that the repeat added are summed as any broadcast's are.
@@ -93,19 +74,6 @@ void reference_concat(const Attributes& attributes, const std::vector<HostArray>
     }
 }
 
-std::vector<Launch> dispatch_concat(const Call& call, Workspace& /*workspace*/) {
-    const int axis = call.attributes.as<AxisAttributes>().axis;
-    Shape begins(call.outputs[0].rank(), 0);
-    std::vector<Launch> launches;
-    for (const Operand& part : call.inputs) {
-        if (part.shape[axis].max() == 0) continue;
-        launches.push_back(
-            map_launch(call.device, Expression::input(0), {part}, block_of(call.outputs[0], begins, part.shape)));
-        begins[axis] = begins[axis] + part.shape[axis];
-    }
-    return launches;
-}
-
 Gradients concat_gradient(const Backward& call) {
     const int axis = call.attributes.as<AxisAttributes>().axis;
     Gradients parts;
@@ -117,21 +85,18 @@ Gradients concat_gradient(const Backward& call) {
 }
 
 }  // namespace
-}  // namespace rearranging
 
 void add_rearranging(OpRegistry& registry) {
     registry.add({.name = "repeat",
-                  .infer = rearranging::infer_repeat,
-                  .reference = rearranging::reference_repeat,
-                  .variants = {{Family::generic, "map", rearranging::dispatch_repeat}},
+                  .infer = infer_repeat,
+                  .reference = reference_repeat,
                   .access = any_strides,
-                  .gradient = rearranging::repeat_gradient});
+                  .gradient = repeat_gradient});
     registry.add({.name = "concat",
-                  .infer = rearranging::infer_concat,
-                  .reference = rearranging::reference_concat,
-                  .variants = {{Family::generic, "map", rearranging::dispatch_concat}},
+                  .infer = infer_concat,
+                  .reference = reference_concat,
                   .access = any_strides,
-                  .gradient = rearranging::concat_gradient});
+                  .gradient = concat_gradient});
 }
 
 }  // namespace detail
@@ -139,7 +104,7 @@ void add_rearranging(OpRegistry& registry) {
 using namespace detail;
 
 Value repeat(const Value& x, const Shape& counts, Location where) {
-    return apply("repeat", {x}, Attributes::from(rearranging::RepeatAttributes{counts}), where);
+    return apply("repeat", {x}, Attributes::from(RepeatAttributes{counts}), where);
 }
 
 Value concat(const std::vector<Value>& parts, int axis, Location where) {

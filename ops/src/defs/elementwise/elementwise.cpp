@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/src/core/definition.hpp"
+#include "ops/src/core/registry_details.hpp"
 #include "quern/ops/construction.hpp"
 #include "quern/ops/elementwise.hpp"
 #include "quern/ops/views.hpp"
@@ -123,11 +124,6 @@ OpDefinition define_map(std::string_view name, const ExpressionOf& expression, s
             [=](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
                 reference_map(Expression(expression(attributes)), inputs, outputs[0]);
             },
-        .variants = {{Family::generic, "map",
-                      [=](const Call& call, Workspace&) {
-                          return std::vector{map_launch(call.device, Expression(expression(call.attributes)),
-                                                        call.inputs, call.outputs[0])};
-                      }}},
         .access = any_strides,
         .expression = expression,
         .gradient = [=](const Backward& call) { return map_gradient(Expression(expression(call.attributes)), call); },
@@ -173,6 +169,12 @@ Value compare(std::string_view op, Term a, Term b, const Location& where) {
     return apply_to_terms(op, {a, b}, where);
 }
 
+/// Fusion makes maps of floats alone.
+std::vector<Value> decompose_map(const Attributes& attributes, const std::vector<Value>& inputs) {
+    const auto [expression, type] = attributes.as<MapAttributes>();
+    return {as_type(Expression(expression).applied_to(inputs), type)};
+}
+
 }  // namespace
 
 Value map_of(const Expression& expression, const std::vector<Value>& values) {
@@ -209,6 +211,7 @@ void add_elementwise(OpRegistry& registry) {
         "map", [](const Attributes& attributes) { return attributes.as<MapAttributes>().expression; }, type_of_map);
     map.internal = true;
     registry.add(map);
+    set_traits(registry, "map", {.decomposition = decompose_map});
 }
 
 }  // namespace detail

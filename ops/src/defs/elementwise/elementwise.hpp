@@ -52,6 +52,8 @@ public:
     double evaluate(std::span<const double> inputs) const;
     /// As a kernel computes it whose operands and result are all integers.
     std::int64_t evaluate_integers(std::span<const std::int64_t> inputs) const;
+    /// Adds a node for each of its ops, in f32.
+    Value applied_to(const std::vector<Value>& inputs) const;
     /// The body of an OpenCL function that returns it as a `Real`, given the code of each input.
     std::string code(std::span<const std::string> inputs) const;
 
@@ -75,16 +77,5 @@ struct MapAttributes {
 
 /// Adds a node that computes the expression in f32. It reads only those of the values that the expression uses.
 Value map_of(const Expression& expression, const std::vector<Value>& values);
-
-/// An `OpDefinition::access` for ops that take any strides.
-inline Access any_strides(const Attributes& /*attributes*/, std::size_t /*input*/) { return Access::strided; }
-
-/// Computes `expression` of the broadcast inputs into the output. All may be strided.
-Launch map_launch(const Capabilities& device, const Expression& expression, std::vector<Operand> inputs,
-                  const Operand& output);
-/// A launch of a function that fills `output` through kernels/generic/elementwise/fill.cl, `lanes` values at a time.
-/// `loaded` is the narrowest type that it reads.
-Launch fill_launch(const Capabilities& device, std::string file, std::string function, const Operand& output,
-                   std::int64_t lanes, Type loaded);
 
 }  // namespace quern::detail

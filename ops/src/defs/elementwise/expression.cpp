@@ -4,11 +4,13 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <numbers>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
+#include "quern/ops/construction.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/base/text.hpp"
 
@@ -258,6 +260,20 @@ std::int64_t Expression::evaluate_integers(std::span<const std::int64_t> inputs)
             if (row.integer_reference == nullptr) fail<GraphError>("'{}' takes no integers", row.name);
             return row.integer_reference(a, b, c);
         });
+}
+
+Value Expression::applied_to(const std::vector<Value>& inputs) const {
+    using Slot = std::optional<Value>;
+    std::vector<Slot> leaves(inputs.size());
+    std::ranges::transform(inputs, leaves.begin(), [](const Value& input) { return as_type(input, f32); });
+    const auto node = [](const Elementwise& row, const Slot& a, const Slot& b, const Slot& c) {
+        std::vector<Value> operands;
+        for (const Slot& operand : {a, b, c})
+            if (operand) operands.push_back(*operand);
+        return Slot(apply(row.name, operands, {}, Location::current()));
+    };
+    const auto number = [&](const Literal& value) { return Slot(full(inputs.at(0).builder(), f32, {}, value)); };
+    return fold_words<Slot>(words_, leaves, number, node).value();
 }
 
 std::string Expression::code(std::span<const std::string> inputs) const {

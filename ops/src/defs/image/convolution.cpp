@@ -3,7 +3,7 @@
 #include "ops/src/defs/image/convolution.hpp"
 
 #include <algorithm>
-#include <iterator>
+#include <array>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
@@ -211,9 +211,8 @@ Value conv_transpose_gradient(const Backward& call, std::size_t input) {
     return cropped(windows, image_axes(x.tensor_type()));
 }
 
-OpDefinition with_conv_variants(OpDefinition op, DescribeWindows describe) {
-    for (const auto family : {nvidia_convolutions, cpu_convolutions, generic_convolutions})
-        std::ranges::move(family(describe), std::back_inserter(op.variants));
+OpDefinition as_convolution(OpDefinition op) {
+    const DescribeWindows describe = std::ranges::find(convolution_ops, op.name, &ConvolutionOp::name)->describe;
     op.access = [](const Attributes&, std::size_t input) { return input < 2 ? Access::strided : Access::dense; };
     op.flops = [describe](const Call& call) { return 2 * count_of(call.outputs[0].shape) * describe(call).terms(); };
     return op;
@@ -249,24 +248,27 @@ Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttribu
                    sizes);
 }
 
+const std::array<ConvolutionOp, 5> convolution_ops{{{"conv_1d", windows_of_conv},
+                                                    {"conv_2d", windows_of_conv},
+                                                    {"conv_transpose_1d", windows_of_conv_transpose},
+                                                    {"conv_transpose_2d", windows_of_conv_transpose},
+                                                    {"conv_weight_gradient", windows_of_weight_gradient}}};
+
 void add_convolutions(OpRegistry& registry) {
     for (const int axes : {1, 2}) {
-        registry.add(with_conv_variants({.name = fmt::format("conv_{}d", axes),
-                                         .infer = [axes](Inference& call) { return infer_conv(call, axes); },
-                                         .reference = reference_conv,
-                                         .gradient = for_each_input(conv_gradient)},
-                                        windows_of_conv));
-        registry.add(with_conv_variants({.name = fmt::format("conv_transpose_{}d", axes),
-                                         .infer = [axes](Inference& call) { return infer_conv_transpose(call, axes); },
-                                         .reference = reference_conv_transpose,
-                                         .gradient = for_each_input(conv_transpose_gradient)},
-                                        windows_of_conv_transpose));
+        registry.add(as_convolution({.name = fmt::format("conv_{}d", axes),
+                                     .infer = [axes](Inference& call) { return infer_conv(call, axes); },
+                                     .reference = reference_conv,
+                                     .gradient = for_each_input(conv_gradient)}));
+        registry.add(as_convolution({.name = fmt::format("conv_transpose_{}d", axes),
+                                     .infer = [axes](Inference& call) { return infer_conv_transpose(call, axes); },
+                                     .reference = reference_conv_transpose,
+                                     .gradient = for_each_input(conv_transpose_gradient)}));
     }
-    registry.add(with_conv_variants({.name = "conv_weight_gradient",
-                                     .infer = infer_weight_gradient,
-                                     .reference = reference_weight_gradient,
-                                     .internal = true},
-                                    windows_of_weight_gradient));
+    registry.add(as_convolution({.name = "conv_weight_gradient",
+                                 .infer = infer_weight_gradient,
+                                 .reference = reference_weight_gradient,
+                                 .internal = true}));
 }
 
 }  // namespace detail

@@ -11,4 +11,13 @@ Value conv_weight_gradient(const Value& x, const Value& y_gradient, WindowAttrib
 /// The gradient of x, whose images have these sizes.
 Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttributes attributes, const Shape& sizes);
 
+using DescribeWindows = Windows (*)(const Call&);
+/// An op, and how to find its sums in a call.
+struct ConvolutionOp {
+    std::string_view name;
+    DescribeWindows describe;
+};
+/// The convolutions, their transposes, and the gradient of their weights.
+extern const std::array<ConvolutionOp, 5> convolution_ops;
+
 }  // namespace quern::detail

@@ -1,5 +1,4 @@
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/image/windows.hpp"
 
 namespace quern {
@@ -34,19 +33,6 @@ void reference_im2col(const Attributes& attributes, const std::vector<HostArray>
     for_each_copy(attributes, in[0], out[0], [&](auto from, auto to) { out[0].values[to] = in[0].values[from]; });
 }
 
-std::vector<Launch> dispatch_im2col(const Call& call, Workspace& /*workspace*/) {
-    constexpr std::int64_t columns = 8;
-    const auto attributes = call.attributes.as<WindowAttributes>();
-    const Operand &x = call.inputs[0], &y = call.outputs[0];
-    Windows windows{.outers = x.shape[0], .channels = x.shape[1], .x = Planes::of(x, 1, 0)};
-    windows.y = {y.type, y.address, 0, y.strides[0], 1, y.strides[1], y.strides[2], count_of(y.shape)};
-    windows.set_axes(attributes, x.shape, {y.shape[1], y.shape[2]}, attributes.window);
-    const Size items = y.shape[0] * y.shape[1] * ceil_div(y.shape[2], columns) * y.shape[3];
-    Launch launch = spread(call.device, "generic/image/im2col.cl", "im2col", items, columns);
-    windows.pass(launch);
-    return {launch.define("COLUMNS", columns)};
-}
-
 struct Im2colGradientAttributes : WindowAttributes {
     /// Of the images.
     Shape shape{};
@@ -65,17 +51,6 @@ void reference_im2col_gradient(const Attributes& attributes, const std::vector<H
     for_each_copy(attributes, out[0], in[0], [&](auto from, auto to) { out[0].values[from] += in[0].values[to]; });
 }
 
-std::vector<Launch> dispatch_im2col_gradient(const Call& call, Workspace& /*workspace*/) {
-    const auto attributes = call.attributes.as<WindowAttributes>();
-    const Operand &g = call.inputs[0], &dx = call.outputs[0];
-    Windows windows;
-    windows.set_axes(attributes, dx.shape, {g.shape[1], g.shape[2]}, attributes.window);
-    Launch launch = spread(call.device, "generic/image/im2col_gradient.cl", "im2col_gradient", dx.count(), 8);
-    windows.down.pass(launch, "_y");
-    windows.across.pass(launch, "_x");
-    return {launch.pass("channels", dx.shape[1]).pass("g", g.address).pass("dx", dx.address)};
-}
-
 Gradients im2col_gradient(const Backward& call) {
     const Im2colGradientAttributes attributes{call.attributes.as<WindowAttributes>(), call.inputs[0].shape()};
     return {apply("im2col_gradient", call.gradients, Attributes::from(attributes), Location::current())};
@@ -87,13 +62,11 @@ void add_im2col(OpRegistry& registry) {
     registry.add({.name = "im2col",
                   .infer = infer_im2col,
                   .reference = reference_im2col,
-                  .variants = {{Family::generic, "im2col", dispatch_im2col}},
-                  .access = [](const Attributes&, std::size_t) { return Access::strided; },
+                  .access = any_strides,
                   .gradient = im2col_gradient});
     registry.add({.name = "im2col_gradient",
                   .infer = infer_im2col_gradient,
                   .reference = reference_im2col_gradient,
-                  .variants = {{Family::generic, "gather", dispatch_im2col_gradient}},
                   .access = dense_only,
                   .internal = true});
 }

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/image/pooling.hpp"
 
 namespace quern::detail {
@@ -56,19 +55,6 @@ void reference_pool_gradient(const Attributes& attributes, const std::vector<Hos
     }
 }
 
-std::vector<Launch> dispatch_pool_gradient(const Call& call, Workspace& /*workspace*/) {
-    const auto pool = call.attributes.as<PoolAttributes>();
-    const Operand &g = call.inputs[0], &dx = call.outputs[0];
-    Windows windows;
-    windows.set_axes(pool, dx.shape, g.shape, pool.window);
-    Launch launch = spread(call.device, "generic/image/pool_gradient.cl", "pool_gradient", dx.count(), 4);
-    windows.down.pass(launch, "_y");
-    windows.across.pass(launch, "_x");
-    if (pool.kind == Pooling::max) pass_tensor(launch.pass("y", call.inputs[2].address), "x", call.inputs[1]);
-    launch.define("GREATEST", pool.kind == Pooling::max).pass("counts_padding", pool.kind == Pooling::average ? 1 : 0);
-    return {launch.pass("g", g.address).pass("dx", dx.address)};
-}
-
 }  // namespace
 
 Gradients pool_gradient(const Backward& call) {
@@ -82,9 +68,6 @@ OpDefinition define_pool_gradient() {
     return {.name = "pool_gradient",
             .infer = infer_pool_gradient,
             .reference = reference_pool_gradient,
-            .variants = {cpu_halving_pool_gradient(),
-                         cpu_max_pool_gradient(),
-                         {Family::generic, "gather", dispatch_pool_gradient}},
             .access = dense_only,
             .internal = true};
 }

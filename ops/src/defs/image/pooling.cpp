@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 
 namespace quern {
 namespace detail {
@@ -55,16 +54,6 @@ void reference_pool(const Attributes& attributes, const std::vector<HostArray>& 
         y.values[i] /= static_cast<double>(pool.kind == Pooling::average ? count_of(window) : inside[i % y_plane]);
 }
 
-std::vector<Launch> dispatch_pool(const Call& call, Workspace& /*workspace*/) {
-    const auto pool = call.attributes.as<PoolAttributes>();
-    const Operand &x = call.inputs[0], &y = call.outputs[0];
-    Windows windows{.groups = x.shape[1], .outers = x.shape[0], .x = Planes::of(x, 1, 1), .y = Planes::of(y, 1, 1)};
-    windows.set_axes(pool, x.shape, y.shape, pool.window);
-    return {slide_launch(call.device, windows)
-                .define("GREATEST", pool.kind == Pooling::max)
-                .pass("counts_padding", pool.kind == Pooling::average ? 1 : 0)};
-}
-
 template <class PerAxis>
 Value apply_pool(std::string_view op, const Value& x, Pooling kind, PerAxis window, const PoolOptions<PerAxis>& options,
                  const Location& where) {
@@ -76,14 +65,10 @@ Value apply_pool(std::string_view op, const Value& x, Pooling kind, PerAxis wind
 }  // namespace
 
 void add_pooling(OpRegistry& registry) {
-    const auto any_strides = [](const Attributes&, std::size_t) { return Access::strided; };
     for (const int axes : {1, 2}) {
-        std::vector<Variant> variants{{Family::generic, "slide", dispatch_pool}};
-        if (axes == 2) variants.insert(variants.begin(), cpu_halving_pool());
         registry.add({.name = fmt::format("pool_{}d", axes),
                       .infer = [axes](Inference& call) { return infer_pool(call, axes); },
                       .reference = reference_pool,
-                      .variants = variants,
                       .access = any_strides,
                       .gradient = pool_gradient});
     }

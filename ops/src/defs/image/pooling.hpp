@@ -13,8 +13,4 @@ struct PoolAttributes : WindowAttributes {
 Gradients pool_gradient(const Backward& call);
 OpDefinition define_pool_gradient();
 
-Variant cpu_halving_pool();
-Variant cpu_halving_pool_gradient();
-Variant cpu_max_pool_gradient();
-
 }  // namespace quern::detail

@@ -1,19 +1,13 @@
+#include "ops/src/defs/image/upscale.hpp"
+
 #include <algorithm>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/image/windows.hpp"
 
 namespace quern {
 namespace detail {
 namespace {
-
-struct UpscaleAttributes : UpscaleOptions {
-    Size height, width;
-    void fields(auto visit) {
-        visit("mode", mode), visit("align_corners", align_corners), visit("height", height), visit("width", width);
-    }
-};
 
 void check_resampling(Inference& call, const TensorType& x, const TensorType& y) {
     for (const int axis : {2, 3}) {
@@ -75,27 +69,6 @@ void reference_upscale_gradient(const Attributes& attributes, const std::vector<
                     [&](auto from, auto to, double weight) { out[0].values[from] += weight * in[0].values[to]; });
 }
 
-/// A launch with an item for each pixel of the call's result, in a few planes. x and y are the shapes of the upscale.
-Launch resampling_launch(const Call& call, const std::string& function, const Shape& x, const Shape& y) {
-    // Planes are often a power of two apart, and a CPU's cache holds few such lines at once.
-    const std::int64_t planes_each = call.device.kind == DeviceKind::cpu ? 4 : 8;
-    const auto options = call.attributes.as<UpscaleAttributes>();
-    const Size planes = x[0] * x[1], pixels = call.outputs[0].shape[2] * call.outputs[0].shape[3];
-    Launch launch = spread(call.device, "generic/image/" + function + ".cl", function,
-                           ceil_div(planes, planes_each) * pixels, planes_each);
-    launch.define("PLANES", planes_each).define("BILINEAR", options.mode == Interpolation::bilinear);
-    launch.pass("planes", planes).pass("align_corners", options.align_corners ? 1 : 0);
-    return launch.pass("size_y", x[2]).pass("size_x", x[3]).pass("outputs_y", y[2]).pass("outputs_x", y[3]);
-}
-
-std::vector<Launch> dispatch_upscale(const Call& call, Workspace& /*workspace*/) {
-    const Operand &x = call.inputs[0], &y = call.outputs[0];
-    Launch launch = resampling_launch(call, "upscale", x.shape, y.shape);
-    pass_strided(launch, "x", x, 2);
-    pass_tensor(launch, "y", y);
-    return {launch.pass("x_row", x.strides[2]).pass("x_column", x.strides[3])};
-}
-
 /// The attributes of `upscale_gradient` have the size of the upscale's input.
 std::vector<TensorType> infer_upscale_gradient(Inference& call) {
     expect_inputs(call, 1);
@@ -106,11 +79,6 @@ std::vector<TensorType> infer_upscale_gradient(Inference& call) {
     const TensorType x{f32, {g.shape[0], g.shape[1], attributes.height, attributes.width}};
     check_resampling(call, x, g);
     return {x};
-}
-
-std::vector<Launch> dispatch_upscale_gradient(const Call& call, Workspace& /*workspace*/) {
-    const Operand &g = call.inputs[0], &dx = call.outputs[0];
-    return {resampling_launch(call, "upscale_gradient", dx.shape, g.shape).pass("g", g.address).pass("dx", dx.address)};
 }
 
 Gradients upscale_gradient(const Backward& call) {
@@ -125,13 +93,11 @@ void add_upscale(OpRegistry& registry) {
     registry.add({.name = "upscale",
                   .infer = infer_upscale,
                   .reference = reference_upscale,
-                  .variants = {{Family::generic, "upscale", dispatch_upscale}},
-                  .access = [](const Attributes&, std::size_t) { return Access::strided; },
+                  .access = any_strides,
                   .gradient = upscale_gradient});
     registry.add({.name = "upscale_gradient",
                   .infer = infer_upscale_gradient,
                   .reference = reference_upscale_gradient,
-                  .variants = {{Family::generic, "gather", dispatch_upscale_gradient}},
                   .access = dense_only,
                   .internal = true});
 }

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 
 namespace quern::detail {
 namespace {
@@ -22,11 +21,6 @@ WindowAxis window_axis(const WindowAttributes& attributes, const Shape& input, c
             entry(attributes.stride).value(),
             entry(attributes.dilation).value(),
             entry(attributes.padding).value()};
-}
-
-Size tiles_of(const Windows& windows, const ConvTile& tile) {
-    return windows.groups * windows.phases() * ceil_div(windows.filters, tile.filters) *
-           ceil_div(windows.pixels(), tile.pixels);
 }
 
 }  // namespace
@@ -84,14 +78,6 @@ Size WindowAxis::end_input() const {
            1;
 }
 
-void WindowAxis::pass(Launch& launch, const std::string& suffix) const {
-    launch.pass("size" + suffix, size).pass("outputs" + suffix, outputs).pass("grid" + suffix, grid());
-    launch.pass("taps" + suffix, taps).pass("tap_step" + suffix, tap_step());
-    launch.pass("stride" + suffix, stride).pass("phases" + suffix, phases);
-    launch.pass("dilation" + suffix, dilation).pass("padding" + suffix, padding);
-    launch.pass("reach" + suffix, tap_step() * dilation / phases);
-}
-
 Planes Planes::of(const Operand& x, int grouped_axis, const Size& per_group) {
     Size extent = 1;
     for (int axis = 0; axis < x.rank(); ++axis) extent = extent + (x.shape[axis] - 1) * x.strides[axis];
@@ -111,12 +97,6 @@ Planes Planes::with_outer_as_channel() const {
     return swapped;
 }
 
-void Planes::pass(Launch& launch, const std::string& name) const {
-    pass_tensor(launch, name, dense_operand({type}, address));
-    launch.pass(name + "_group", group).pass(name + "_outer", outer).pass(name + "_channel", channel);
-    launch.pass(name + "_row", row).pass(name + "_column", column);
-}
-
 void Windows::set_axes(const WindowAttributes& attributes, const Shape& input, const Shape& output,
                        const Shape& window) {
     down = window_axis(attributes, input, output, window, 2);
@@ -128,71 +108,6 @@ Size Windows::terms() const {
 }
 
 bool Windows::is_thin() const { return filters.max() < 4 && terms().max() <= 2048; }
-
-void Windows::pass(Launch& launch) const {
-    launch.pass("outers", outers).pass("channels", channels).pass("filters", filters);
-    down.pass(launch, "_y");
-    across.pass(launch, "_x");
-    x.pass(launch, "x");
-    y.pass(launch, "y");
-    w.value_or(Planes{}).pass(launch, "w");
-    if (!w) launch.arguments.erase("w"), launch.defines.erase("W_TYPE");
-    // With w standing in for a missing bias, one program serves calls with and without.
-    if (w)
-        pass_tensor(launch.pass("biased", bias ? 1 : 0), "bias", bias.value_or(dense_operand({w->type}, w->address)));
-    const std::int64_t most =
-        std::max({x.extent.max(), y.extent.max(), w ? w->extent.max() : 0, pixels().max(), terms().max()});
-    if (most > std::int64_t{1} << 30) launch.define("Index", "ulong");
-    launch.defines.emplace("Index", "uint");
-}
-
-std::int64_t line_lanes(const Capabilities& device) {
-    if (device.kind != DeviceKind::cpu) return 1;
-    return device.vector_width >= 16 ? 16 : 8;
-}
-
-Launch slide_launch(const Capabilities& device, const Windows& windows) {
-    const std::int64_t lanes = line_lanes(device), rows = windows.down.grid() == 1 ? 1 : lanes == 1 ? 4 : 8;
-    const Size items = windows.outers * windows.groups * windows.filters * windows.phases() *
-                       ceil_div(windows.down.grid(), rows) * ceil_div(windows.across.grid(), lanes);
-    Launch launch = spread(device, "generic/image/slide.cl", "slide", items, rows * lanes);
-    // Rows past the last are looked at too, and their addresses must not wrap around into the tensor.
-    if (lanes > 1) launch.define("Index", "ulong");
-    windows.pass(launch);
-    launch.define("LANES", lanes).define("ROWS", rows);
-    return launch.pass("groups", windows.groups).pass("x_extent", windows.x.extent);
-}
-
-std::int64_t tile_count(const Windows& windows, const ConvTile& tile) { return tiles_of(windows, tile).max(); }
-
-void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows, const ConvTile& tile,
-                  std::int64_t wanted_groups, std::int64_t least_steps, const Call& call, Workspace& workspace) {
-    const Operand& y = call.outputs[0];
-    const Size count = count_of(y.shape), steps = ceil_div(windows.terms(), tile.depth);
-    const std::int64_t most_splits = std::max<std::int64_t>(1, steps.max() / least_steps);
-    const std::int64_t asked =
-        std::clamp<std::int64_t>(wanted_groups / std::max<std::int64_t>(1, tile_count(windows, tile)), 1, most_splits);
-    // Whole steps may leave the last splits with nothing to do.
-    const std::int64_t splits = asked == 1 ? 1 : ceil_div(steps.max(), ceil_div(steps.max(), asked));
-    if (splits > 1) windows.y.type = f32, windows.y.address = workspace.scratch(splits * count.max() * 4);
-
-    launch.groups = tiles_of(windows, tile) * splits;
-    windows.pass(launch);
-    launch.define("TILE_FILTERS", tile.filters).define("TILE_PIXELS", tile.pixels).define("DEPTH", tile.depth);
-    launch.pass("pixels", windows.pixels()).pass("y_split", count);
-    launch.pass("splits", splits).pass("split_terms", ceil_div(steps, splits) * tile.depth);
-    launches.push_back(std::move(launch));
-    if (splits == 1) return;
-
-    // A GPU needs all the items that it can get from so small a result.
-    const bool vectors = count.is_multiple_of(4) && count.max() > 1024 * call.device.compute_units;
-    const std::int64_t lanes = vectors ? 4 : 1;
-    Launch sum = spread(call.device, "generic/image/sum_splits.cl", "sum_splits", count / lanes, lanes * splits);
-    const std::int64_t team = vectors || splits < 32 ? 1 : std::max<std::int64_t>(1, sum.group_size / 8);
-    if (team > 1) sum.groups = ceil_div(count, sum.group_size / team), sum.local_bytes = 4 * sum.group_size;
-    pass_tensor(sum.define("TEAM", team), "y", y);
-    launches.push_back(sum.define("LANES", lanes).pass("parts", windows.y.address).pass("splits", splits));
-}
 
 void for_each_tap(const WindowAttributes& attributes, const Extents& input, const Extents& window,
                   const Extents& output, const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& visit) {

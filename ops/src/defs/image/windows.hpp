@@ -50,8 +50,6 @@ struct WindowAxis {
     /// The range of inputs, padding included, that the grid's windows touch.
     Size first_input() const;
     Size end_input() const;
-    /// Passes its numbers, under names that end in `suffix`.
-    void pass(Launch& launch, const std::string& suffix) const;
 };
 
 /// A tensor as [group, outer, channel, row, column].
@@ -66,15 +64,12 @@ struct Planes {
     /// Images or filters, with `per_group` of their first or second axis in each group.
     static Planes of(const Operand& x, int grouped_axis, const Size& per_group);
     Planes with_outer_as_channel() const;
-    /// Passes the address, the type and the strides.
-    void pass(Launch& launch, const std::string& name) const;
 };
 
 /// y[group, outer, filter, pixel] = the sum over channels and taps of
 /// x[group, outer, channel, the tap's place for that pixel] * w[group, filter, channel, tap].
 ///
-/// With the right strides, this is a convolution, a transposed one, or the gradient of either's weights. Kernels read
-/// it through kernels/generic/image/windows.cl.
+/// With the right strides, this is a convolution, a transposed one, or the gradient of either's weights.
 struct Windows {
     Size groups = 1, outers = 1, channels = 1, filters = 1;
     WindowAxis down{}, across{};
@@ -93,30 +88,7 @@ struct Windows {
     Size terms() const;
     /// Whether a product would have too few filters to fill its tiles, and its sums are short enough for one item.
     bool is_thin() const;
-
-    void pass(Launch& launch) const;
 };
-
-/// The vector width of kernels/lib/image/lines.cl.
-std::int64_t line_lanes(const Capabilities& device);
-/// A launch of kernels/generic/image/slide.cl.
-Launch slide_launch(const Capabilities& device, const Windows& windows);
-
-struct ConvTile {
-    std::int64_t filters, pixels, depth;
-};
-/// How many groups one split has, at the largest sizes.
-std::int64_t tile_count(const Windows& windows, const ConvTile& tile);
-/// Completes a launch of a function that includes kernels/lib/image/tile.cl, and appends it. With fewer tiles than
-/// `wanted_groups`, the sums are split into runs of at least `least_steps`, which a further launch adds.
-void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows, const ConvTile& tile,
-                  std::int64_t wanted_groups, std::int64_t least_steps, const Call& call, Workspace& workspace);
-
-/// Each family's ways to run the convolution that `describe` finds in a call.
-using DescribeWindows = Windows (*)(const Call&);
-std::vector<Variant> cpu_convolutions(DescribeWindows describe);
-std::vector<Variant> generic_convolutions(DescribeWindows describe);
-std::vector<Variant> nvidia_convolutions(DescribeWindows describe);
 
 /// For references. Calls `visit(input, tap, output)` with the places in their planes, for each tap of each window that
 /// falls inside the image. The shapes are those of whole tensors, or of the window alone.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/base/text.hpp"
@@ -12,11 +11,6 @@
 namespace quern {
 namespace detail {
 namespace {
-
-struct GetRowsAttributes {
-    int batch_axes = 0;
-    void fields(auto visit) { visit("batch_axes", batch_axes); }
-};
 
 /// The shape of `indices` rows of `table`.
 Shape shape_of_rows(const TensorType& table, const TensorType& indices, int batch_axes = 0) {
@@ -30,18 +24,6 @@ Shape shape_of_rows(const TensorType& table, const TensorType& indices, int batc
     Shape shape = indices.shape;
     shape.insert(shape.end(), table.shape.begin() + batch_axes + 1, table.shape.end());
     return shape;
-}
-
-/// The axes of what one index names.
-std::span<const Size> row_shape(const TensorType& table, int batch_axes) {
-    return std::span(table.shape).subspan(batch_axes + 1);
-}
-
-/// Lets a launch that sees the table as a matrix use `table_row`.
-Launch with_table_rows(Launch launch, const Call& call, Workspace& workspace, int batch_axes) {
-    const auto inner = row_shape(call.inputs[0], batch_axes);
-    pass_indices(launch, workspace, call.inputs[1], call.inputs[0], batch_axes);
-    return launch.pass("inner_rows", count_of(inner.first(inner.size() - 1)));
 }
 
 /// Calls `visit(position in the table, position in the rows, values)` for each index.
@@ -58,45 +40,10 @@ void for_each_row(const HostArray& table, const HostArray& indices, int batch_ax
     }
 }
 
-Launch move_rows(const Call& call, Workspace& workspace, const Operand& rows, bool scatter, int batch_axes = 0) {
-    const Operand& table = call.inputs[0];
-    // The narrower of the two sets the width, so that both move at least 16 bytes at a time.
-    const auto lanes_for = [&](const Operand& x) { return best_lanes(call.device, std::span(&x, 1)); };
-    std::int64_t lanes = table.rank() > batch_axes + 1 ? std::max(lanes_for(table), lanes_for(rows)) : 1;
-    while (!has_aligned_rows(table, lanes) || !has_aligned_rows(rows, lanes)) lanes /= 2;
-    Launch launch =
-        spread(call.device, "generic/indexing/move_rows.cl", "move_rows", count_of(rows.shape) / lanes, lanes);
-    launch = as_stage(launch, call.device);
-    pass_strided(launch, "table", table, table.rank());
-    pass_strided(launch, "rows", rows, rows.rank());
-    pass_indices(launch, workspace, call.inputs[1], table, batch_axes);
-    return launch.define("LANES", lanes)
-        .define("SCATTER", scatter)
-        .define("INTEGERS", is_integer(table.type))
-        .pass("columns", count_of(row_shape(table, batch_axes)));
-}
-
 /// Only a matrix is tiled. Taken as a batch of tables, its rows are single values, which no decoder picks.
 Access get_rows_access(const Attributes& attributes, std::size_t input) {
     if (input != 0) return Access::strided;
     return attributes.as<GetRowsAttributes>().batch_axes == 0 ? Access::any_layout : Access::dense;
-}
-
-std::vector<Launch> dispatch_get_rows(const Call& call, Workspace& workspace) {
-    const Operand& table = call.inputs[0];
-    const int batch_axes = call.attributes.as<GetRowsAttributes>().batch_axes;
-    if (!is_quantized(table.type) && !table.layout.is_tiled())
-        return {move_rows(call, workspace, call.outputs[0], false, batch_axes)};
-    return {with_table_rows(decode_launch(call.device, table, call.outputs[0]), call, workspace, batch_axes)};
-}
-
-std::vector<Launch> dispatch_set_rows(const Call& call, Workspace& workspace) {
-    const Operand &table = call.inputs[0], &rows = call.inputs[2];
-    Launch launch = is_quantized(table.type)
-                        ? with_table_rows(encode_launch(call.device, rows, table), call, workspace, 0)
-                        : move_rows(call, workspace, rows, true);
-    pass_superseded(launch, call, 3);
-    return {launch};
 }
 
 std::vector<TensorType> infer_set_rows(Inference& call) {
@@ -136,24 +83,6 @@ Value set_rows_gradient(const Backward& call, std::size_t input) {
 
 }  // namespace
 
-Launch decode_launch(const Capabilities& device, const Operand& matrix, const Operand& output) {
-    const Size& columns = matrix.shape.back();
-    const std::int64_t parts = device.kind == DeviceKind::cpu ? 1 : 4;
-    Launch launch = spread(device, "generic/indexing/decode_rows.cl", "decode_rows",
-                           rows_of(output.shape) * ceil_div(columns, 32) * parts, 32 / parts);
-    define_matrix(launch.define("PARTS", parts), matrix);
-    pass_tensor(launch, "y", output);
-    return launch.pass("table", matrix.address).pass("columns", columns);
-}
-
-Launch encode_launch(const Capabilities& device, const Operand& rows, const Operand& blocks) {
-    Launch launch = spread(device, "generic/indexing/encode_rows.cl", "encode_rows", count_of(rows.shape) / 32, 32);
-    define_matrix(launch, blocks);
-    pass_rows(launch, "table", blocks);
-    pass_strided(launch, "rows", rows, rows.rank());
-    return launch.define("ALIGNED", has_aligned_rows(rows, 4)).pass("columns", rows.shape.back());
-}
-
 void expect_writable(Type type) {
     if (is_writable(type)) return;
     std::vector<std::string> names;
@@ -170,14 +99,6 @@ std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& valu
     encode_into(type, std::vector<float>(values.begin(), values.end()), bytes.data());
     const std::vector<float> kept = decode(type, bytes);
     return {kept.begin(), kept.end()};
-}
-
-void pass_indices(Launch& launch, Workspace& workspace, const Operand& indices, const Operand& table, int batch_axes) {
-    pass_strided(launch, "indices", indices, indices.rank());
-    launch.pass("table_rows", table.shape[batch_axes]);
-    if (batch_axes > 0)
-        launch.define("BATCHED", 1).pass("batch_indices", count_of(std::span(indices.shape).subspan(batch_axes)));
-    workspace.guard(launch, "the index {} is outside the rows of " + table.to_string());
 }
 
 void add_indexing(OpRegistry& registry) {
@@ -199,7 +120,6 @@ void add_indexing(OpRegistry& registry) {
                                  std::copy_n(inputs[0].values.begin() + from, values, outputs[0].values.begin() + to);
                              });
             },
-        .variants = {{Family::generic, "get_rows", dispatch_get_rows}},
         .access = get_rows_access,
         // Only some of the table's rows are touched.
         .bytes_read = [](const Call&, std::size_t input, const Size& all) { return input == 0 ? Size(0) : all; },
@@ -217,8 +137,7 @@ void add_indexing(OpRegistry& registry) {
                     std::copy_n(rows.begin() + from, values, outputs[0].values.begin() + to);
                 });
             },
-        .variants = {{Family::generic, "set_rows", dispatch_set_rows}},
-        .access = [](const Attributes&, std::size_t) { return Access::strided; },
+        .access = any_strides,
         .updated_inputs = 1,
         .gradient = for_each_input(set_rows_gradient),
     });

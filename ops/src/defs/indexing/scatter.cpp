@@ -3,10 +3,7 @@
 #include <limits>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/defs/elementwise/elementwise.hpp"
-#include "ops/src/defs/indexing/indexing.hpp"
 
 namespace quern::detail {
 namespace {
@@ -44,18 +41,6 @@ void reference_sum_rows(const Attributes& /*attributes*/, const std::vector<Host
     }
 }
 
-std::vector<Launch> dispatch_sum_rows(const Call& call, Workspace& workspace) {
-    const Operand &rows = call.inputs[0], &table = call.outputs[0];
-    const std::int64_t lanes = row_lanes(call.device, {&rows, 1}, call.outputs);
-    const std::int64_t steps = call.device.kind == DeviceKind::cpu && rows.shape[2] != 1 ? 8 : 1;
-    Launch launch = spread(call.device, "generic/indexing/sum_rows.cl", "sum_rows",
-                           rows_of(rows.shape) * ceil_div(rows.shape[2], lanes * steps), lanes * steps);
-    pass_indices(launch, workspace, call.inputs[1], table, 1);
-    launch.define("LANES", lanes).define("STEPS", steps).pass("columns", rows.shape[2]);
-    launch.pass("rows", rows.address).pass("order", call.inputs[2].address).pass("table", table.address);
-    return {map_launch(call.device, Expression::number(0), {}, table), launch};
-}
-
 }  // namespace
 
 Value sorting_order(const Value& indices) { return argsort(as_type(indices, i32)); }
@@ -75,7 +60,6 @@ void add_scatter(OpRegistry& registry) {
     registry.add({.name = "sum_rows",
                   .infer = infer_sum_rows,
                   .reference = reference_sum_rows,
-                  .variants = {{Family::generic, "runs", dispatch_sum_rows}},
                   .access = dense_only,
                   .internal = true});
 }

@@ -1,10 +1,9 @@
 // gather, set_slice and add_slice.
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/core/host_positions.hpp"
 #include "ops/src/defs/copies/views.hpp"
-#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/defs/indexing/indexing.hpp"
 #include "quern/ops/indexing.hpp"
 
 namespace quern {
@@ -39,20 +38,6 @@ void reference_gather(const Attributes& attributes, const std::vector<HostArray>
     });
 }
 
-std::vector<Launch> dispatch_gather(const Call& call, Workspace& workspace) {
-    const int axis = call.attributes.as<AxisAttributes>().axis;
-    const Operand &x = call.inputs[0], &indices = call.inputs[1];
-    Operand at_index_zero = x;
-    at_index_zero.shape = indices.shape;
-    at_index_zero.strides[axis] = 0;
-
-    Launch launch = fill_launch(call.device, "generic/indexing/gather.cl", "gather", call.outputs[0], 1, x.type);
-    pass_strided(launch, "x", at_index_zero, x.rank());
-    pass_strided(launch, "indices", indices, x.rank());
-    workspace.guard(launch, fmt::format("the index {{}} is outside axis {} of {}", axis, x.to_string()));
-    return {launch.define("INTEGERS", is_integer(x.type)).pass("extent", x.shape[axis]).pass("step", x.strides[axis])};
-}
-
 Gradients gather_gradient(const Backward& call) {
     const int axis = call.attributes.as<AxisAttributes>().axis;
     const Value &x = call.inputs[0], indices = transpose(call.inputs[1], axis, -1);
@@ -61,11 +46,6 @@ Gradients gather_gradient(const Backward& call) {
     const Value sums = sum_rows(transpose(call.gradients[0], axis, -1), indices, lines, x.rank() - 1);
     return {placed_in(transpose(sums, axis, -1), Shape(x.rank(), 0), x.shape())};
 }
-
-struct BlockAttributes {
-    Shape begins;
-    void fields(auto visit) { visit("begins", begins); }
-};
 
 std::vector<TensorType> infer_block_write(Inference& call) {
     expect_inputs(call, 2);
@@ -98,16 +78,6 @@ OpDefinition define_block_write(std::string name, bool adds) {
             target = adds ? target + inputs[1].values[index] : inputs[1].values[index];
         });
     };
-    const auto dispatch = [=](const Call& call, Workspace& workspace) {
-        const Operand& values = call.inputs[1];
-        if (count_of(values.shape).max() == 0) return std::vector<Launch>{};
-        const Operand block = block_of(call.outputs[0], call.attributes.as<BlockAttributes>().begins, values.shape);
-        Launch launch = adds ? map_launch(call.device, Expression("$0 $1 add"), {block, values}, block)
-                             : map_launch(call.device, Expression::input(0), {values}, block);
-        // It meets no faults of its own, but must see those of earlier steps.
-        workspace.guard(launch, "");
-        return std::vector{launch.define("WRITES_STATE", 1)};
-    };
     const auto gradient = [=](const Backward& call, std::size_t input) {
         const Shape begins = call.attributes.as<BlockAttributes>().begins, &block = call.inputs[1].shape();
         const Value& g = call.gradients[0];
@@ -117,7 +87,6 @@ OpDefinition define_block_write(std::string name, bool adds) {
     return {.name = std::move(name),
             .infer = infer_block_write,
             .reference = reference,
-            .variants = {{Family::generic, "map", dispatch}},
             .access = any_strides,
             .updated_inputs = 1,
             .gradient = for_each_input(gradient)};
@@ -143,7 +112,6 @@ void add_slices(OpRegistry& registry) {
     registry.add({.name = "gather",
                   .infer = infer_gather,
                   .reference = reference_gather,
-                  .variants = {{Family::generic, "gather", dispatch_gather}},
                   .access = any_strides,
                   .gradient = gather_gradient});
     registry.add(define_block_write("set_slice", false));

@@ -1,6 +1,5 @@
 // The gradients of mul_mat and mul_mat_id.
 #include "ops/src/core/gradient.hpp"
-
 #include "ops/src/core/definition.hpp"
 #include "ops/src/defs/product/product.hpp"
 #include "ops/src/defs/product/transposed.hpp"

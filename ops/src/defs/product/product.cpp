@@ -4,89 +4,14 @@
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
+#include "ops/src/core/inputs.hpp"
 #include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
 namespace detail {
-
-Product::Product(const Call& call)
-    : ProductAttributes(call.attributes.as<ProductAttributes>()),
-      call(call),
-      x(call.inputs[0]),
-      w(call.inputs[first_weight()]),
-      tokens(routed         ? count_of(call.inputs.back().shape)
-             : is_batched() ? x.shape[x.rank() - 2]
-                            : rows_of(x.shape)),
-      columns(x.shape.back()) {}
-
-namespace {
-
-Size pairs_in(const Product& product, int output, std::int64_t band_rows) {
-    return ceil_div(product.call.outputs[output].shape.back(), product.paired ? band_rows : 2 * band_rows);
-}
-
-}  // namespace
-
-Size Product::pairs(std::int64_t band_rows) const {
-    Size count = 0;
-    for (int output = 0; output < outputs(); ++output) count = count + pairs_in(*this, output, band_rows);
-    return count;
-}
-
-void Product::pass_pairs(Launch& launch, std::int64_t band_rows) const {
-    define_matrix(launch, w);
-    for (int i = 0; i < weights; ++i) launch.pass(fmt::format("w{}", i), call.inputs[first_weight() + i].address);
-    for (int i = 0; i < outputs(); ++i) {
-        launch.pass(fmt::format("y{}", i), call.outputs[i].address)
-            .pass(fmt::format("rows{}", i), call.outputs[i].shape.back());
-        for (int k = 0; k < operands; ++k)
-            launch.pass(fmt::format("operand{}_{}", k, i), call.inputs[first_operand(i) + k].address);
-    }
-    std::vector<std::string> inputs{"first"};
-    if (paired) inputs.emplace_back("second");
-    for (int k = 0; k < operands; ++k)
-        inputs.push_back(fmt::format(
-            "{}({})", rows_of(call.inputs[first_operand(0) + k].shape) == 1 ? "ROW_OPERAND" : "FULL_OPERAND", k));
-    launch.define("OUTPUTS", outputs())
-        .define("PAIRED", paired)
-        .define("OPERANDS", operands)
-        .define("BAND_ROWS", band_rows);
-    launch.define("EPILOGUE", Expression(epilogue).code(inputs)).pass("tokens", tokens);
-    pass_routes(launch);
-}
-
-void Product::pass_activations(Launch& launch) const {
-    pass_x(launch, x);
-    if (normed) pass_norm(launch, norm, call.inputs);
-    const auto aligned = [](const Operand& input) { return has_aligned_rows(input, 4); };
-    launch.define("NORMED", normed)
-        .define("ALIGNED_X", std::ranges::all_of(std::span(call.inputs).first(first_weight()), aligned));
-}
-
-Operand Product::pass_normed_apart(Launch& launch, Workspace& workspace, std::vector<Launch>& launches) const {
-    Operand result = x;
-    if (normed) {
-        result = dense_operand({f32, x.shape}, workspace.scratch(4 * count_of(x.shape).max()));
-        Call of_norm = call;
-        of_norm.outputs = {result};
-        launches.push_back(norm_launch(of_norm, norm));
-    }
-    pass_x(launch, result);
-    launch.define("NORMED", 0).define("ALIGNED_X", has_aligned_rows(result, 4));
-    return result;
-}
-
-std::string Product::lacks_tiles(const Layout& layout) const {
-    if (w.layout != layout) return "needs a weight that can be laid out in " + layout.to_string();
-    if (routed && !w.shape[1].is_multiple_of(layout.tile_rows))
-        return fmt::format("needs experts with a multiple of {} rows", layout.tile_rows);
-    return columns == 0 ? "needs at least one column" : "";
-}
-
 namespace {
 
 TensorType routed_type(const TensorType& x, const TensorType& w, const TensorType& ids) {
@@ -137,12 +62,10 @@ TensorType product_type(const TensorType& x, const TensorType& w) {
 
 std::vector<TensorType> infer(Inference& call) {
     const auto form = call.attributes.as<ProductAttributes>();
-    expect_inputs(call, form.first_operand(form.outputs()) + (form.routed ? 1 : 0));
-    if (form.routed) return {routed_type(call.inputs[0], call.inputs[form.first_weight()], call.inputs.back())};
-    std::vector<TensorType> outputs;
-    outputs.reserve(form.outputs());
-    for (int i = 0; i < form.outputs(); ++i)
-        outputs.push_back(product_type(call.inputs[0], call.inputs[form.first_weight() + i]));
+    const auto in = expect_named_inputs<ProductInputs>(form, call);
+    if (form.routed) return {routed_type(*in.x, *in.weights.at(0), *in.ids)};
+    std::vector<TensorType> outputs(form.outputs());
+    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = product_type(*in.x, *in.weights.at(i));
     return outputs;
 }
 
@@ -157,39 +80,45 @@ std::int64_t matrix_in(const Extents& operand, const Extents& result, std::int64
     return matrix;
 }
 
-void reference(const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
-    const auto form = attributes.as<ProductAttributes>();
-    const Expression epilogue(form.epilogue);
-    const std::vector<double> x = form.normed ? reference_norm(form.norm, inputs) : inputs[0].values;
-    const std::int64_t columns = inputs[0].shape.back();
-    for (int output = 0; output < form.outputs(); ++output) {
-        HostArray& y = outputs[output];
-        const std::int64_t rows = y.shape.back();
-        const auto dot = [&](const HostArray& w, std::int64_t token, std::int64_t row) {
-            if (form.routed) {
-                const HostArray& ids = inputs.back();
-                const auto expert = static_cast<std::int64_t>(ids.values[token]);
-                if (expert < 0 || expert >= w.shape[0])
-                    fail<ArgumentError>("the id {} is not one of the experts of {}", expert, describe(w.type, w.shape));
-                row += expert * rows;
-                if (std::ssize(x) != std::ssize(ids.values) * columns) token /= ids.shape.back();
-            } else if (w.shape.size() > 2) {
-                const std::int64_t tokens = y.shape[y.shape.size() - 2];
-                row += matrix_in(w.shape, y.shape, token / tokens) * rows;
-                token = matrix_in(inputs[0].shape, y.shape, token / tokens) * tokens + token % tokens;
-            }
-            const auto first = x.begin() + token * columns;
-            return std::inner_product(first, first + columns, w.values.begin() + row * columns, 0.0);
-        };
-        std::vector<double> terms;
-        for (std::int64_t i = 0; i < std::ssize(y.values); ++i) {
-            terms = {dot(inputs[form.first_weight() + output], i / rows, i % rows)};
-            if (form.paired) terms.push_back(dot(inputs[form.first_weight() + 1], i / rows, i % rows));
-            for (const auto& operand : std::span(inputs).subspan(form.first_operand(output), form.operands))
-                terms.push_back(operand.values[i % std::ssize(operand.values)]);
-            y.values[i] = epilogue.evaluate(terms);
+void reference_plain_product(const Attributes& attributes, const std::vector<HostArray>& inputs,
+                             std::vector<HostArray>& outputs) {
+    const auto in = named_inputs<ProductInputs>(attributes.as<ProductAttributes>(), inputs);
+    const HostArray &x = *in.x, &w = *in.weights[0];
+    HostArray& y = outputs[0];
+    const std::int64_t columns = x.shape.back(), rows = y.shape.back();
+    for (std::int64_t i = 0; i < std::ssize(y.values); ++i) {
+        std::int64_t token = i / rows, row = i % rows;
+        if (in.ids != nullptr) {
+            const auto expert = static_cast<std::int64_t>(in.ids->values[token]);
+            if (expert < 0 || expert >= w.shape[0])
+                fail<ArgumentError>("the id {} is not one of the experts of {}", expert, describe(w.type, w.shape));
+            row += expert * rows;
+            if (std::ssize(x.values) != std::ssize(in.ids->values) * columns) token /= in.ids->shape.back();
+        } else if (w.shape.size() > 2) {
+            const std::int64_t tokens = y.shape[y.shape.size() - 2];
+            row += matrix_in(w.shape, y.shape, token / tokens) * rows;
+            token = matrix_in(x.shape, y.shape, token / tokens) * tokens + token % tokens;
         }
+        const auto first = x.values.begin() + token * columns;
+        y.values[i] = std::inner_product(first, first + columns, w.values.begin() + row * columns, 0.0);
     }
+}
+
+std::vector<Value> decompose_product(const Attributes& attributes, const std::vector<Value>& inputs) {
+    const auto form = attributes.as<ProductAttributes>();
+    const auto in = named_inputs<ProductInputs>(form, inputs);
+    const Value x =
+        form.normed ? decomposed_norm(form.norm.centered ? "layer_norm" : "rms_norm", form.norm, in) : *in.x;
+    const auto times = [&](const Value* w) { return form.routed ? mul_mat_id(x, *w, *in.ids) : mul_mat(x, *w); };
+    std::vector<Value> outputs;
+    auto operand = in.operands.begin();
+    for (int output = 0; output < form.outputs(); ++output) {
+        std::vector terms{times(in.weights[output])};
+        if (form.paired) terms.push_back(times(in.weights[1]));
+        for (int k = 0; k < form.operands; ++k) terms.push_back(**operand++);
+        outputs.push_back(Expression(form.epilogue).applied_to(terms));
+    }
+    return outputs;
 }
 
 Access access(const Attributes& attributes, std::size_t input) {
@@ -199,22 +128,24 @@ Access access(const Attributes& attributes, std::size_t input) {
 }
 
 Size flops(const Call& call) {
-    const Product product(call);
     Size results = 0;
     for (const auto& y : call.outputs) results = results + count_of(y.shape);
-    return results * product.columns * (product.paired ? 4 : 2);
+    return results * call.inputs[0].shape.back() * (call.attributes.as<ProductAttributes>().paired ? 4 : 2);
 }
 
 /// As if no two choices met in one expert before all had one.
 Size expert_bytes_read(const Call& call, std::size_t input, const Size& all) {
-    const Product product(call);
-    if (input < product.first_weight() || input >= product.first_operand(0)) return all;
-    return all / product.w.shape[0] * min(product.tokens, product.w.shape[0]);
+    const auto form = call.attributes.as<ProductAttributes>();
+    const auto in = named_inputs<ProductInputs>(form, call.inputs);
+    if (std::ranges::count(in.weights, &call.inputs[input]) == 0) return all;
+    const Size& experts = in.weights[0]->shape[0];
+    return all / experts * min(in.ids->count(), experts);
 }
 
 }  // namespace
 
 void add_products(OpRegistry& registry) {
+    const Reference reference = reference_of<ProductAttributes>(reference_plain_product, decompose_product);
     OpDefinition op{.name = "mul_mat",
                     .infer = infer,
                     .reference = reference,
@@ -222,15 +153,12 @@ void add_products(OpRegistry& registry) {
                     .tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs[0].shape); },
                     .flops = flops,
                     .gradient = for_each_input(mul_mat_gradient)};
-    for (const auto& family :
-         {adreno_products(), cpu_products(), nvidia_products(), intel_products(), generic_products()})
-        op.variants.insert(op.variants.end(), family.begin(), family.end());
     registry.add(op);
 
+    // A pass puts it in place of a `mul_mat` whose w is not a weight.
     registry.add({.name = "mul_mat_strided",
                   .infer = infer,
                   .reference = reference,
-                  .variants = strided_products(),
                   .access = [](const Attributes&, std::size_t i) { return i < 2 ? Access::strided : Access::dense; },
                   .flops = flops,
                   .internal = true});
@@ -240,7 +168,9 @@ void add_products(OpRegistry& registry) {
     op.bytes_read = expert_bytes_read;
     op.gradient = mul_mat_id_gradient;
     registry.add(op);
-    set_traits(registry, "mul_mat_id", {.tiled_rank = 3});
+    for (const char* name : {"mul_mat", "mul_mat_strided"})
+        set_traits(registry, name, {.decomposition = decompose_product});
+    set_traits(registry, "mul_mat_id", {.tiled_rank = 3, .decomposition = decompose_product});
     registry.add_composite("out_prod");
 }
 

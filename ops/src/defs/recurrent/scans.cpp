@@ -1,46 +1,16 @@
-// The recurrences whose state is a matrix for each head. See kernels/generic/recurrent/scan.cl.
+// The recurrences whose state is a matrix for each head.
+#include "ops/src/defs/recurrent/scans.hpp"
+
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "quern/ops/recurrent.hpp"
 
 namespace quern {
 namespace detail {
 namespace scans {
 namespace {
-
-enum class Rule : std::uint8_t { mamba, rwkv_6, rwkv_7, gated };
-
-/// The inputs of every scan. The decays are Mamba's dt. After them come Mamba's a or RWKV 6's bonus, which are fixed
-/// for all tokens, or RWKV 7's a and b.
-enum Input : std::uint8_t { state, values, keys, queries, decays, fixed, recall = fixed, rewrite };
-
-struct Scan {
-    std::string_view name;
-    Rule rule;
-    /// What the API calls each input.
-    std::array<std::string_view, 7> roles;
-
-    std::size_t inputs() const { return rule == Rule::gated ? 5 : rule == Rule::rwkv_7 ? 7 : 6; }
-    bool is_transposed() const { return rule == Rule::rwkv_6 || rule == Rule::gated; }
-    bool is_fixed(std::size_t input) const { return input == fixed && rule != Rule::rwkv_7; }
-};
-
-constexpr std::array all{
-    Scan{"ssm_scan", Rule::mamba, {"the state", "x", "b", "c", "dt", "a"}},
-    Scan{"rwkv_wkv6", Rule::rwkv_6, {"the state", "v", "k", "r", "the decay", "the bonus"}},
-    Scan{"rwkv_wkv7", Rule::rwkv_7, {"the state", "v", "k", "r", "the decay", "a", "b"}},
-    Scan{"gated_linear_attention", Rule::gated, {"the state", "v", "k", "q", "the gate"}},
-};
-
-struct ScanAttributes {
-    float scale = 1;
-    void fields(auto visit) { visit("scale", scale); }
-};
 
 std::vector<TensorType> infer(const Scan& scan, Inference& call) {
     expect_inputs(call, scan.inputs());
@@ -118,74 +88,6 @@ void reference(const Scan& scan, double scale, const std::vector<HostArray>& in,
         }
 }
 
-/// How the kernel divides its work.
-struct Division {
-    Division(const Scan& scan, const Call& call) {
-        const auto& in = call.inputs;
-        const bool is_cpu = call.device.kind == DeviceKind::cpu;
-        std::vector<Operand> rows;
-        for (std::size_t i = 0; i < in.size(); ++i)
-            if (i == state ? !scan.is_transposed() : i != values && in[i].rank() != 3 && in[i].shape.back() != 1)
-                rows.push_back(in[i]);
-        rows.push_back(in[keys]);
-        lanes = row_lanes(call.device, rows);
-        const auto row_vectors = static_cast<std::uint64_t>(in[keys].shape[3].value() / lanes);
-
-        // Tokens come one after another, so a GPU has only the states to spread over its items.
-        const bool has_many = count_of(in[state].shape).max() > 4096 * call.device.compute_units;
-        items = group_size_for(call.device, 128);
-        sharing = std::clamp<std::int64_t>(std::bit_ceil(row_vectors) * lanes / (has_many ? 16 : 8), 1,
-                                           std::max<std::int64_t>(1, items / 8));
-        vectors = ceil_div(row_vectors, sharing);
-        item_lines = is_cpu ? 16 : 1;
-
-        const std::int64_t staged = scan.rule == Rule::mamba ? 2 : scan.rule == Rule::rwkv_7 ? 5 : 3;
-        token_bytes = (staged * vectors * sharing * lanes + (3 + sharing) * lines()) * 4;
-        chunk = 16;
-        while (chunk > 1 && local_bytes() > std::min<std::int64_t>(call.device.local_bytes, 32768)) chunk /= 2;
-    }
-
-    std::int64_t lanes, items, sharing, vectors, item_lines, token_bytes, chunk;
-
-    std::int64_t lines() const { return items / sharing * item_lines; }
-    /// The last term is for the gaps that align vectors.
-    std::int64_t local_bytes() const { return chunk * token_bytes + 2 * (items + lines()) * 4 + 64; }
-};
-
-void pass_by_token(Launch& launch, const std::string& name, const Operand& x) {
-    pass_tensor(launch, name, x);
-    launch.pass(name + "_sequence", x.strides[0])
-        .pass(name + "_token", x.strides[1])
-        .pass(name + "_head", x.strides[2]);
-}
-
-Launch dispatch(const Scan& scan, const Call& call) {
-    const Division division(scan, call);
-    const auto& in = call.inputs;
-    const Shape& v = in[values].shape;
-    const Size& teams = in[keys].shape[2];
-    const Size team_lines = teams == v[2] ? v[3] : v[2] / teams * v[3];
-    Launch launch{"generic/recurrent/scan.cl", "scan", v[0] * teams * ceil_div(team_lines, division.lines()),
-                  division.items, division.local_bytes()};
-    launch.define("LANES", division.lanes).define("SHARING", division.sharing).define("VECTORS", division.vectors);
-    launch.define("ITEM_LINES", division.item_lines).define("CHUNK", division.chunk);
-
-    const bool is_mamba = scan.rule == Rule::mamba, has_one_decay = is_mamba && in[fixed].shape[1] == 1;
-    launch.define("MAMBA_1", is_mamba && !has_one_decay).define("MAMBA_2", has_one_decay);
-    launch.define("RWKV_6", scan.rule == Rule::rwkv_6).define("RWKV_7", scan.rule == Rule::rwkv_7);
-    launch.define("GATED", scan.rule == Rule::gated).define("WIDTH", in[keys].shape[3].value());
-
-    const std::array names{"state", "values", "keys", "queries", is_mamba ? "dt" : "decays", "recall", "rewrite"};
-    for (std::size_t i = 0; i < in.size(); ++i)
-        if (i == state || scan.is_fixed(i))
-            pass_tensor(launch, i == state ? "state" : "fixed", in[i]);
-        else
-            pass_by_token(launch, names[i], in[i]);
-    launch.pass("y", call.outputs[0].address).pass("new_state", call.outputs[1].address);
-    launch.pass("tokens", v[1]).pass("heads", v[2]).pass("head_lines", v[3]).pass("teams", teams);
-    return launch.pass_float("scale", call.attributes.as<ScanAttributes>().scale);
-}
-
 OpDefinition define(const Scan& scan) {
     return {
         .name = std::string(scan.name),
@@ -194,13 +96,6 @@ OpDefinition define(const Scan& scan) {
             [&scan](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
                 reference(scan, attributes.as<ScanAttributes>().scale, in, out);
             },
-        .variants = {{Family::generic, "scan",
-                      [&scan](const Call& call, Workspace&) { return std::vector{dispatch(scan, call)}; },
-                      [&scan](const Call& call) {
-                          return Division(scan, call).local_bytes() > call.device.local_bytes
-                                     ? "needs a token's keys and queries to fit in local memory"
-                                     : "";
-                      }}},
         .access =
             [&scan](const Attributes&, std::size_t input) {
                 return input == state || scan.is_fixed(input) ? Access::dense : Access::rows;

@@ -1,5 +1,4 @@
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "quern/ops/recurrent.hpp"
 
 namespace quern {
@@ -42,20 +41,6 @@ void reference_ssm_conv(const Attributes& /*attributes*/, const std::vector<Host
     }
 }
 
-std::vector<Launch> dispatch_ssm_conv(const Call& call, Workspace& /*workspace*/) {
-    const Operand &x = call.inputs[0], &w = call.inputs[1];
-    const Size &tokens = x.shape[1], &channels = x.shape[2];
-    const std::int64_t lanes = row_lanes(call.device, {&x, 1}), run = tokens.max() > 1 ? 8 : 1;
-    Launch launch = spread(call.device, "generic/recurrent/conv.cl", "ssm_conv",
-                           x.shape[0] * (ceil_div(tokens, run) + 1) * (channels / lanes), run * lanes);
-    pass_rows(launch, "x", x);
-    pass_tensor(launch, "w", w);
-    pass_tensor(launch, "state", call.inputs[2]);
-    launch.pass("y", call.outputs[0].address).pass("new_state", call.outputs[1].address);
-    launch.define("LANES", lanes).define("RUN", run).define("TAPS", w.shape[1].value());
-    return {launch.pass("tokens", tokens).pass("channels", channels)};
-}
-
 }  // namespace
 
 void add_ssm_conv(OpRegistry& registry) {
@@ -63,7 +48,6 @@ void add_ssm_conv(OpRegistry& registry) {
         .name = "ssm_conv",
         .infer = infer_ssm_conv,
         .reference = reference_ssm_conv,
-        .variants = {{Family::generic, "ssm_conv", dispatch_ssm_conv}},
         .access = [](const Attributes&, std::size_t input) { return input == 0 ? Access::rows : Access::dense; },
         .flops = [](const Call& call) { return 2 * count_of(call.inputs[0].shape) * call.inputs[1].shape[1]; },
     });

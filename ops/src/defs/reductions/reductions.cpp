@@ -1,29 +1,21 @@
 // sum, mean, max, argmax, count_equal and cumsum.
-#include "quern/ops/reductions.hpp"
+#include "ops/src/defs/reductions/reductions.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/defs/copies/views.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/reductions/sorting.hpp"
-#include "ops/src/families/generic/walk.hpp"
 #include "quern/ops/elementwise.hpp"
+#include "quern/ops/reductions.hpp"
 #include "quern/ops/views.hpp"
 
 namespace quern {
 namespace detail {
-namespace reductions {
 namespace {
-
-enum class Fold : std::uint8_t { sum, mean, max, argmax };
-
-/// The type in which values are added up.
-Type total_type(Type type) { return is_integer(type) ? i64 : f32; }
 
 std::vector<TensorType> infer_sums(Inference& call) {
     expect_inputs(call, 1);
@@ -68,38 +60,6 @@ double fold_on_host(Fold fold, const std::vector<double>& values) {
     return fold == Fold::max ? *greatest : static_cast<double>(greatest - values.begin());
 }
 
-/// Writes one result for each piece of each line into y, which is [lines, pieces].
-Launch fold_launch(const Walk& walk, const Operand& y) {
-    Launch launch = walk.launch("generic/reductions/reduce.cl", "reduce");
-    pass_tensor(launch, "y", y);
-    return launch.define("BATCH", walk.batch)
-        .define("GREATEST", 0)
-        .define("KEYS", 0)
-        .define("INDEX", 0)
-        .pass("divisor", 1)
-        .pass("y_line", y.strides[0])
-        .pass("y_piece", y.strides[1]);
-}
-
-/// Each launch folds the pieces of the one before, until a line is one piece.
-std::vector<Launch> dispatch_fold(Fold fold, const Call& call, Workspace& workspace) {
-    Operand x = lines_along(call.inputs[0], call.attributes.as<AxisAttributes>().axis);
-    const Size length = x.shape.back();
-    const Operand result = dense_operand({call.outputs[0].type, {rows_of(x.shape), 1}}, call.outputs[0].address);
-    std::vector<Launch> launches;
-    for (bool is_split = true; is_split;) {
-        const Walk walk(call.device, x, Walk::Purpose::reduction);
-        is_split = walk.is_split();
-        const Operand y =
-            is_split ? walk.partial_results(workspace, fold == Fold::argmax ? i64 : total_type(x.type)) : result;
-        launches.push_back(fold_launch(walk, y).define("GREATEST", fold == Fold::max || fold == Fold::argmax));
-        x = lines_along(y, 1);
-    }
-    launches.front().define("KEYS", fold == Fold::argmax);
-    launches.back().define("INDEX", fold == Fold::argmax).pass("divisor", fold == Fold::mean ? length : 1);
-    return launches;
-}
-
 Gradients fold_gradient(Fold fold, const Backward& call) {
     const int axis = call.attributes.as<AxisAttributes>().axis;
     const Value &x = call.inputs[0], &g = call.gradients[0];
@@ -128,8 +88,6 @@ OpDefinition define_fold(std::string name, Fold fold) {
                                   outputs[0].values[line] = fold_on_host(fold, values);
                               });
             },
-        .variants = {{Family::generic, "reduce",
-                      [=](const Call& call, Workspace& workspace) { return dispatch_fold(fold, call, workspace); }}},
         .access = any_strides,
         .flops = [](const Call& call) { return count_of(call.inputs[0].shape); },
     };
@@ -146,24 +104,6 @@ void reference_cumsum(const Attributes& attributes, const std::vector<HostArray>
                   });
 }
 
-/// Lines of several pieces take a launch before the scan, for the pieces' totals.
-std::vector<Launch> dispatch_cumsum(const Call& call, Workspace& workspace) {
-    const int axis = call.attributes.as<AxisAttributes>().axis;
-    const Operand y = lines_along(call.outputs[0], axis);
-    const Walk walk(call.device, lines_along(call.inputs[0], axis), Walk::Purpose::scan);
-    Launch scan = walk.launch("generic/reductions/scan.cl", "scan");
-    // A second set of slots holds the totals of blocks.
-    scan.local_bytes *= 2;
-    pass_rows(scan, "y", y);
-    scan.define("RUN", walk.batch).pass("y_step", y.strides.back());
-    if (!walk.is_split()) return {scan};
-
-    const Operand totals = walk.partial_results(workspace, total_type(y.type));
-    pass_tensor(scan, "totals", totals);
-    scan.pass("totals_line", totals.strides[0]).pass("totals_piece", totals.strides[1]);
-    return {fold_launch(walk, totals), scan};
-}
-
 Value fold_axis(std::string_view op, const Value& x, const ReduceOptions& options, const Location& where) {
     if (options.axis == all_axes) {
         const Value y = fold_axis(op, reshape(x, {count_of(x.shape())}, where), {}, where);
@@ -177,10 +117,8 @@ Value fold_axis(std::string_view op, const Value& x, const ReduceOptions& option
 }
 
 }  // namespace
-}  // namespace reductions
 
 void add_reductions(OpRegistry& registry) {
-    using namespace reductions;
     registry.add(define_fold("sum", Fold::sum));
     registry.add(define_fold("mean", Fold::mean));
     registry.add(define_fold("max", Fold::max));
@@ -188,8 +126,7 @@ void add_reductions(OpRegistry& registry) {
     registry.add({.name = "cumsum",
                   .infer = infer_sums,
                   .reference = reference_cumsum,
-                  .variants = {{Family::generic, "scan", dispatch_cumsum}},
-                  .access = [](const Attributes&, std::size_t) { return Access::dense; },
+                  .access = dense_only,
                   .gradient = cumsum_gradient});
     registry.add_composite("count_equal");
 }
@@ -198,20 +135,16 @@ void add_reductions(OpRegistry& registry) {
 
 using namespace detail;
 
-Value sum(const Value& x, const ReduceOptions& options, Location where) {
-    return reductions::fold_axis("sum", x, options, where);
-}
+Value sum(const Value& x, const ReduceOptions& options, Location where) { return fold_axis("sum", x, options, where); }
 
 Value mean(const Value& x, const ReduceOptions& options, Location where) {
-    return reductions::fold_axis("mean", x, options, where);
+    return fold_axis("mean", x, options, where);
 }
 
-Value max(const Value& x, const ReduceOptions& options, Location where) {
-    return reductions::fold_axis("max", x, options, where);
-}
+Value max(const Value& x, const ReduceOptions& options, Location where) { return fold_axis("max", x, options, where); }
 
 Value argmax(const Value& x, const ReduceOptions& options, Location where) {
-    return reductions::fold_axis("argmax", x, options, where);
+    return fold_axis("argmax", x, options, where);
 }
 
 Value count_equal(const Value& a, const Value& b, const ReduceOptions& options, Location where) {

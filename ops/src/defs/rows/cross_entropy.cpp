@@ -2,10 +2,8 @@
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "ops/src/families/generic/rows/launches.hpp"
 #include "quern/ops/norms.hpp"
 #include "quern/ops/reductions.hpp"
 
@@ -51,19 +49,6 @@ void reference_cross_entropy(const Attributes& /*attributes*/, const std::vector
     }
 }
 
-std::vector<Launch> dispatch_cross_entropy(const Call& call, Workspace& workspace) {
-    const Operand &logits = call.inputs[0], &targets = call.inputs[1];
-    const bool has_shares = is_float(targets.type);
-    auto launches = row_launches(call, workspace, "generic/rows/cross_entropy.cl", "cross_entropy",
-                                 row_lanes(call.device, std::span(call.inputs).first(has_shares ? 2 : 1)));
-    if (launches.size() > 1) launches.back().groups = rows_of(logits.shape);
-    for (Launch& launch : launches) {
-        pass_strided(launch, has_shares ? "shares" : "classes", targets, logits.rank() - 1);
-        if (!has_shares) workspace.guard(launch, "the class {} is outside the logits " + logits.to_string());
-    }
-    return launches;
-}
-
 Value cross_entropy_gradient(const Backward& call, std::size_t input) {
     const Value logits = as_type(call.inputs[0], f32), &targets = call.inputs[1];
     const Value g = with_unit_axis(call.gradients[0], -1);
@@ -87,7 +72,6 @@ void add_cross_entropy(OpRegistry& registry) {
     registry.add({.name = "cross_entropy",
                   .infer = infer_cross_entropy,
                   .reference = reference_cross_entropy,
-                  .variants = {{Family::generic, "cross_entropy", dispatch_cross_entropy}},
                   .flops = [](const Call& call) { return count_of(call.inputs[0].shape); },
                   .gradient = for_each_input(cross_entropy_gradient)});
 }

@@ -4,7 +4,7 @@
 
 namespace quern::detail {
 
-/// A norm with the gain and bias that fusion has given it. They are vectors, and follow x among the inputs.
+/// A norm with the gain and bias that fusion has given it. They are vectors.
 struct NormAttributes {
     /// Layer norm, not RMS norm.
     bool centered = false;
@@ -17,13 +17,18 @@ struct NormAttributes {
         visit("centered", centered), visit("eps", eps), visit("gain", gain), visit("bias", bias), visit("added", added);
     }
 
-    /// Without the addend.
-    std::size_t input_count() const { return 1 + (gain ? 1 : 0) + (bias ? 1 : 0); }
+    bool is_plain() const { return !gain && !bias && !added; }
 };
 
-/// Passes the gain, the bias and eps, for kernels/lib/rows/affine.cl. `inputs` starts with x.
-void pass_norm(Launch& launch, const NormAttributes& norm, std::span<const Operand> inputs);
-Launch norm_launch(const Call& call, const NormAttributes& norm);
-std::vector<double> reference_norm(const NormAttributes& norm, std::span<const HostArray> inputs);
+template <class T>
+struct NormInputs {
+    const T *x{}, *gain{}, *bias{}, *addend{};
+    void each(const NormAttributes& form, auto visit) {
+        visit(x, true), visit(gain, form.gain), visit(bias, form.bias), visit(addend, form.added);
+    }
+};
+
+/// The norm as plain ops. `op` is the plain norm's name.
+Value decomposed_norm(std::string_view op, const NormAttributes& form, const NormInputs<Value>& in);
 
 }  // namespace quern::detail

@@ -4,22 +4,10 @@
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
-#include "ops/src/families/generic/rows/launches.hpp"
+#include "ops/src/defs/rows/norms.hpp"
 
 namespace quern::detail {
 namespace {
-
-struct NormGradientAttributes : NormAttributes {
-    /// L2 norm.
-    bool unit_length = false;
-    void fields(auto visit) { NormAttributes::fields(visit), visit("unit_length", unit_length); }
-};
-
-struct SoftmaxGradientAttributes {
-    float scale = 1;
-    void fields(auto visit) { visit("scale", scale); }
-};
 
 using HostRow = std::span<double>;
 
@@ -45,18 +33,8 @@ void softmax_gradient_of_row(const Attributes& attributes, HostRow probabilities
     for (std::size_t i = 0; i < g.size(); ++i) g[i] = probabilities[i] * (g[i] - expected) * scale;
 }
 
-void pass_norm_gradient(Launch& launch, const Attributes& attributes) {
-    const auto norm = attributes.as<NormGradientAttributes>();
-    launch.define("CENTERED", norm.centered).define("UNIT_LENGTH", norm.unit_length).pass_float("eps", norm.eps);
-}
-
-void pass_softmax_gradient(Launch& launch, const Attributes& attributes) {
-    launch.define("SOFTMAX", 1).pass_float("scale", attributes.as<SoftmaxGradientAttributes>().scale);
-}
-
 /// `of_row` turns a row of g into that of the result.
-OpDefinition define_row_gradient(const std::string& name, void (*of_row)(const Attributes&, HostRow x, HostRow g),
-                                 void (*pass_options)(Launch&, const Attributes&)) {
+OpDefinition define_row_gradient(const std::string& name, void (*of_row)(const Attributes&, HostRow x, HostRow g)) {
     const auto infer = [](Inference& call) {
         expect_inputs(call, 2);
         expect_float("x", call.inputs[0], 1);
@@ -70,17 +48,7 @@ OpDefinition define_row_gradient(const std::string& name, void (*of_row)(const A
         for (std::size_t start = 0; start < x.size(); start += columns)
             of_row(attributes, HostRow(x).subspan(start, columns), HostRow(g).subspan(start, columns));
     };
-    const auto dispatch = [=](const Call& call, Workspace&) {
-        Launch launch = whole_rows_launch(call, "generic/rows/gradients.cl", name, row_lanes(call.device, call.inputs));
-        pass_rows(launch, "g", call.inputs[1]);
-        pass_options(launch, call.attributes);
-        return std::vector{launch};
-    };
-    return {.name = name,
-            .infer = infer,
-            .reference = reference,
-            .variants = {{Family::generic, "rows", dispatch}},
-            .internal = true};
+    return {.name = name, .infer = infer, .reference = reference, .internal = true};
 }
 
 }  // namespace
@@ -96,8 +64,8 @@ Value softmax_gradient(const Value& probabilities, const Value& g, float scale) 
 }
 
 void add_row_gradients(OpRegistry& registry) {
-    registry.add(define_row_gradient("norm_gradient", norm_gradient_of_row, pass_norm_gradient));
-    registry.add(define_row_gradient("softmax_gradient", softmax_gradient_of_row, pass_softmax_gradient));
+    registry.add(define_row_gradient("norm_gradient", norm_gradient_of_row));
+    registry.add(define_row_gradient("softmax_gradient", softmax_gradient_of_row));
 }
 
 }  // namespace quern::detail

@@ -10,4 +10,15 @@ Value norm_gradient(const Value& x, const Value& g, const NormAttributes& norm, 
 /// The gradient of a softmax's scores, times `scale`, from the probabilities and their gradient.
 Value softmax_gradient(const Value& probabilities, const Value& g, float scale);
 
+struct NormGradientAttributes : NormAttributes {
+    /// L2 norm.
+    bool unit_length = false;
+    void fields(auto visit) { NormAttributes::fields(visit), visit("unit_length", unit_length); }
+};
+
+struct SoftmaxGradientAttributes {
+    float scale = 1;
+    void fields(auto visit) { visit("scale", scale); }
+};
+
 }  // namespace quern::detail

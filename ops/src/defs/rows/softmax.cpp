@@ -5,11 +5,8 @@
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/defs/rows/row_gradients.hpp"
-#include "ops/src/families/cpu/runs.hpp"
-#include "ops/src/families/generic/rows/launches.hpp"
 #include "quern/ops/norms.hpp"
 
 namespace quern {
@@ -52,51 +49,6 @@ void softmax_reference(const Attributes& attributes, const std::vector<HostArray
     }
 }
 
-/// Whether there is a mask, and it changes along a row.
-bool mask_steps(const Call& call) {
-    return call.attributes.as<SoftmaxAttributes>().masked &&
-           broadcast_to(call.inputs[1], call.inputs[0].shape).strides.back() != 0;
-}
-
-void pass_softmax(Launch& launch, const Call& call) {
-    const auto [scale, masked, has_slopes, has_sinks] = call.attributes.as<SoftmaxAttributes>();
-    const Shape& shape = call.inputs[0].shape;
-    const auto for_each_row = [&](Operand of_heads) {
-        of_heads.shape.resize(3, 1), of_heads.strides.resize(3, 0);
-        return broadcast_to(of_heads, shape);
-    };
-    launch.pass_float("scale", scale);
-    if (masked) pass_rows(launch.define("MASK_STEP", mask_steps(call)), "mask", broadcast_to(call.inputs[1], shape));
-    if (has_slopes) pass_rows(launch, "slopes", for_each_row(call.inputs[2]));
-    if (has_sinks) pass_rows(launch, "sinks", for_each_row(call.inputs.back()));
-}
-
-std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
-    auto launches = row_launches(call, workspace, "generic/rows/softmax.cl", "softmax",
-                                 row_lanes(call.device, std::span(call.inputs).first(mask_steps(call) ? 2 : 1)));
-    for (Launch& launch : launches) pass_softmax(launch, call);
-    return launches;
-}
-
-Variant cpu_softmax() {
-    // One size serves all rows that fit, and so does one program. A vector may reach past a row's end.
-    const auto kept_bytes = [](const Call& call) { return std::min<std::int64_t>(call.device.local_bytes, 1 << 18); };
-    const auto fits = [=](const Call& call) {
-        return 4 * (call.inputs[0].shape.back().max() + 16) <= kept_bytes(call);
-    };
-    const auto dispatch = [=](const Call& call, Workspace&) {
-        Launch launch = cpu_rows_launch(call, "cpu/softmax.cl", "softmax_runs");
-        pass_softmax(launch, call);
-        launch.local_bytes = fits(call) ? kept_bytes(call) : 0;
-        return std::vector{launch.define("KEPT_IN_Y", !fits(call))
-                               .define("SCALED", call.attributes.as<SoftmaxAttributes>().scale != 1)};
-    };
-    const auto declines = [=](const Call& call) {
-        return fits(call) || call.outputs[0].type == f32 ? declines_cpu_rows(call) : "has no room for a row in f32";
-    };
-    return {Family::cpu, "softmax", dispatch, declines};
-}
-
 Gradients gradient_of_softmax(const Backward& call) {
     const auto form = call.attributes.as<SoftmaxAttributes>();
     const Value &y = call.outputs[0], &g = call.gradients[0];
@@ -132,11 +84,8 @@ std::vector<float> alibi_slopes(std::uint64_t heads, double max_bias) {
 }
 
 void add_softmax(OpRegistry& registry) {
-    registry.add({.name = "softmax",
-                  .infer = infer_softmax,
-                  .reference = softmax_reference,
-                  .variants = row_variants(cpu_softmax(), {Family::generic, "softmax", dispatch_softmax}),
-                  .gradient = gradient_of_softmax});
+    registry.add(
+        {.name = "softmax", .infer = infer_softmax, .reference = softmax_reference, .gradient = gradient_of_softmax});
 }
 
 }  // namespace detail

@@ -1,6 +1,7 @@
 // The ops from which `Optimizer` builds a step.
 #pragma once
 
+#include <array>
 #include <limits>
 
 #include "quern/op_registry.hpp"
@@ -11,6 +12,12 @@ namespace quern::detail {
 /// the learning rate, and then the gradients, summed over this step's batches so far. Unless all are finite, it stops
 /// the run. Its outputs are the next count, the `StepFactor`s, and the norm of the mean gradient.
 struct Admission {
+    static constexpr std::size_t first_gradient = 3;
+    /// In the order in which they are checked.
+    static constexpr std::array checked{"loss", "gradient", "learning rate"};
+    /// The message for one of those that is not finite.
+    static std::string refusal(std::string_view number, std::string_view batch);
+
     std::int64_t batches_per_step = 1;
     double max_norm = std::numeric_limits<double>::infinity();
     void fields(auto visit) { visit("batches_per_step", batches_per_step), visit("max_norm", max_norm); }

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/training/optimizer_ops.hpp"
 
 namespace quern::detail {
@@ -47,43 +46,13 @@ void reference_update(const Attributes& attributes, const std::vector<HostArray>
     }
 }
 
-std::vector<Launch> dispatch_update(const Call& call, Workspace& workspace) {
-    const std::size_t moments = call.outputs.size() - 1;
-    const Size count = call.inputs[0].count();
-    std::vector<Operand> flat;
-    for (const Operand& x : std::span(call.inputs).first(moments + 2))
-        flat.push_back(dense_operand({f32, {count}}, x.address));
-    const std::int64_t lanes = row_lanes(call.device, flat);
-
-    Launch launch = spread(call.device, "generic/training/update.cl", "update", count / lanes, lanes);
-    launch.define("LANES", lanes).define("MOMENTS", static_cast<std::int64_t>(moments));
-    launch.pass("parameter", flat[0].address).pass("gradient", flat.back().address);
-    launch.pass("factors", call.inputs.back().address);
-    for (std::size_t i = 0; i < moments; ++i) launch.pass(fmt::format("moment{}", i), flat[i + 1].address);
-
-    const auto rule = call.attributes.as<UpdateRule>();
-    const auto pass = [&](const char* name, double number) { launch.pass_float(name, static_cast<float>(number)); };
-    pass("weight_decay", rule.weight_decay);
-    if (moments == 1) pass("momentum", rule.momentum), launch.pass("nesterov", rule.nesterov ? 1 : 0);
-    if (moments == 2) {
-        // A beta itself, rounded to f32, would keep few digits of its distance from 1.
-        pass("pace1", 1 - rule.beta1), pass("log_beta1", std::log(rule.beta1));
-        pass("pace2", 1 - rule.beta2), pass("log_beta2", std::log(rule.beta2));
-        pass("eps", rule.eps);
-    }
-    // It meets no faults of its own, but must see those of earlier steps.
-    workspace.guard(launch, "");
-    return {as_stage(launch, call.device)};
-}
-
 }  // namespace
 
 OpDefinition define_update(std::size_t moments) {
     return {.name = update_ops[moments],
             .infer = [moments](Inference& call) { return infer_update(call, moments); },
             .reference = reference_update,
-            .variants = {{Family::generic, "update", dispatch_update}},
-            .access = [](const Attributes&, std::size_t) { return Access::dense; },
+            .access = dense_only,
             .updated_inputs = moments + 1,
             .internal = true};
 }

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/adreno/family.hpp"
 #include "ops/src/families/adreno/waves.hpp"
+#include "ops/src/families/generic/product/call.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 #include "runtime/src/device/quirks.hpp"
 #include "runtime/src/formats/tiling.hpp"
@@ -37,7 +37,7 @@ bool fits_image(const Capabilities& device, const Launch::Image& image) {
 struct AdrenoProduct : Product {
     using Product::Product;
 
-    std::span<const Operand> matrices() const { return std::span(call.inputs).subspan(first_weight(), weights); }
+    std::span<const Operand> matrices() const { return {&w, in.weights.size()}; }
 
     Launch::Image image_of(const Operand& matrix) const {
         return {i32, Tiling(w.type, columns.value(), transposed_tiles).bytes(rows_of(matrix.shape).max())};
@@ -221,11 +221,14 @@ std::vector<Launch> int8_gemm(const Call& call, Workspace& workspace) {
 }  // namespace
 }  // namespace adreno
 
-std::vector<Variant> adreno_products() {
-    return {{Family::adreno, "matvec", adreno::image_matvec, adreno::image_matvec_declines, adreno::wished_layout},
-            {Family::adreno, "wave_matvec", adreno::wave_matvec, adreno::wave_matvec_declines, adreno::wished_layout},
-            {Family::adreno, "gemm_int8", adreno::int8_gemm, adreno::int8_gemm_declines, adreno::wished_layout},
-            {Family::adreno, "gemm", adreno::float_gemm, adreno::float_gemm_declines, adreno::wished_layout}};
+void add_adreno_products(OpRegistry& registry) {
+    add_variants(
+        registry, {"mul_mat", "mul_mat_id"},
+        {{Family::adreno, "matvec", adreno::image_matvec, adreno::image_matvec_declines, adreno::wished_layout},
+         {Family::adreno, "wave_matvec", adreno::wave_matvec, adreno::wave_matvec_declines, adreno::wished_layout},
+         {Family::adreno, "gemm_int8", adreno::int8_gemm, adreno::int8_gemm_declines, adreno::wished_layout},
+         {Family::adreno, "gemm", adreno::float_gemm, adreno::float_gemm_declines, adreno::wished_layout}},
+        Listed::first);
 }
 
 }  // namespace quern::detail

@@ -1,8 +1,11 @@
-// Attention for CPUs, all in f32. See kernels/cpu/attention/keys.cl.
+// Attention and rope for CPUs, all in f32. See kernels/cpu/attention/keys.cl.
 #include <numeric>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/attention/attention.hpp"
+#include "ops/src/core/inputs.hpp"
+#include "ops/src/families/cpu/family.hpp"
+#include "ops/src/families/cpu/runs.hpp"
+#include "ops/src/families/generic/attention/call.hpp"
 
 namespace quern::detail {
 namespace {
@@ -82,9 +85,10 @@ std::vector<Launch> query(const Call& call, Workspace& workspace) {
 }
 
 std::string cpu_step_declines(const Call& call) {
-    const Heads heads = heads_of(call, AttentionStep(call));
-    for (const auto cache : {AttentionStep::key_cache, AttentionStep::value_cache})
-        if (!has_aligned_rows(call.inputs[cache], heads.lanes())) return "needs caches made of aligned vectors";
+    const AttentionStep step(call);
+    const Heads heads = heads_of(call, step);
+    for (const Operand* cache : {step.in.key_cache, step.in.value_cache})
+        if (!has_aligned_rows(*cache, heads.lanes())) return "needs caches made of aligned vectors";
     return heads.declines(heads.query_bytes());
 }
 
@@ -97,12 +101,32 @@ std::vector<Launch> cpu_step(const Call& call, Workspace& workspace) {
     return {launch};
 }
 
-}  // namespace
-
-std::vector<Variant> cpu_attention() {
-    return {{Family::cpu, "attention_query", query, query_declines}, {Family::cpu, "attention", tiles, tiles_declines}};
+Launch launch_by_tokens(const Capabilities& device, const Operand& x) {
+    const std::span shape(x.shape);
+    return spread(device, "cpu/attention/rope.cl", "rope", count_of(shape.first(x.rank() - 2)),
+                  count_of(shape.last(2)).max());
 }
 
-std::vector<Variant> cpu_attention_steps() { return {{Family::cpu, "attention_step", cpu_step, cpu_step_declines}}; }
+Variant cpu_rope(RopeOp op) {
+    Variant variant = rope_variant(Family::cpu, op, launch_by_tokens);
+    variant.declines = [op](const Call& call) {
+        // A token's rotations lie on the stack.
+        const Operand& x = *named_inputs<RopeInputs>(op, call.inputs).x;
+        return suits_cpu_runs(call.device, x) && x.shape.back().max() <= 1024 ? ""
+                                                                              : "is for a CPU's heads of 32 to 1024";
+    };
+    return variant;
+}
+
+}  // namespace
+
+void add_cpu_attention(OpRegistry& registry) {
+    add_variants(
+        registry, {"attention"},
+        {{Family::cpu, "attention_query", query, query_declines}, {Family::cpu, "attention", tiles, tiles_declines}});
+    add_variants(registry, {"attention_step"}, {{Family::cpu, "attention_step", cpu_step, cpu_step_declines}});
+    add_variants(registry, {"rope"}, {cpu_rope(RopeOp::turn)});
+    add_variants(registry, {"rope_store"}, {cpu_rope(RopeOp::store)});
+}
 
 }  // namespace quern::detail

@@ -1,8 +1,7 @@
 // Convolutions for CPUs. See kernels/cpu/conv.cl.
-#include <algorithm>
-
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/image/windows.hpp"
+#include "ops/src/families/cpu/family.hpp"
+#include "ops/src/families/generic/windows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -29,7 +28,7 @@ Launch pad_planes(Windows& windows, const Capabilities& device, Workspace& works
     Address copy = workspace.scratch((planes * plane).max() * 4);
 
     Launch launch = spread(device, "cpu/pad_planes.cl", "pad_planes", planes, plane.max());
-    windows.x.pass(launch, "x");
+    pass_planes(launch, "x", windows.x);
     launch.define("Index", "ulong").define("LANES", lanes).define("Y_TYPE", "f32").pass("y", copy);
     launch.pass("x_extent", windows.x.extent).pass("size_y", windows.down.size).pass("size_x", windows.across.size);
     launch.pass("outers", windows.outers).pass("channels", windows.channels).pass("plane_pitch", plane);
@@ -60,14 +59,19 @@ std::vector<Launch> cpu_conv(Windows windows, const Call& call, Workspace& works
 
 }  // namespace
 
-std::vector<Variant> cpu_convolutions(DescribeWindows describe) {
-    return {{Family::cpu, "conv",
-             [=](const Call& call, Workspace& workspace) { return cpu_conv(describe(call), call, workspace); },
-             [=](const Call& call) {
-                 if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
-                 if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
-                 return describe(call).is_thin() ? "needs 4 or more filters in a group" : "";
-             }}};
+void add_cpu_convolutions(OpRegistry& registry) {
+    for (const auto& op : convolution_ops) {
+        const DescribeWindows describe = op.describe;
+        add_variants(
+            registry, {op.name},
+            {{Family::cpu, "conv",
+              [=](const Call& call, Workspace& workspace) { return cpu_conv(describe(call), call, workspace); },
+              [=](const Call& call) {
+                  if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
+                  if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
+                  return describe(call).is_thin() ? "needs 4 or more filters in a group" : "";
+              }}});
+    }
 }
 
 }  // namespace quern::detail

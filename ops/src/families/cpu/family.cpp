@@ -1,3 +1,6 @@
+#include "ops/src/families/cpu/family.hpp"
+
+#include "ops/src/families/cpu/runs.hpp"
 #include "ops/src/families/families.hpp"
 
 namespace quern::detail {
@@ -19,8 +22,18 @@ std::optional<Chaining> cpu_chaining(const Capabilities& device) {
 
 void add_cpu_family(OpRegistry& registry) {
     // The driver copies on one core, which is quicker only for a small copy.
-    add_policy(registry,
-               {.family = Family::cpu, .name = "cpu", .chaining = cpu_chaining, .driver_copy_limit = 4 << 20});
+    add_policy(registry, {.family = Family::cpu,
+                          .name = "cpu",
+                          .chaining = cpu_chaining,
+                          .driver_copy_limit = 4 << 20,
+                          .link_items = 1,
+                          .own_fill = cpu_fill_launch,
+                          .own_map = cpu_map_launch});
+    add_cpu_attention(registry);
+    add_cpu_convolutions(registry);
+    add_cpu_pools(registry);
+    add_cpu_products(registry);
+    add_cpu_rows(registry);
 }
 
 }  // namespace quern::detail

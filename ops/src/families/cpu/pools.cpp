@@ -4,6 +4,8 @@
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/image/pooling.hpp"
+#include "ops/src/families/cpu/family.hpp"
+#include "ops/src/families/generic/windows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -28,8 +30,7 @@ Launch planes_launch(const Call& call, const std::string& function, const Operan
     windows.set_axes(pool, x.shape, y.shape, pool.window);
     Launch launch = spread(call.device, "cpu/" + function + ".cl", function, x.shape[0] * x.shape[1],
                            count_of(std::span(x.shape).subspan(2)).max());
-    windows.down.pass(launch, "_y");
-    windows.across.pass(launch, "_x");
+    pass_axes(launch, windows);
     pass_tensor(launch, "x", x);
     return launch.pass("y", y.address);
 }
@@ -45,28 +46,26 @@ Launch pool_gradient_launch(const Call& call, const std::string& function) {
     return launch.pass("g", call.inputs[0].address).pass("dx", call.outputs[0].address);
 }
 
+std::vector<Launch> halving_pool(const Call& call, Workspace& /*workspace*/) {
+    const Operand& y = call.outputs[0];
+    return {with_halving_lanes(planes_launch(call, "halving_pool", call.inputs[0], y), y)};
+}
+
+std::vector<Launch> halving_pool_gradient(const Call& call, Workspace& /*workspace*/) {
+    return {with_halving_lanes(pool_gradient_launch(call, "halving_pool"), call.inputs[2])};
+}
+
+std::vector<Launch> max_pool_gradient(const Call& call, Workspace& /*workspace*/) {
+    return {pool_gradient_launch(call, "max_pool_gradient")};
+}
+
 }  // namespace
 
-Variant cpu_halving_pool() {
-    const auto dispatch = [](const Call& call, Workspace&) {
-        const Operand& y = call.outputs[0];
-        return std::vector{with_halving_lanes(planes_launch(call, "halving_pool", call.inputs[0], y), y)};
-    };
-    return {Family::cpu, "halving_pool", dispatch, halving_declines};
-}
-
-Variant cpu_halving_pool_gradient() {
-    const auto dispatch = [](const Call& call, Workspace&) {
-        return std::vector{with_halving_lanes(pool_gradient_launch(call, "halving_pool"), call.inputs[2])};
-    };
-    return {Family::cpu, "halving_pool", dispatch, halving_declines};
-}
-
-Variant cpu_max_pool_gradient() {
-    const auto dispatch = [](const Call& call, Workspace&) {
-        return std::vector{pool_gradient_launch(call, "max_pool_gradient")};
-    };
-    return {Family::cpu, "scatter", dispatch, max_pool_declines};
+void add_cpu_pools(OpRegistry& registry) {
+    add_variants(registry, {"pool_2d"}, {{Family::cpu, "halving_pool", halving_pool, halving_declines}});
+    add_variants(registry, {"pool_gradient"},
+                 {{Family::cpu, "halving_pool", halving_pool_gradient, halving_declines},
+                  {Family::cpu, "scatter", max_pool_gradient, max_pool_declines}});
 }
 
 }  // namespace quern::detail

@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/cpu/family.hpp"
+#include "ops/src/families/generic/product/call.hpp"
 
 namespace quern::detail {
 namespace {
@@ -115,11 +116,29 @@ std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
     return launches;
 }
 
+std::string cpu_strided_declines(const Call& call) {
+    if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
+    if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
+    return strided_form_declines(Product(call));
+}
+
+std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
+    // A tile's sums take 12 of 16 registers, or 16 of 32. Each of its tokens needs an address register, too.
+    const std::int64_t lanes = call.device.vector_width >= 16 ? 16 : 8, tile_tokens = lanes == 16 ? 8 : 6;
+    const std::int64_t depth = 2048 / lanes, group_tokens = 1920 / lanes;
+    Launch launch{"cpu/product/strided_gemm.cl", "strided_gemm", 0, 1, (depth + group_tokens) * 2 * lanes * 4};
+    launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens);
+    launch.define("DEPTH", depth).define("GROUP_TOKENS", group_tokens);
+    return with_strides(launch, Product(call), lanes, group_tokens);
+}
+
 }  // namespace
 
-std::vector<Variant> cpu_products() {
-    return {{Family::cpu, "matvec", cpu_matvec, cpu_matvec_declines, layout},
-            {Family::cpu, "gemm", cpu_gemm, gemm_declines, layout}};
+void add_cpu_products(OpRegistry& registry) {
+    add_variants(registry, {"mul_mat", "mul_mat_id"},
+                 {{Family::cpu, "matvec", cpu_matvec, cpu_matvec_declines, layout},
+                  {Family::cpu, "gemm", cpu_gemm, gemm_declines, layout}});
+    add_variants(registry, {"mul_mat_strided"}, {{Family::cpu, "strided_gemm", cpu_strided, cpu_strided_declines}});
 }
 
 }  // namespace quern::detail

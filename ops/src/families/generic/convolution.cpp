@@ -1,8 +1,6 @@
 // Convolutions for any device, all in f32.
-#include <algorithm>
-
-#include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/image/windows.hpp"
+#include "ops/src/families/generic/family.hpp"
+#include "ops/src/families/generic/windows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -36,19 +34,24 @@ std::vector<Launch> conv_tiles(const Windows& windows, const Call& call, Workspa
 
 }  // namespace
 
-std::vector<Variant> generic_convolutions(DescribeWindows describe) {
-    return {{Family::generic, "slide",
-             [=](const Call& call, Workspace&) { return std::vector{slide_launch(call.device, describe(call))}; },
-             [=](const Call& call) {
-                 return describe(call).is_thin() || !can_tile_convolutions(call.device)
-                            ? ""
-                            : "is for groups of up to 3 filters with short sums";
-             }},
-            {Family::generic, "conv_tiles",
-             [=](const Call& call, Workspace& workspace) { return conv_tiles(describe(call), call, workspace); },
-             [](const Call& call) {
-                 return can_tile_convolutions(call.device) ? "" : "needs groups of 32 items and 8 KiB of local memory";
-             }}};
+void add_generic_convolutions(OpRegistry& registry) {
+    for (const auto& op : convolution_ops) {
+        const DescribeWindows describe = op.describe;
+        add_variants(
+            registry, {op.name},
+            {{Family::generic, "slide",
+              [=](const Call& call, Workspace&) { return std::vector{slide_launch(call.device, describe(call))}; },
+              [=](const Call& call) {
+                  return describe(call).is_thin() || !can_tile_convolutions(call.device)
+                             ? ""
+                             : "is for groups of up to 3 filters with short sums";
+              }},
+             {Family::generic, "conv_tiles",
+              [=](const Call& call, Workspace& workspace) { return conv_tiles(describe(call), call, workspace); },
+              [](const Call& call) {
+                  return can_tile_convolutions(call.device) ? "" : "needs groups of 32 items and 8 KiB of local memory";
+              }}});
+    }
 }
 
 }  // namespace quern::detail

@@ -6,7 +6,8 @@
 #include <bit>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/generic/product/call.hpp"
+#include "ops/src/families/intel/family.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 
 namespace quern::detail {
@@ -187,10 +188,11 @@ Layout wished_layout(const Call& /*call*/) { return row_lanes_layout; }
 }  // namespace
 }  // namespace intel
 
-std::vector<Variant> intel_products() {
-    return {{Family::intel, "matvec", intel::matvec, intel::matvec_declines, intel::wished_layout},
-            {Family::intel, "dpas", intel::dpas, intel::dpas_declines, intel::wished_layout},
-            {Family::intel, "gemm", intel::gemm, intel::gemm_declines, intel::wished_layout}};
+void add_intel_products(OpRegistry& registry) {
+    add_variants(registry, {"mul_mat", "mul_mat_id"},
+                 {{Family::intel, "matvec", intel::matvec, intel::matvec_declines, intel::wished_layout},
+                  {Family::intel, "dpas", intel::dpas, intel::dpas_declines, intel::wished_layout},
+                  {Family::intel, "gemm", intel::gemm, intel::gemm_declines, intel::wished_layout}});
 }
 
 }  // namespace quern::detail

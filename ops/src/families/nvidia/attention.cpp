@@ -1,10 +1,10 @@
-#include "ops/src/families/nvidia/hardware.hpp"
-
 #include <algorithm>
 #include <bit>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/attention/attention.hpp"
+#include "ops/src/families/generic/attention/call.hpp"
+#include "ops/src/families/nvidia/family.hpp"
+#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern::detail {
 namespace {
@@ -55,7 +55,7 @@ std::vector<Launch> tiled(const Call& call, Workspace& workspace) {
     return tiled_launches(launch.define("ROW_WARPS", 1), call, workspace, tile_keys_for(attention, call.device));
 }
 
-std::string stage_declines(const Call& call) {
+std::string link_declines(const Call& call) {
     if (auto reason = tiled_declines(call); !reason.empty()) return reason;
     const Attention attention(call);
     const Size rows = shared_rows(attention), key_heads = attention.batches * attention.key_heads;
@@ -66,20 +66,19 @@ std::string stage_declines(const Call& call) {
     return fits_registers ? "" : "needs f16 heads of at most 128";
 }
 
-/// The same kernel in the shape of a persistent kernel's stage.
-std::vector<Launch> tiled_stage(const Call& call, Workspace& workspace) {
+/// The same kernel in the shape of a persistent kernel's link.
+std::vector<Launch> tiled_link(const Call& call, Workspace& workspace) {
     const Attention attention(call);
     const Size rows = shared_rows(attention), key_heads = attention.batches * attention.key_heads;
-    Launch launch{"nvidia/attention/attention.cl", "attend", key_heads, nvidia::stage_items, 0, true};
+    Launch launch{"nvidia/attention/attention.cl", "attend", key_heads, nvidia::link_items, 0, true};
     std::vector<Launch> launches = tiled_launches(launch.define("ROW_WARPS", 2), call, workspace, 32);
 
     // The rows spread over the compute units that the splits of the keys leave.
-    Launch& stage = launches.front();
-    const Size shares =
-        Size(call.device.compute_units / key_heads.max()) / std::get<Size>(stage.arguments.at("splits"));
+    Launch& link = launches.front();
+    const Size shares = Size(call.device.compute_units / key_heads.max()) / std::get<Size>(link.arguments.at("splits"));
     const Size group_rows = ((ceil_div(rows.max(), 16) - 1) / shares + 1) * 16;
-    stage.pass("group_rows", group_rows);
-    stage.groups = min(stage.groups * ((rows - 1) / group_rows + 1), call.device.compute_units);
+    link.pass("group_rows", group_rows);
+    link.groups = min(link.groups * ((rows - 1) / group_rows + 1), call.device.compute_units);
     return launches;
 }
 
@@ -88,8 +87,8 @@ std::string step_declines(const Call& call) {
     if (auto reason = nvidia::needs_capability(call.device, 80); !reason.empty()) return reason;
     if (step.normed) return "takes no norm of q and k";
     if (step.cache.type == bf16) return "needs an f16 or f32 cache";
-    for (const auto input : {AttentionStep::q, AttentionStep::k, AttentionStep::v})
-        if (call.inputs[input].type != f32) return "needs q, k and v in f32";
+    for (const Operand* input : {step.in.q, step.in.k, step.in.v})
+        if (input->type != f32) return "needs q, k and v in f32";
     const bool fits_warp =
         step.width >= 8 && step.width <= 256 && std::has_single_bit(static_cast<std::uint64_t>(step.width));
     return fits_warp ? "" : "needs a head width that is a power of two from 8 to 256";
@@ -104,7 +103,7 @@ std::string tensor_step_declines(const Call& call) {
 
 std::vector<Launch> step(const Call& call, Workspace& workspace, bool on_tensor_cores) {
     const AttentionStep step(call);
-    constexpr std::int64_t warps = nvidia::stage_items / nvidia::warp_items;
+    constexpr std::int64_t warps = nvidia::link_items / nvidia::warp_items;
     const auto local_bytes = [&](std::int64_t heads) {
         return ((heads + 2 + warps * heads) * step.width + 2 * warps * heads + 4) * 4;
     };
@@ -125,7 +124,7 @@ std::vector<Launch> step(const Call& call, Workspace& workspace, bool on_tensor_
     const std::int64_t most_splits = std::max<std::int64_t>(1, call.device.compute_units / bundles);
     const Size splits = min(step.keys_in_reach() / (least_keys + 1) + 1, most_splits);
     Launch launch{"nvidia/attention/step.cl", "attention_step",         splits * bundles,
-                  nvidia::stage_items,        local_bytes(group_heads), true};
+                  nvidia::link_items,         local_bytes(group_heads), true};
     step.pass_operands(launch, call, workspace);
     launch.define("GROUP_HEADS", group_heads).define("KEYS_AT_ONCE", keys_at_once).pass("splits", splits);
     launch.define("KEYS_FILE",
@@ -137,15 +136,16 @@ std::vector<Launch> step(const Call& call, Workspace& workspace, bool on_tensor_
 
 }  // namespace
 
-std::vector<Variant> nvidia_attention() {
-    return {{Family::nvidia, "few_queries", tiled_stage, stage_declines},
-            {Family::nvidia, "attention", tiled, tiled_declines}};
-}
-std::vector<Variant> nvidia_attention_steps() {
-    return {{Family::nvidia, "mma_step",
-             [](const Call& call, Workspace& workspace) { return step(call, workspace, true); }, tensor_step_declines},
-            {Family::nvidia, "attention_step",
-             [](const Call& call, Workspace& workspace) { return step(call, workspace, false); }, step_declines}};
+void add_nvidia_attention(OpRegistry& registry) {
+    add_variants(registry, {"attention"},
+                 {{Family::nvidia, "few_queries", tiled_link, link_declines},
+                  {Family::nvidia, "attention", tiled, tiled_declines}});
+    add_variants(
+        registry, {"attention_step"},
+        {{Family::nvidia, "mma_step",
+          [](const Call& call, Workspace& workspace) { return step(call, workspace, true); }, tensor_step_declines},
+         {Family::nvidia, "attention_step",
+          [](const Call& call, Workspace& workspace) { return step(call, workspace, false); }, step_declines}});
 }
 
 }  // namespace quern::detail

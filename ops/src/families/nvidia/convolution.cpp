@@ -1,10 +1,12 @@
 // Convolutions on NVIDIA's tensor cores. See kernels/nvidia/conv.cl.
-#include "ops/src/families/nvidia/hardware.hpp"
+#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/image/windows.hpp"
+#include "ops/src/families/generic/windows.hpp"
+#include "ops/src/families/nvidia/family.hpp"
+#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern::detail {
 namespace {
@@ -39,7 +41,7 @@ Planes in_pieces(Planes x, const Windows& windows, const Size& outers, const Siz
     const Size count = windows.groups * outers * image;
     const Address packed = workspace.scratch(std::max(count.max(), piece_values) * 2);
     Launch launch = spread(call.device, "nvidia/pack_channels.cl", "pack_channels", count / piece_values, piece_values);
-    x.pass(launch, "x");
+    pass_planes(launch, "x", x);
     launch.pass("y", packed).pass("outers", outers).pass("channels", windows.channels);
     launches.push_back(launch.pass("rows", rows).pass("columns", columns));
     return {x.type, packed, outers * image, image, plane, columns * piece_values, piece_values, count};
@@ -85,15 +87,15 @@ std::vector<Launch> mma_conv(Windows windows, const Call& call, Workspace& works
                                           : 64),
                 conv_items, workspace.choose("depth", {4, 8, depth}, depth)};
     }
-    const std::int64_t stages = workspace.choose("stages", {2, 3}, 3);
-    const std::int64_t stage_bytes = tile.depth * (tile.pixels + tile.filters) * 16;
+    const std::int64_t buffers = workspace.choose("stages", {2, 3}, 3);
+    const std::int64_t buffer_bytes = tile.depth * (tile.pixels + tile.filters) * 16;
     const std::int64_t bytes =
-        std::max(4 * tile.depth * 32 + 128 + stages * stage_bytes, tile.filters * (tile.pixels + 8) * 4);
+        std::max(4 * tile.depth * 32 + 128 + buffers * buffer_bytes, tile.filters * (tile.pixels + 8) * 4);
 
     Launch launch{"nvidia/conv.cl", "conv", 0, conv_items, bytes};
     const bool vectors = windows.phases() == 1 && has_vector_planes(windows.y, down.outputs, across.outputs, 4);
     launch.define("KIND", fmt::format("\"{}\"", name_of(windows.x.type))).define("LANES", vectors ? 4 : 1);
-    launch.define("PLANAR", planar).define("STAGES", stages);
+    launch.define("PLANAR", planar).define("BUFFERS", buffers);
     append_tiled(launches, launch, windows, tile, workspace.choose("groups_per_unit", {1, 2, 3}, 2) * units,
                  48 / tile.depth, call, workspace);
     return launches;
@@ -101,10 +103,16 @@ std::vector<Launch> mma_conv(Windows windows, const Call& call, Workspace& works
 
 }  // namespace
 
-std::vector<Variant> nvidia_convolutions(DescribeWindows describe) {
-    return {{Family::nvidia, "conv_mma",
-             [=](const Call& call, Workspace& workspace) { return mma_conv(describe(call), call, workspace); },
-             [=](const Call& call) { return mma_conv_declines(describe(call), call); }}};
+void add_nvidia_convolutions(OpRegistry& registry) {
+    for (const auto& op : convolution_ops) {
+        const DescribeWindows describe = op.describe;
+        add_variants(
+            registry, {op.name},
+            {{Family::nvidia, "conv_mma",
+              [=](const Call& call, Workspace& workspace) { return mma_conv(describe(call), call, workspace); },
+              [=](const Call& call) { return mma_conv_declines(describe(call), call); }}},
+            Listed::first);
+    }
 }
 
 }  // namespace quern::detail

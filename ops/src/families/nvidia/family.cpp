@@ -1,3 +1,5 @@
+#include "ops/src/families/nvidia/family.hpp"
+
 #include "ops/src/families/families.hpp"
 #include "ops/src/families/nvidia/hardware.hpp"
 
@@ -8,7 +10,7 @@ std::optional<Chaining> nvidia_chaining(const Capabilities& device) {
     // The waits need acquire and release.
     if (device.compute_capability < 70) return {};
     return Chaining{.file = "nvidia/chain.cl",
-                    .group_size = nvidia::stage_items,
+                    .group_size = nvidia::link_items,
                     // All of a link's groups must be resident at once.
                     .most_groups = device.compute_units,
                     .least_links = 3,
@@ -19,8 +21,17 @@ std::optional<Chaining> nvidia_chaining(const Capabilities& device) {
 }  // namespace
 
 void add_nvidia_family(OpRegistry& registry) {
-    add_policy(registry,
-               {.family = Family::nvidia, .name = "nvidia", .chaining = nvidia_chaining, .compiles_in_parallel = true});
+    add_policy(registry, {.family = Family::nvidia,
+                          .name = "nvidia",
+                          .chaining = nvidia_chaining,
+                          .compiles_in_parallel = true,
+                          .link_items = nvidia::link_items,
+                          .row_vectors = nvidia::row_vectors,
+                          .joins_row_pieces = true});
+    add_nvidia_attention(registry);
+    add_nvidia_convolutions(registry);
+    add_nvidia_products(registry);
+    add_nvidia_rows(registry);
 }
 
 }  // namespace quern::detail

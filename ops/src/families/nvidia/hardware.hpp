@@ -8,8 +8,10 @@
 namespace quern::detail::nvidia {
 
 constexpr std::int64_t warp_items = 32;
-/// The group size of the stages of a persistent kernel. It leaves each item 128 registers.
-constexpr std::int64_t stage_items = 512;
+/// The group size of the links of a persistent kernel. It leaves each item 128 registers.
+constexpr std::int64_t link_items = 512;
+/// The vectors of a row that an item can keep in its registers.
+constexpr std::int64_t row_vectors = 16;
 
 inline std::string needs_capability(const Capabilities& device, int least) {
     return device.compute_capability >= least

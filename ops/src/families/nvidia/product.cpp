@@ -1,11 +1,11 @@
-#include "ops/src/families/nvidia/hardware.hpp"
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
-#include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/generic/product/call.hpp"
+#include "ops/src/families/nvidia/family.hpp"
+#include "ops/src/families/nvidia/hardware.hpp"
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/tiling.hpp"
 
@@ -13,7 +13,7 @@ namespace quern::detail {
 namespace {
 
 constexpr std::int64_t band_rows = gpu_tiles.tile_rows, tile_columns = 128;
-constexpr std::int64_t stage_warps = nvidia::stage_items / nvidia::warp_items;
+constexpr std::int64_t link_warps = nvidia::link_items / nvidia::warp_items;
 /// An item keeps its part of a token in registers.
 constexpr std::int64_t most_columns = 32768;
 
@@ -45,8 +45,8 @@ struct MatvecShape {
         : rounded(is_quantized(product.w.type) && product.call.precision == Precision::fast),
           group_pairs(
               std::clamp<std::int64_t>(ceil_div(product.pairs(band_rows).value(), units_each(product)), 1, 256)),
-          local_bytes((rounded ? rounded_bytes(product) : tiles_of(product) * 4 * tile_columns) + stage_warps * 8 +
-                      (stage_warps + group_pairs) * band_rows * 8 + codebook_bytes(product)) {}
+          local_bytes((rounded ? rounded_bytes(product) : tiles_of(product) * 4 * tile_columns) + link_warps * 8 +
+                      (link_warps + group_pairs) * band_rows * 8 + codebook_bytes(product)) {}
 
     bool rounded;
     std::int64_t group_pairs, local_bytes;
@@ -64,13 +64,13 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
                 std::int64_t tiles) {
     // As many tiles in flight as the registers hold, unless that would leave warps without work.
     const std::int64_t most_tiles = std::clamp<std::int64_t>(28 / cell_words(product), 1, 4);
-    std::int64_t usual = std::min(most_tiles, ceil_div(group_pairs * tiles, stage_warps));
+    std::int64_t usual = std::min(most_tiles, ceil_div(group_pairs * tiles, link_warps));
     // Formats of under four bits wait for their decoding and not for memory, so even shares matter more.
     const auto warp_tiles = [&](std::int64_t batch) {
-        return ceil_div(group_pairs * ceil_div(tiles, batch), stage_warps) * batch;
+        return ceil_div(group_pairs * ceil_div(tiles, batch), link_warps) * batch;
     };
     if (usual > 2 && cell_words(product) <= 4 && warp_tiles(2) < warp_tiles(usual)) usual = 2;
-    launch.group_size = nvidia::stage_items;
+    launch.group_size = nvidia::link_items;
     launch.chainable = true;
     product.pass_pairs(launch, band_rows);
     product.pass_activations(launch);
@@ -114,7 +114,7 @@ std::vector<Launch> few(const Call& call, Workspace& workspace) {
     // The sizes of the types in the kernel.
     constexpr std::int64_t tile_bytes = 2208, slot_bytes = 512;
     Product product(call);
-    const std::int64_t other_bytes = stage_warps * slot_bytes + 80 + codebook_bytes(product);
+    const std::int64_t other_bytes = link_warps * slot_bytes + 80 + codebook_bytes(product);
     const std::int64_t room = nvidia::local_bytes(call.device) - other_bytes;
     const std::int64_t least_splits = ceil_div(tiles_of(product), std::min<std::int64_t>(32, room / 2 / tile_bytes));
     // With few weights for each group, fetching x is most of its time.
@@ -169,9 +169,9 @@ struct GemmShape {
     std::int64_t groups(const Product& product) const {
         return ceil_div(product.pairs(band_rows).value(), warps) * product.busy_tiles(tokens) * splits;
     }
-    /// Whether it can be a stage of a persistent kernel. More tokens would leave it too few registers there.
-    bool is_stage(const Product& product) const {
-        return !product.routed && warps == stage_warps && tokens <= 32 &&
+    /// Whether it can be a link of a persistent kernel. More tokens would leave it too few registers there.
+    bool is_link(const Product& product) const {
+        return !product.routed && warps == link_warps && tokens <= 32 &&
                groups(product) <= product.call.device.compute_units;
     }
 
@@ -181,10 +181,10 @@ struct GemmShape {
     std::int64_t registers(const Product& product) const {
         return tokens / 2 + 2 * depth(product) * cell_words(product) + 44;
     }
-    std::int64_t stages(Engine engine) const {
+    std::int64_t buffers(Engine engine) const {
         return engine == Engine::mma ? 3 : tokens <= 32 ? 8 : tokens <= 128 ? 6 : 5;
     }
-    std::int64_t local_bytes(Engine engine) const { return stages(engine) * (tokens * 128 + 16) + 1024 + 16; }
+    std::int64_t local_bytes(Engine engine) const { return buffers(engine) * (tokens * 128 + 16) + 1024 + 16; }
 };
 
 /// A rough time in clock cycles, by which shapes are ranked. The constants were fitted on Hopper.
@@ -205,7 +205,7 @@ double estimated_cycles(const Product& product, const GemmShape& shape) {
     const double gathering = shape.splits == 1 ? 0 : 3000 + warps * tokens * static_cast<double>(1 + shape.splits) * 2;
     const double ends = 3000 + warps * tokens * 3 + gathering;
     // Two launches, and another for the persistent kernel that they interrupt.
-    const double launching = shape.is_stage(product) ? 0 : 20000;
+    const double launching = shape.is_link(product) ? 0 : 20000;
     return launching + static_cast<double>(ceil_div(groups, units * resident)) *
                            (tile * static_cast<double>(shape.split_tiles(product)) + ends);
 }
@@ -262,26 +262,26 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
     std::vector<Launch> launches;
     product.route(shape.tokens, workspace, launches);
 
-    const bool is_stage = shape.is_stage(product);
+    const bool is_link = shape.is_link(product);
     const auto items = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(
-        std::clamp(8 * tiles_of(product), is_stage ? nvidia::stage_items : nvidia::warp_items, nvidia::stage_items)));
+        std::clamp(8 * tiles_of(product), is_link ? nvidia::link_items : nvidia::warp_items, nvidia::link_items)));
 
     const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, 4) : 2;
     Launch prepare{"nvidia/product/prepare.cl",        "prepare", product.tokens, items,
-                   3 * items / nvidia::warp_items * 4, is_stage};
+                   3 * items / nvidia::warp_items * 4, is_link};
     product.pass_activations(prepare);
     prepare.define("HALF_TYPE", half_type);
 
     const Size squares = ceil_div(product.pairs(band_rows), shape.warps) * ceil_div(product.tokens, shape.tokens);
-    Launch multiply{"nvidia/product/gemm.cl",  "gemm",  squares * shape.splits, shape.warps * nvidia::warp_items,
-                    shape.local_bytes(engine), is_stage};
+    Launch multiply{"nvidia/product/gemm.cl",  "gemm", squares * shape.splits, shape.warps * nvidia::warp_items,
+                    shape.local_bytes(engine), is_link};
     multiply.decodes_to_f16 = true;
     product.pass_pairs(multiply, band_rows);
     multiply.define("TOKENS", shape.tokens)
         .define("SPLITS", shape.splits)
         .define("DEPTH", depth)
-        .define("STAGES", shape.stages(engine))
-        .define("IS_STAGE", is_stage);
+        .define("BUFFERS", shape.buffers(engine))
+        .define("IS_LINK", is_link);
     multiply
         .define("ENGINE_FILE",
                 engine == Engine::wgmma ? "\"nvidia/product/gemm_wgmma.cl\"" : "\"nvidia/product/gemm_mma.cl\"")
@@ -343,12 +343,13 @@ Variant gemm_variant(std::string name, Engine engine) {
 
 }  // namespace
 
-std::vector<Variant> nvidia_products() {
-    return {{Family::nvidia, "matvec", matvec, matvec_declines, tiles},
-            {Family::nvidia, "few", few, few_declines, tiles},
-            gemm_variant("wgmma", Engine::wgmma),
-            gemm_variant("mma", Engine::mma),
-            {Family::nvidia, "dp4a", gemm_dp4a, dp4a_declines, tiles}};
+void add_nvidia_products(OpRegistry& registry) {
+    add_variants(registry, {"mul_mat", "mul_mat_id"},
+                 {{Family::nvidia, "matvec", matvec, matvec_declines, tiles},
+                  {Family::nvidia, "few", few, few_declines, tiles},
+                  gemm_variant("wgmma", Engine::wgmma),
+                  gemm_variant("mma", Engine::mma),
+                  {Family::nvidia, "dp4a", gemm_dp4a, dp4a_declines, tiles}});
 }
 
 }  // namespace quern::detail

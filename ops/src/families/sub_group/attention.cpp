@@ -1,49 +1,40 @@
-// Attention for Adreno and Intel GPUs: one pair of kernels, at each family's sub-group size. All in f32.
+// Attention in sub-groups: one pair of kernels, at each family's sub-group size. All in f32.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/attention/attention.hpp"
-#include "ops/src/families/adreno/waves.hpp"
+#include "ops/src/core/policy.hpp"
+#include "ops/src/families/generic/attention/call.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 #include "runtime/src/device/quirks.hpp"
 
 namespace quern::detail {
 namespace {
 
-int lanes_for_attention(Family family, const Capabilities& device, std::int64_t all_rows) {
-    // An Intel thread has the most registers for each lane at its smallest size, and ocloc spills at any other.
-    if (family == Family::intel) return device.has_sub_group_size(8) ? 8 : 16;
-    // A decoding token has so few rows that only narrow waves can be many.
-    return all_rows > 8 ? adreno::widest_wave(device) : adreno::half_wave;
-}
-
 /// How kernels/sub_group/share.cl deals out the rows of q that use one head of keys.
 struct SubGroupShare {
     /// `all_rows` is their greatest number.
-    SubGroupShare(Family family, const Capabilities& device, std::int64_t all_rows, std::int64_t key_width,
+    SubGroupShare(const SubGroupStyle& style, const Capabilities& device, std::int64_t all_rows, std::int64_t key_width,
                   std::int64_t value_width)
         : device(device),
-          is_intel(family == Family::intel),
+          sub_groups_per_unit(style.sub_groups_per_unit),
           key_width(key_width),
           value_width(value_width),
-          lanes(lanes_for_attention(family, device, all_rows)),
-          lane_keys(is_intel ? 2 : 1),
+          lanes(style.attention_lanes(device, all_rows)),
+          lane_keys(style.lane_keys),
           team_size(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(lanes, value_width / 4))),
-          rows(is_intel ? 4 : 8) {
+          rows(style.most_rows) {
         constexpr std::int64_t most_lane_sums = 32;
         const std::int64_t lane_columns = 4 * ceil_div(value_width, 4 * team_size);
         while (rows > 1 && (rows / 2 >= all_rows || rows * lane_columns > most_lane_sums)) rows /= 2;
-        if (is_intel) sub_groups = std::clamp<std::int64_t>(ceil_div(all_rows, rows), 1, 8);
+        sub_groups = std::clamp<std::int64_t>(ceil_div(all_rows, rows), 1, style.most_sub_groups);
     }
 
     const Capabilities& device;
-    bool is_intel;
-    std::int64_t key_width, value_width;
+    std::int64_t sub_groups_per_unit, key_width, value_width;
     int lanes;
-    /// A narrow sub-group scores more keys between two reductions.
     std::int64_t lane_keys;
     std::int64_t team_size;
     /// In a sub-group.
@@ -52,8 +43,7 @@ struct SubGroupShare {
     std::int64_t sub_groups = 1;
 
     std::int64_t local_bytes() const { return sub_groups * rows * (key_width + lane_keys * lanes) * 4; }
-    /// Intel counts an execution unit of seven or eight threads as a compute unit, and Qualcomm a whole processor.
-    std::int64_t wanted_groups() const { return device.compute_units * (is_intel ? 4 : 16) / sub_groups; }
+    std::int64_t wanted_groups() const { return device.compute_units * sub_groups_per_unit / sub_groups; }
     /// Fewer would not pay for joining the shares.
     std::int64_t least_keys() const { return std::max<std::int64_t>(64, lane_keys * lanes); }
 
@@ -80,22 +70,22 @@ Size rows_for_each_key_head(const Attention& attention) {
     return attention.queries * (attention.heads / attention.key_heads);
 }
 
-SubGroupShare share_of(Family family, const Call& call, const Attention& attention) {
-    return {family, call.device, rows_for_each_key_head(attention).max(), attention.key_width, attention.value_width};
+SubGroupShare share_of(const SubGroupStyle& style, const Call& call, const Attention& attention) {
+    return {style, call.device, rows_for_each_key_head(attention).max(), attention.key_width, attention.value_width};
 }
 
-SubGroupShare share_of(Family family, const Call& call, const AttentionStep& step) {
+SubGroupShare share_of(const SubGroupStyle& style, const Call& call, const AttentionStep& step) {
     const std::int64_t rows = step.heads / step.key_heads;
-    SubGroupShare share(family, call.device, rows, step.width, step.width);
+    SubGroupShare share(style, call.device, rows, step.width, step.width);
     // Only the group that writes the new row may read it.
     share.sub_groups = ceil_div(rows, share.rows);
     return share;
 }
 
-Variant sub_group_attention_for(Family family) {
+Variant sub_group_attention_for(const SubGroupStyle& style) {
     const auto dispatch = [=](const Call& call, Workspace& workspace) {
         const Attention attention(call);
-        const SubGroupShare share = share_of(family, call, attention);
+        const SubGroupShare share = share_of(style, call, attention);
         const Size tiles = ceil_div(rows_for_each_key_head(attention), share.sub_groups * share.rows);
         Launch launch =
             share.launch("attention.cl", "attend", attention.batches * attention.key_heads * tiles, attention.k);
@@ -104,15 +94,15 @@ Variant sub_group_attention_for(Family family) {
     };
     const auto declines = [=](const Call& call) {
         const Attention attention(call);
-        return share_of(family, call, attention).declines(attention.k, attention.v);
+        return share_of(style, call, attention).declines(attention.k, attention.v);
     };
-    return {family, "attention", dispatch, declines};
+    return {style.family, "attention", dispatch, declines};
 }
 
-Variant sub_group_step_for(Family family) {
+Variant sub_group_step_for(const SubGroupStyle& style) {
     const auto dispatch = [=](const Call& call, Workspace& workspace) {
         const AttentionStep step(call);
-        const SubGroupShare share = share_of(family, call, step);
+        const SubGroupShare share = share_of(style, call, step);
         Launch launch = share.launch("attention_step.cl", "attention_step", step.key_heads, step.cache);
         step.pass_operands(launch, call, workspace);
         return share_keys(launch.pass("queries", 1), call, workspace, step.keys_in_reach(), share.wanted_groups(),
@@ -121,19 +111,16 @@ Variant sub_group_step_for(Family family) {
     const auto declines = [=](const Call& call) {
         const AttentionStep step(call);
         if (step.normed) return std::string("takes no norm of q and k");
-        return share_of(family, call, step).declines(step.cache, call.inputs[AttentionStep::value_cache]);
+        return share_of(style, call, step).declines(step.cache, *step.in.value_cache);
     };
-    return {family, "attention_step", dispatch, declines};
+    return {style.family, "attention_step", dispatch, declines};
 }
 
 }  // namespace
 
-std::vector<Variant> sub_group_attention() {
-    return {sub_group_attention_for(Family::adreno), sub_group_attention_for(Family::intel)};
-}
-
-std::vector<Variant> sub_group_attention_steps() {
-    return {sub_group_step_for(Family::adreno), sub_group_step_for(Family::intel)};
+void add_sub_group_attention(OpRegistry& registry, const SubGroupStyle& style) {
+    add_variants(registry, {"attention"}, {sub_group_attention_for(style)});
+    add_variants(registry, {"attention_step"}, {sub_group_step_for(style)});
 }
 
 }  // namespace quern::detail

@@ -1,22 +1,16 @@
-#include "ops/src/families/sub_group/rows.hpp"
-
+// Norms and softmax that reduce by sub-groups, through kernels/sub_group/rows.cl.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "ops/src/families/adreno/waves.hpp"
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/policy.hpp"
+#include "ops/src/families/generic/rows/variants.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 namespace {
-
-int lanes_for_rows(Family family, const Call& call) {
-    // Every Intel GPU has this size.
-    if (family == Family::intel) return 16;
-    return call.inputs[0].shape.back().max() > 4 * adreno::half_wave ? adreno::widest_wave(call.device)
-                                                                     : adreno::half_wave;
-}
 
 std::vector<Launch> rows_by_sub_groups(const Variant& generic, int lanes, const Call& call, Workspace& workspace) {
     // A CPU that stands in for the GPU gets the GPU's groups.
@@ -41,24 +35,22 @@ std::vector<Launch> rows_by_sub_groups(const Variant& generic, int lanes, const 
 
 }  // namespace
 
-std::vector<Variant> with_sub_group_rows(const Variant& generic) {
-    std::vector<Variant> variants;
-    for (const Family family : {Family::adreno, Family::intel}) {
+void add_sub_group_rows(OpRegistry& registry, const SubGroupStyle& style) {
+    for (const auto& entry : generic_row_variants()) {
+        const Variant& generic = entry.second;
         const auto dispatch = [=](const Call& call, Workspace& workspace) {
-            return rows_by_sub_groups(generic, lanes_for_rows(family, call), call, workspace);
+            return rows_by_sub_groups(generic, style.row_lanes(call), call, workspace);
         };
         const auto declines = [=](const Call& call) {
-            const int lanes = lanes_for_rows(family, call);
+            const int lanes = style.row_lanes(call);
             if (auto reason = lacks_sub_groups(call.device, lanes, lanes); !reason.empty()) return reason;
             const Shape& shape = call.inputs[0].shape;
             const bool wastes_lanes =
                 shape.back().max() < lanes && rows_of(shape).max() >= 8 * call.device.compute_units;
             return wastes_lanes ? fmt::format("would leave lanes idle on rows of fewer than {} values", lanes) : "";
         };
-        variants.push_back({family, generic.name, dispatch, declines});
+        add_variants(registry, {entry.first}, {{style.family, generic.name, dispatch, declines}});
     }
-    variants.push_back(generic);
-    return variants;
 }
 
 }  // namespace quern::detail

@@ -2,14 +2,14 @@
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/generic/product/call.hpp"
 #include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 namespace {
 
 void pass_ids(Launch& launch, Workspace& workspace, const Product& product) {
-    pass_tensor(launch, "ids", product.call.inputs.back());
+    pass_tensor(launch, "ids", *product.in.ids);
     launch.pass("experts", product.w.shape[0]);
     workspace.guard(launch, "the id {} is not one of the experts of " + product.w.to_string());
 }
@@ -43,7 +43,7 @@ std::int64_t Product::busy_tiles(std::int64_t tile_tokens) const {
 void Product::route(std::int64_t tile_tokens, Workspace& workspace, std::vector<Launch>& launches) {
     if (!routed) return;
     routes_.define("ROUTE_TOKENS", tile_tokens)
-        .pass("row_choices", rows_of(x.shape) == tokens ? 1 : call.inputs.back().shape.back());
+        .pass("row_choices", rows_of(x.shape) == tokens ? 1 : in.ids->shape.back());
     if (w.layout.is_tiled())
         routes_.pass("expert_bytes", Tiling(w.type, columns.value(), w.layout).bytes(w.shape[1].value()));
     if (tile_tokens == 1) return pass_ids(routes_, workspace, *this);

@@ -1,46 +1,10 @@
 // The variants of `mul_mat_strided`, which reads two f32 matrices where they lie, transposed or not.
-#include <algorithm>
-
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/generic/family.hpp"
+#include "ops/src/families/generic/product/call.hpp"
 
 namespace quern::detail {
 namespace {
-
-std::string strided_form_declines(const Product& product) {
-    const bool is_simple = !product.normed && !product.routed && product.weights == 1 && product.w.rank() == 2;
-    if (!is_simple || product.x.type != f32 || product.w.type != f32) return "needs one f32 matrix and an f32 x";
-    return product.tokens.max() > 1 ? "" : "is for several tokens";
-}
-
-/// Completes a launch whose groups each take one pair of bands and `group_tokens` tokens.
-std::vector<Launch> with_strides(Launch launch, const Product& product, std::int64_t band_rows,
-                                 std::int64_t group_tokens) {
-    product.pass_pairs(launch, band_rows);
-    pass_rows(launch, "x", product.x);
-    launch.groups = product.pairs(band_rows) * ceil_div(product.tokens, group_tokens);
-    launch.pass("pairs", product.pairs(band_rows)).pass("columns", product.columns);
-    launch.pass("x_column", product.x.strides.back());
-    launch.pass("w_row", product.w.strides[0]).pass("w_column", product.w.strides[1]);
-    // The kernels do not use the formats' loaders, so all widths can share a program.
-    return {launch.define("ALIGNED_ROWS", 0)};
-}
-
-std::string cpu_strided_declines(const Call& call) {
-    if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
-    if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
-    return strided_form_declines(Product(call));
-}
-
-std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
-    // A tile's sums take 12 of 16 registers, or 16 of 32. Each of its tokens needs an address register, too.
-    const std::int64_t lanes = call.device.vector_width >= 16 ? 16 : 8, tile_tokens = lanes == 16 ? 8 : 6;
-    const std::int64_t depth = 2048 / lanes, group_tokens = 1920 / lanes;
-    Launch launch{"cpu/product/strided_gemm.cl", "strided_gemm", 0, 1, (depth + group_tokens) * 2 * lanes * 4};
-    launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens);
-    launch.define("DEPTH", depth).define("GROUP_TOKENS", group_tokens);
-    return with_strides(launch, Product(call), lanes, group_tokens);
-}
 
 /// An item fetches this many values of each operand at a time.
 constexpr std::int64_t item_fetches = 8, least_square_side = 16;
@@ -86,9 +50,27 @@ std::vector<Launch> generic_strided(const Call& call, Workspace& workspace) {
 
 }  // namespace
 
-std::vector<Variant> strided_products() {
-    return {{Family::cpu, "strided_gemm", cpu_strided, cpu_strided_declines},
-            {Family::generic, "strided_gemm", generic_strided, generic_strided_declines}};
+std::string strided_form_declines(const Product& product) {
+    const bool is_simple = !product.normed && !product.routed && product.weights == 1 && product.w.rank() == 2;
+    if (!is_simple || product.x.type != f32 || product.w.type != f32) return "needs one f32 matrix and an f32 x";
+    return product.tokens.max() > 1 ? "" : "is for several tokens";
+}
+
+std::vector<Launch> with_strides(Launch launch, const Product& product, std::int64_t band_rows,
+                                 std::int64_t group_tokens) {
+    product.pass_pairs(launch, band_rows);
+    pass_rows(launch, "x", product.x);
+    launch.groups = product.pairs(band_rows) * ceil_div(product.tokens, group_tokens);
+    launch.pass("pairs", product.pairs(band_rows)).pass("columns", product.columns);
+    launch.pass("x_column", product.x.strides.back());
+    launch.pass("w_row", product.w.strides[0]).pass("w_column", product.w.strides[1]);
+    // The kernels do not use the formats' loaders, so all widths can share a program.
+    return {launch.define("ALIGNED_ROWS", 0)};
+}
+
+void add_generic_strided_products(OpRegistry& registry) {
+    add_variants(registry, {"mul_mat_strided"},
+                 {{Family::generic, "strided_gemm", generic_strided, generic_strided_declines}});
 }
 
 }  // namespace quern::detail

@@ -2,30 +2,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/product/product.hpp"
+#include "ops/src/families/generic/family.hpp"
+#include "ops/src/families/generic/product/call.hpp"
 
 namespace quern::detail {
-
-void define_matrix_number(Launch& launch, const std::string& macro, const Operand& operand, const Shape& result) {
-    std::string sum = "0";
-    Size inner = 1, stride = 1;
-    for (int back = 3; back <= operand.rank(); ++back) {
-        const Size &size = result[result.size() - back], &own = operand.shape[operand.rank() - back];
-        if (own != 1) {
-            const std::string name = fmt::format("axis{}", launch.arguments.size());
-            launch.pass(name + "_period", own == size ? inner : inner * (size / own))
-                .pass(name + "_size", own)
-                .pass(name + "_stride", stride);
-            sum += fmt::format(" + (batch) / a->{0}_period % a->{0}_size * (long)a->{0}_stride", name);
-        }
-        inner = inner * size, stride = stride * own;
-    }
-    launch.define(macro + "(batch)", "(" + sum + ")");
-}
-
 namespace {
 
 /// Completes a launch whose groups each take one pair of bands and `tile_tokens` tokens.
@@ -86,10 +68,11 @@ std::vector<Launch> generic_gemm(const Call& call, Workspace& workspace) {
 
 }  // namespace
 
-std::vector<Variant> generic_products() {
+void add_generic_products(OpRegistry& registry) {
     const auto layout = [](const Call&) { return gpu_tiles; };
-    return {{Family::generic, "matvec", generic_matvec, generic_matvec_declines, layout},
-            {Family::generic, "gemm", generic_gemm, {}, layout}};
+    add_variants(registry, {"mul_mat", "mul_mat_id"},
+                 {{Family::generic, "matvec", generic_matvec, generic_matvec_declines, layout},
+                  {Family::generic, "gemm", generic_gemm, {}, layout}});
 }
 
 }  // namespace quern::detail

@@ -4,26 +4,21 @@
 #include <bit>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
-#include "ops/src/families/sub_group/rows.hpp"
+#include "ops/src/core/policy.hpp"
 
 namespace quern::detail {
 namespace {
-
-/// The numbers are those of kernels/generic/rows/row.cl.
-enum class RowPhase : std::uint8_t { whole, measure, finish, both };
 
 /// The vectors that a GPU's item takes if there are enough items. It needs more of the narrow ones to keep memory busy.
 std::int64_t usual_column_steps(Type type, std::int64_t lanes) { return bytes_of(type, lanes) >= 16 ? 4 : 8; }
 
 /// The vectors that an item can keep in its registers.
-std::int64_t most_column_steps(const Capabilities& device, std::int64_t lanes) {
-    return device.family == Family::nvidia || lanes == 1 ? 16 : 8;
-}
+std::int64_t most_column_steps(std::int64_t row_vectors, std::int64_t lanes) { return lanes == 1 ? 16 : row_vectors; }
 
-Launch row_launch(const Call& call, Launch launch, RowPhase phase, std::int64_t lanes, std::int64_t item_columns) {
+Launch row_launch(const Call& call, const Workspace& workspace, Launch launch, RowPhase phase, std::int64_t lanes,
+                  std::int64_t item_columns) {
     const std::int64_t steps = std::max<std::int64_t>(1, ceil_div(item_columns, lanes));
-    const bool keeps = launch.group_size > 1 && steps <= most_column_steps(call.device, lanes);
+    const bool keeps = launch.group_size > 1 && steps <= most_column_steps(policy_of(workspace).row_vectors, lanes);
     launch.local_bytes = 4 * launch.group_size;
     pass_rows(launch, "x", call.inputs[0]);
     pass_tensor(launch, "y", call.outputs[0]);
@@ -34,8 +29,10 @@ Launch row_launch(const Call& call, Launch launch, RowPhase phase, std::int64_t 
         .pass("columns", call.inputs[0].shape.back());
 }
 
-/// The columns of a piece, or zero if rows are better left whole.
-std::int64_t piece_columns_for(const Capabilities& device, const Operand& x, std::int64_t lanes) {
+}  // namespace
+
+std::int64_t piece_columns_for(const Capabilities& device, std::int64_t row_vectors, const Operand& x,
+                               std::int64_t lanes) {
     // Every piece reads the measures of all the others.
     constexpr std::int64_t most_pieces = 1024, cpu_piece = 16384;
     const std::int64_t columns = x.shape.back().max(), step_columns = group_size_for(device, 256) * lanes;
@@ -44,42 +41,12 @@ std::int64_t piece_columns_for(const Capabilities& device, const Operand& x, std
         if (columns <= cpu_piece * (has_enough_rows ? 16 : 4)) return 0;
         return round_up(ceil_div(columns, most_pieces), cpu_piece);
     }
-    if (columns <= step_columns * most_column_steps(device, lanes)) return 0;
+    if (columns <= step_columns * most_column_steps(row_vectors, lanes)) return 0;
     return round_up(ceil_div(columns, most_pieces), step_columns * usual_column_steps(x.type, lanes));
 }
 
-/// Joins the two launches that `generic` takes for long rows.
-Variant nvidia_long_rows(const Variant& generic) {
-    const auto declines = [](const Call& call) -> std::string {
-        if (auto reason = nvidia::needs_capability(call.device, 70); !reason.empty()) return reason;
-        const Operand& x = call.inputs[0];
-        const std::int64_t piece_columns = piece_columns_for(call.device, x, row_lanes(call.device, {&x, 1}));
-        if (piece_columns == 0) return "is for long rows";
-        return x.shape.back().max() > piece_columns * call.device.compute_units ? "needs a unit for each piece" : "";
-    };
-    const auto dispatch = [dispatch = generic.dispatch](const Call& call, Workspace& workspace) {
-        std::vector<Launch> launches = dispatch(call, workspace);
-        // A mask or gain that is not aligned makes the pieces shorter than x alone would.
-        const std::int64_t pieces = std::get<Size>(launches.back().arguments.at("pieces")).max();
-        if (pieces > std::min<std::int64_t>(call.device.compute_units, launches.back().group_size)) return launches;
-        Launch both = std::move(launches.back());
-        both.define("PHASE", static_cast<int>(RowPhase::both)).define("WAITS_FILE", "\"nvidia/long_rows.cl\"");
-        constexpr std::int64_t local_steps = 8;
-        const std::int64_t stash_bytes = local_steps * both.group_size * std::stoi(both.defines.at("LANES")) * 4;
-        if (std::stoi(both.defines.at("COLUMN_STEPS")) > local_steps &&
-            both.local_bytes + stash_bytes <= call.device.local_bytes)
-            both.define("LOCAL_STEPS", local_steps).local_bytes += stash_bytes;
-        both.pass("measures", workspace.counters(2 * both.groups.max()));
-        both.pass("turns", workspace.counters(1 + rows_of(call.inputs[0].shape).max()));
-        workspace.guard(both, "the device stalled in row {}, perhaps because it is shared");
-        return std::vector{both};
-    };
-    return {Family::nvidia, "long_rows", dispatch, declines};
-}
-
-}  // namespace
-
-Launch whole_rows_launch(const Call& call, std::string file, std::string function, std::int64_t lanes) {
+Launch whole_rows_launch(const Call& call, const Workspace& workspace, std::string file, std::string function,
+                         std::int64_t lanes) {
     const Capabilities& device = call.device;
     const Size rows = rows_of(call.inputs[0].shape), columns = call.inputs[0].shape.back();
     const std::int64_t vectors = std::max<std::int64_t>(columns.max() / lanes, 1);
@@ -95,17 +62,18 @@ Launch whole_rows_launch(const Call& call, std::string file, std::string functio
     Launch launch{std::move(file), std::move(function), ceil_div(rows, group_size / team) * min(columns, 1),
                   group_size};
     if (shares) launch.define("TEAM", team);
-    return row_launch(call, launch, RowPhase::whole, lanes, ceil_div(columns.max(), team));
+    return row_launch(call, workspace, launch, RowPhase::whole, lanes, ceil_div(columns.max(), team));
 }
 
 std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::string file, std::string function,
                                  std::int64_t lanes) {
     const Shape& shape = call.inputs[0].shape;
-    std::int64_t piece_columns = piece_columns_for(call.device, call.inputs[0], lanes);
-    if (piece_columns == 0) return {whole_rows_launch(call, std::move(file), std::move(function), lanes)};
+    const Policy& policy = policy_of(workspace);
+    std::int64_t piece_columns = piece_columns_for(call.device, policy.row_vectors, call.inputs[0], lanes);
+    if (piece_columns == 0) return {whole_rows_launch(call, workspace, std::move(file), std::move(function), lanes)};
     // Where groups wait for each other, longer pieces keep more loads under way, if there are rows enough.
     const bool has_many_pieces = count_of(shape).max() >= 16 * piece_columns * call.device.compute_units;
-    if (call.device.family == Family::nvidia && has_many_pieces) {
+    if (policy.joins_row_pieces && has_many_pieces) {
         const std::int64_t steps = workspace.choose("steps", {8, 12, 16}, 12);
         piece_columns = std::max(piece_columns, steps * group_size_for(call.device, 256) * lanes);
     }
@@ -116,29 +84,24 @@ std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::st
         .pass("pieces", pieces)
         .pass("piece_columns", piece_columns);
     const std::int64_t item_columns = piece_columns / launch.group_size;
-    return {row_launch(call, launch, RowPhase::measure, lanes, item_columns),
-            row_launch(call, launch, RowPhase::finish, lanes, item_columns)};
+    return {row_launch(call, workspace, launch, RowPhase::measure, lanes, item_columns),
+            row_launch(call, workspace, launch, RowPhase::finish, lanes, item_columns)};
 }
 
-std::vector<Launch> row_stages(const Call& call, Workspace& workspace, std::string file, std::string function,
-                               std::int64_t lanes) {
+std::vector<Launch> row_links(const Call& call, Workspace& workspace, std::string file, std::string function,
+                              std::int64_t lanes) {
     const Capabilities& device = call.device;
     const Size rows = rows_of(call.inputs[0].shape), columns = call.inputs[0].shape.back();
-    if (device.family == Family::nvidia && device.max_group_size >= nvidia::stage_items &&
-        rows.max() <= device.compute_units && piece_columns_for(device, call.inputs[0], lanes) == 0) {
-        Launch stage{std::move(file), std::move(function), rows * min(columns, 1), nvidia::stage_items};
-        stage.chainable = true;
-        return {row_launch(call, stage, RowPhase::whole, lanes, ceil_div(columns.max(), nvidia::stage_items))};
+    const Policy& policy = policy_of(workspace);
+    if (policy.link_items > 1 && device.max_group_size >= policy.link_items && rows.max() <= device.compute_units &&
+        piece_columns_for(device, policy.row_vectors, call.inputs[0], lanes) == 0) {
+        Launch link{std::move(file), std::move(function), rows * min(columns, 1), policy.link_items};
+        link.chainable = true;
+        return {row_launch(call, workspace, link, RowPhase::whole, lanes, ceil_div(columns.max(), policy.link_items))};
     }
     auto launches = row_launches(call, workspace, std::move(file), std::move(function), lanes);
-    for (Launch& launch : launches) launch.chainable = device.family == Family::cpu;
+    for (Launch& launch : launches) launch.chainable = policy.link_items == 1;
     return launches;
-}
-
-std::vector<Variant> row_variants(const Variant& cpu, const Variant& generic) {
-    std::vector<Variant> variants = with_sub_group_rows(generic);
-    variants.insert(variants.begin(), {cpu, nvidia_long_rows(generic)});
-    return variants;
 }
 
 }  // namespace quern::detail

@@ -5,17 +5,22 @@
 
 namespace quern::detail {
 
+/// The numbers are those of kernels/generic/rows/row.cl.
+enum class RowPhase : std::uint8_t { whole, measure, finish, both };
+
+/// The columns of a piece, or zero if rows are better left whole. `row_vectors` is the policy's.
+std::int64_t piece_columns_for(const Capabilities& device, std::int64_t row_vectors, const Operand& x,
+                               std::int64_t lanes);
+
 /// One launch in which no row is cut into pieces. It passes `x` and `y`.
-Launch whole_rows_launch(const Call& call, std::string file, std::string function, std::int64_t lanes);
+Launch whole_rows_launch(const Call& call, const Workspace& workspace, std::string file, std::string function,
+                         std::int64_t lanes);
 /// That, or for long rows, a launch that measures their pieces and one that finishes them.
 std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::string file, std::string function,
                                  std::int64_t lanes);
-/// As `row_launches`, but fit to be stages of a persistent kernel if the device has those and the rows are few. The
+/// As `row_launches`, but fit to be links of a persistent kernel if the device has those and the rows are few. The
 /// function must start with AWAIT_INPUTS().
-std::vector<Launch> row_stages(const Call& call, Workspace& workspace, std::string file, std::string function,
-                               std::int64_t lanes);
-
-/// The variants of a norm or softmax: these two, and each GPU family's form of `generic`.
-std::vector<Variant> row_variants(const Variant& cpu, const Variant& generic);
+std::vector<Launch> row_links(const Call& call, Workspace& workspace, std::string file, std::string function,
+                              std::int64_t lanes);
 
 }  // namespace quern::detail

@@ -1,0 +1,23 @@
+// Each adds the variants of one source file.
+#pragma once
+
+#include "ops/src/core/policy.hpp"
+
+namespace quern::detail {
+
+void add_generic_attention(OpRegistry& registry);
+void add_generic_attention_gradient(OpRegistry& registry);
+void add_generic_convolutions(OpRegistry& registry);
+void add_generic_copies(OpRegistry& registry);
+void add_generic_images(OpRegistry& registry);
+void add_generic_indexing(OpRegistry& registry);
+void add_generic_products(OpRegistry& registry);
+void add_generic_recurrences(OpRegistry& registry);
+void add_generic_reductions(OpRegistry& registry);
+void add_generic_rows(OpRegistry& registry);
+void add_generic_sorts(OpRegistry& registry);
+void add_generic_strided_products(OpRegistry& registry);
+void add_generic_training(OpRegistry& registry);
+void add_generic_transposed_products(OpRegistry& registry);
+
+}  // namespace quern::detail

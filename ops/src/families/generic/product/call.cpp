@@ -1,0 +1,105 @@
+#include "ops/src/families/generic/product/call.hpp"
+
+#include <fmt/core.h>
+
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/inputs.hpp"
+#include "ops/src/defs/elementwise/elementwise.hpp"
+#include "ops/src/families/generic/rows/launches.hpp"
+#include "ops/src/families/generic/rows/variants.hpp"
+
+namespace quern::detail {
+namespace {
+
+Size pairs_in(const Product& product, int output, std::int64_t band_rows) {
+    return ceil_div(product.call.outputs[output].shape.back(), product.paired ? band_rows : 2 * band_rows);
+}
+
+}  // namespace
+
+Product::Product(const Call& call)
+    : ProductAttributes(call.attributes.as<ProductAttributes>()),
+      call(call),
+      in(named_inputs<ProductInputs>(*this, call.inputs)),
+      x(*in.x),
+      w(*in.weights[0]),
+      tokens(routed         ? count_of(in.ids->shape)
+             : is_batched() ? x.shape[x.rank() - 2]
+                            : rows_of(x.shape)),
+      columns(x.shape.back()) {}
+
+void define_matrix_number(Launch& launch, const std::string& macro, const Operand& operand, const Shape& result) {
+    std::string sum = "0";
+    Size inner = 1, stride = 1;
+    for (int back = 3; back <= operand.rank(); ++back) {
+        const Size &size = result[result.size() - back], &own = operand.shape[operand.rank() - back];
+        if (own != 1) {
+            const std::string name = fmt::format("axis{}", launch.arguments.size());
+            launch.pass(name + "_period", own == size ? inner : inner * (size / own))
+                .pass(name + "_size", own)
+                .pass(name + "_stride", stride);
+            sum += fmt::format(" + (batch) / a->{0}_period % a->{0}_size * (long)a->{0}_stride", name);
+        }
+        inner = inner * size, stride = stride * own;
+    }
+    launch.define(macro + "(batch)", "(" + sum + ")");
+}
+
+Size Product::pairs(std::int64_t band_rows) const {
+    Size count = 0;
+    for (int output = 0; output < outputs(); ++output) count = count + pairs_in(*this, output, band_rows);
+    return count;
+}
+
+void Product::pass_pairs(Launch& launch, std::int64_t band_rows) const {
+    define_matrix(launch, w);
+    for (int i = 0; i < weights; ++i) launch.pass(fmt::format("w{}", i), in.weights[i]->address);
+    for (int i = 0; i < outputs(); ++i) {
+        launch.pass(fmt::format("y{}", i), call.outputs[i].address)
+            .pass(fmt::format("rows{}", i), call.outputs[i].shape.back());
+        for (int k = 0; k < operands; ++k)
+            launch.pass(fmt::format("operand{}_{}", k, i), in.operands[i * operands + k]->address);
+    }
+    std::vector<std::string> inputs{"first"};
+    if (paired) inputs.emplace_back("second");
+    for (int k = 0; k < operands; ++k)
+        inputs.push_back(
+            fmt::format("{}({})", rows_of(in.operands[k]->shape) == 1 ? "ROW_OPERAND" : "FULL_OPERAND", k));
+    launch.define("OUTPUTS", outputs())
+        .define("PAIRED", paired)
+        .define("OPERANDS", operands)
+        .define("BAND_ROWS", band_rows);
+    launch.define("EPILOGUE", Expression(epilogue).code(inputs)).pass("tokens", tokens);
+    pass_routes(launch);
+}
+
+void Product::pass_activations(Launch& launch) const {
+    pass_x(launch, x);
+    if (normed) pass_norm(launch, norm, in);
+    const auto aligned = [](const Operand* input) { return input == nullptr || has_aligned_rows(*input, 4); };
+    launch.define("NORMED", normed).define("ALIGNED_X", aligned(in.x) && aligned(in.gain) && aligned(in.bias));
+}
+
+Operand Product::pass_normed_apart(Launch& launch, Workspace& workspace, std::vector<Launch>& launches) const {
+    Operand result = x;
+    if (normed) {
+        result = dense_operand({f32, x.shape}, workspace.scratch(4 * count_of(x.shape).max()));
+        const Call of_norm{
+            call.attributes, listed_inputs<NormInputs, Operand>(norm, in), {result}, call.device, call.precision};
+        launches.push_back(whole_rows_launch(of_norm, workspace, "generic/rows/norm.cl", "norm",
+                                             row_lanes(call.device, of_norm.inputs)));
+        pass_norm(launches.back(), norm, in);
+    }
+    pass_x(launch, result);
+    launch.define("NORMED", 0).define("ALIGNED_X", has_aligned_rows(result, 4));
+    return result;
+}
+
+std::string Product::lacks_tiles(const Layout& layout) const {
+    if (w.layout != layout) return "needs a weight that can be laid out in " + layout.to_string();
+    if (routed && !w.shape[1].is_multiple_of(layout.tile_rows))
+        return fmt::format("needs experts with a multiple of {} rows", layout.tile_rows);
+    return columns == 0 ? "needs at least one column" : "";
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,107 @@
+#include "ops/src/families/generic/rows/variants.hpp"
+
+#include "ops/src/core/dispatch.hpp"
+#include "ops/src/core/inputs.hpp"
+#include "ops/src/defs/rows/norms.hpp"
+#include "ops/src/defs/rows/row_gradients.hpp"
+#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/families/generic/family.hpp"
+#include "ops/src/families/generic/rows/launches.hpp"
+
+namespace quern::detail {
+namespace {
+
+template <bool unit_length>
+std::vector<Launch> dispatch_norm(const Call& call, Workspace& workspace) {
+    auto launches = row_links(call, workspace, "generic/rows/norm.cl", "norm", row_lanes(call.device, call.inputs));
+    for (Launch& launch : launches) pass_norm(launch, call, unit_length);
+    return launches;
+}
+
+/// Whether there is a mask, and it changes along a row.
+bool mask_steps(const Call& call) {
+    return call.attributes.as<SoftmaxAttributes>().masked &&
+           broadcast_to(call.inputs[1], call.inputs[0].shape).strides.back() != 0;
+}
+
+std::vector<Launch> dispatch_softmax(const Call& call, Workspace& workspace) {
+    auto launches = row_launches(call, workspace, "generic/rows/softmax.cl", "softmax",
+                                 row_lanes(call.device, std::span(call.inputs).first(mask_steps(call) ? 2 : 1)));
+    for (Launch& launch : launches) pass_softmax(launch, call);
+    return launches;
+}
+
+std::vector<Launch> dispatch_cross_entropy(const Call& call, Workspace& workspace) {
+    const Operand &logits = call.inputs[0], &targets = call.inputs[1];
+    const bool has_shares = is_float(targets.type);
+    auto launches = row_launches(call, workspace, "generic/rows/cross_entropy.cl", "cross_entropy",
+                                 row_lanes(call.device, std::span(call.inputs).first(has_shares ? 2 : 1)));
+    if (launches.size() > 1) launches.back().groups = rows_of(logits.shape);
+    for (Launch& launch : launches) {
+        pass_strided(launch, has_shares ? "shares" : "classes", targets, logits.rank() - 1);
+        if (!has_shares) workspace.guard(launch, "the class {} is outside the logits " + logits.to_string());
+    }
+    return launches;
+}
+
+Launch row_gradient_launch(const Call& call, const Workspace& workspace, const std::string& function) {
+    Launch launch =
+        whole_rows_launch(call, workspace, "generic/rows/gradients.cl", function, row_lanes(call.device, call.inputs));
+    pass_rows(launch, "g", call.inputs[1]);
+    return launch;
+}
+
+std::vector<Launch> dispatch_norm_gradient(const Call& call, Workspace& workspace) {
+    const auto norm = call.attributes.as<NormGradientAttributes>();
+    Launch launch = row_gradient_launch(call, workspace, "norm_gradient").pass_float("eps", norm.eps);
+    return {launch.define("CENTERED", norm.centered).define("UNIT_LENGTH", norm.unit_length)};
+}
+
+std::vector<Launch> dispatch_softmax_gradient(const Call& call, Workspace& workspace) {
+    const float scale = call.attributes.as<SoftmaxGradientAttributes>().scale;
+    return {row_gradient_launch(call, workspace, "softmax_gradient").define("SOFTMAX", 1).pass_float("scale", scale)};
+}
+
+}  // namespace
+
+void pass_norm(Launch& launch, const NormAttributes& norm, const NormInputs<Operand>& in) {
+    launch.define("CENTERED", norm.centered).pass_float("eps", norm.eps);
+    if (norm.gain) pass_tensor(launch, "gain", *in.gain);
+    if (norm.bias) pass_tensor(launch, "bias", *in.bias);
+    if (norm.added) pass_rows(launch, "addend", *in.addend);
+}
+
+void pass_norm(Launch& launch, const Call& call, bool unit_length) {
+    const auto norm = call.attributes.as<NormAttributes>();
+    pass_norm(launch, norm, named_inputs<NormInputs>(norm, call.inputs));
+    if (unit_length) launch.define("UNIT_LENGTH", 1);
+}
+
+void pass_softmax(Launch& launch, const Call& call) {
+    const auto [scale, masked, has_slopes, has_sinks] = call.attributes.as<SoftmaxAttributes>();
+    const Shape& shape = call.inputs[0].shape;
+    const auto for_each_row = [&](Operand of_heads) {
+        of_heads.shape.resize(3, 1), of_heads.strides.resize(3, 0);
+        return broadcast_to(of_heads, shape);
+    };
+    launch.pass_float("scale", scale);
+    if (masked) pass_rows(launch.define("MASK_STEP", mask_steps(call)), "mask", broadcast_to(call.inputs[1], shape));
+    if (has_slopes) pass_rows(launch, "slopes", for_each_row(call.inputs[2]));
+    if (has_sinks) pass_rows(launch, "sinks", for_each_row(call.inputs.back()));
+}
+
+std::vector<std::pair<std::string_view, Variant>> generic_row_variants() {
+    return {{"rms_norm", {Family::generic, "norm", dispatch_norm<false>}},
+            {"layer_norm", {Family::generic, "norm", dispatch_norm<false>}},
+            {"l2_norm", {Family::generic, "norm", dispatch_norm<true>}},
+            {"softmax", {Family::generic, "softmax", dispatch_softmax}}};
+}
+
+void add_generic_rows(OpRegistry& registry) {
+    for (const auto& [op, variant] : generic_row_variants()) add_variants(registry, {op}, {variant});
+    add_variants(registry, {"cross_entropy"}, {{Family::generic, "cross_entropy", dispatch_cross_entropy}});
+    add_variants(registry, {"norm_gradient"}, {{Family::generic, "rows", dispatch_norm_gradient}});
+    add_variants(registry, {"softmax_gradient"}, {{Family::generic, "rows", dispatch_softmax_gradient}});
+}
+
+}  // namespace quern::detail

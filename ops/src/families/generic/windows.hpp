@@ -1,0 +1,31 @@
+// How kernels get windows. See kernels/generic/image/windows.cl.
+#pragma once
+
+#include "ops/src/defs/image/convolution.hpp"
+
+namespace quern::detail {
+
+/// Passes the numbers of both axes, under names that end in _y and _x.
+void pass_axes(Launch& launch, const Windows& windows);
+/// Passes the address, the type and the strides.
+void pass_planes(Launch& launch, const std::string& name, const Planes& planes);
+void pass_windows(Launch& launch, const Windows& windows);
+
+/// The vector width of kernels/lib/image/lines.cl.
+std::int64_t line_lanes(const Capabilities& device);
+/// A launch of kernels/generic/image/slide.cl.
+Launch slide_launch(const Capabilities& device, const Windows& windows);
+
+struct ConvTile {
+    std::int64_t filters, pixels, depth;
+};
+
+/// How many groups one split has, at the largest sizes.
+std::int64_t tile_count(const Windows& windows, const ConvTile& tile);
+
+/// Completes a launch of a function that includes kernels/lib/image/tile.cl, and appends it. With fewer tiles than
+/// `wanted_groups`, the sums are split into runs of at least `least_steps`, which a further launch adds.
+void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows, const ConvTile& tile,
+                  std::int64_t wanted_groups, std::int64_t least_steps, const Call& call, Workspace& workspace);
+
+}  // namespace quern::detail
