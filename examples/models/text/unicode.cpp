@@ -29,6 +29,16 @@ const icu::Normalizer2& form_c() {
     return normalizer;
 }
 
+/// Whether more characters attach to one than the 30 of Unicode's stream-safe format. No writing does that.
+bool has_heaped_marks(std::string_view text) {
+    constexpr int most_marks = 30;
+    const icu::Normalizer2& normalizer = form_c();
+    int marks = 0;
+    for (const char* at = text.data(); at != text.data() + text.size() && marks <= most_marks;)
+        marks = normalizer.hasBoundaryBefore(static_cast<UChar32>(utf8::unchecked::next(at))) ? 0 : marks + 1;
+    return marks > most_marks;
+}
+
 /// The same text in a form whose marks ICU need not move. It moves each one by one, which takes quadratic time.
 std::string with_marks_in_order(std::string_view text) {
     const icu::Normalizer2& normalizer = form_c();
@@ -67,7 +77,7 @@ std::string composed(std::string_view text) {
     if (std::ranges::all_of(text, [](unsigned char byte) { return byte < lead_byte_of_first_mark; }))
         return std::string(text);
 
-    const std::string ordered = with_marks_in_order(text);
+    const std::string ordered = has_heaped_marks(text) ? with_marks_in_order(text) : std::string(text);
     if (ordered.size() > INT32_MAX) throw ArgumentError("the text is too long to normalize; give it in parts");
     std::string result;
     icu::StringByteSink sink(&result);

@@ -200,6 +200,13 @@ TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
 
 TEST_CASE("text is composed by the rules of Unicode 14, whatever ICU knows", "[tokenizer]") {
     CHECK(composed("q\u0307\u0323 \u1EA1\u0302 \u0F73\u0F73") == "q\u0323\u0307 \u1EAD \u0F71\u0F71\u0F72\u0F72");
+    std::string heap = "q", below, above;
+    for (int i = 0; i < 40; ++i) {
+        heap += "\u0344\u0323";
+        below += "\u0323";
+        above += "\u0308\u0301";
+    }
+    CHECK(composed(heap) == "q" + below + above);
     // These marks belong below a letter, and so first. One is from Unicode 14, and the other from 15.
     CHECK(composed("q\u0307\u0899") == "q\u0899\u0307");
     CHECK(composed("q\u0307\U00010EFD") == "q\u0307\U00010EFD");
