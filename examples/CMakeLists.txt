@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(ZLIB REQUIRED)
 
 foreach(example first_graph fit_curve host_op lora own_kernel own_queue own_variant similarity training_loop)
     string(REPLACE "_" "-" target quern-${example})

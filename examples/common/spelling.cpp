@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <set>
 #include <utility>
 
 #include "common/command_line.hpp"
+#include "runtime/src/base/edit_distance.hpp"
 
 namespace quern::programs {
 namespace {
@@ -36,19 +36,6 @@ std::string_view without_dashes(std::string_view name) {
     return name.substr(std::min(name.find_first_not_of('-'), name.size()));
 }
 
-std::size_t edits_between(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t i = 0; i < b.size(); ++i) {
-            const std::size_t replaced = diagonal + (letter == b[i] ? 0 : 1);
-            diagonal = std::exchange(row[i + 1], std::min({replaced, row[i] + 1, row[i + 1] + 1}));
-        }
-    }
-    return row.back();
-}
-
 /// The name that `word` misspells, shortens or lengthens. Empty if none is near.
 std::string nearest_name(std::string_view word, const std::vector<std::string>& names) {
     constexpr std::size_t most_edits = 2, shortest_prefix = 3;
@@ -57,7 +44,7 @@ std::string nearest_name(std::string_view word, const std::vector<std::string>& 
     std::size_t fewest = SIZE_MAX;
     for (const std::string& name : names) {
         const std::string_view known = without_dashes(name);
-        const std::size_t edits = edits_between(typed, known), shorter = std::min(typed.size(), known.size());
+        const std::size_t edits = detail::edit_distance(typed, known), shorter = std::min(typed.size(), known.size());
         const bool is_prefix = shorter >= shortest_prefix && typed.substr(0, shorter) == known.substr(0, shorter);
         if (edits >= fewest || !(is_prefix || edits <= std::min(most_edits, shorter / 2))) continue;
         nearest = name;

@@ -54,7 +54,7 @@ BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary)
             if (bytes && vocabulary.prefer_whole_words) whole_words_.emplace(*bytes, token);
         } else if (utf8::is_valid(spelling)) {
             if (first_character(spelling) == spelling)
-                character_tokens_[utf8::unchecked::peek_next(spelling.data())] = token;
+                character_tokens_[utf8::unchecked::peek_next(spelling.begin())] = token;
             if (vocabulary.prefer_whole_words) whole_words_.emplace(spelling, token);
         }
     }
@@ -105,7 +105,7 @@ std::vector<Token> BytePairEncoder::unmerged(std::string_view word) const {
         const std::string_view unit = by_bytes_ ? word.substr(0, 1) : first_character(word);
         word.remove_prefix(unit.size());
         const auto whole =
-            by_bytes_ ? character_tokens_.end() : character_tokens_.find(utf8::unchecked::peek_next(unit.data()));
+            by_bytes_ ? character_tokens_.end() : character_tokens_.find(utf8::unchecked::peek_next(unit.begin()));
         const bool is_known = whole != character_tokens_.end() || std::ranges::none_of(unit, [&](unsigned char byte) {
                                   return byte_tokens_[byte] == no_token;
                               });

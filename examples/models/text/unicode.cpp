@@ -59,9 +59,9 @@ std::string with_marks_in_order(std::string_view text) {
 }  // namespace
 
 std::string_view first_character(std::string_view text) {
-    std::size_t end = 0;
-    if (!text.empty()) U8_FWD_1(text, end, text.size());
-    return text.substr(0, end);
+    const char* end = text.data();
+    if (!text.empty()) utf8::unchecked::next(end);
+    return {text.data(), end};
 }
 
 std::string_view last_character(std::string_view text) {

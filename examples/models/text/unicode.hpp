@@ -5,8 +5,9 @@
 
 namespace quern::llm {
 
-/// The bytes of one character of UTF-8, or of one malformed sequence. Both are empty for an empty text.
+/// The bytes of the first character of well-formed UTF-8. Empty for an empty text.
 std::string_view first_character(std::string_view text);
+/// The same for the last, which may also be a malformed sequence.
 std::string_view last_character(std::string_view text);
 
 /// Well-formed UTF-8 in Unicode's normalization form C, where "e" and a combining acute accent are the one letter "é".

@@ -11,8 +11,9 @@
 #include "tests/support/errors.hpp"
 #include "tests/support/full_disk.hpp"
 
-// Takes the place of the C library's, which `sleep_for` calls.
-extern "C" int nanosleep(const timespec* wanted, timespec* left) {
+// Takes the place of the C library's function, which `sleep_for` calls.
+int sleep_or_skip(const timespec* wanted, timespec* left) __asm__("nanosleep");
+int sleep_or_skip(const timespec* wanted, timespec* left) {
     if (auto* pauses = quern::llm::fake_hub::SkippedPauses::current.load(); pauses != nullptr && wanted->tv_sec > 0) {
         pauses->push_back(wanted->tv_sec);
         return 0;
