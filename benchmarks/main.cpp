@@ -1,6 +1,6 @@
-#include "benchmarks/graphs/graph.hpp"
+#include "benchmarks/graphs/graph_file.hpp"
 #include "benchmarks/graphs/planning.hpp"
-#include "benchmarks/llm/hop.hpp"
+#include "benchmarks/graphs/hop.hpp"
 #include "benchmarks/llm/llm.hpp"
 #include "benchmarks/ops/ops.hpp"
 #include "benchmarks/tune/tune.hpp"

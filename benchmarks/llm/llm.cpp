@@ -12,7 +12,7 @@
 
 #include "benchmarks/llm/model_options.hpp"
 #include "benchmarks/llm/report.hpp"
-#include "benchmarks/median.hpp"
+#include "benchmarks/common/clock.hpp"
 #include "common/compute_options.hpp"
 #include "common/strings.hpp"
 #include "models/decoding/session.hpp"

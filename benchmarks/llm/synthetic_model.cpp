@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "benchmarks/synthetic_weights.hpp"
+#include "benchmarks/common/synthetic_weights.hpp"
 #include "common/command_line.hpp"
 #include "models/architectures/loader.hpp"
 

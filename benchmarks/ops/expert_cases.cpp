@@ -7,7 +7,7 @@
 #include <set>
 
 #include "benchmarks/ops/cases.hpp"
-#include "benchmarks/synthetic_weights.hpp"
+#include "benchmarks/common/synthetic_weights.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::bench {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "benchmarks/synthetic_weights.hpp"
+#include "benchmarks/common/synthetic_weights.hpp"
 
 namespace quern::bench {
 namespace {

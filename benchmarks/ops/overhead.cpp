@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "benchmarks/median.hpp"
-#include "benchmarks/synthetic_weights.hpp"
+#include "benchmarks/common/clock.hpp"
+#include "benchmarks/common/synthetic_weights.hpp"
 #include "graph/src/plan/planner.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "quern/ops.hpp"

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <set>
 
-#include "benchmarks/median.hpp"
+#include "benchmarks/common/clock.hpp"
 #include "graph/src/compile/tuning_file.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "quern/error.hpp"

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "benchmarks/median.hpp"
+#include "benchmarks/common/clock.hpp"
 #include "quern/error.hpp"
 #include "quern/op_registry.hpp"
 #include "runtime/src/device/context.hpp"

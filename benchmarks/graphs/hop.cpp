@@ -1,4 +1,4 @@
-#include "benchmarks/llm/hop.hpp"
+#include "benchmarks/graphs/hop.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <quern/cluster.hpp>
 #include <quern/quern.hpp>
 
-#include "benchmarks/median.hpp"
+#include "benchmarks/common/clock.hpp"
 #include "common/compute_options.hpp"
 
 namespace quern::bench {

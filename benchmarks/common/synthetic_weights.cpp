@@ -1,4 +1,4 @@
-#include "benchmarks/synthetic_weights.hpp"
+#include "benchmarks/common/synthetic_weights.hpp"
 
 #include <cmath>
 #include <cstring>

@@ -1,5 +1,5 @@
 // Times a graph file by the host's clock: each run from its start until its outputs are ready.
-#include "benchmarks/graphs/graph.hpp"
+#include "benchmarks/graphs/graph_file.hpp"
 
 #include <fmt/core.h>
 
@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "benchmarks/median.hpp"
-#include "benchmarks/synthetic_weights.hpp"
+#include "benchmarks/common/clock.hpp"
+#include "benchmarks/common/synthetic_weights.hpp"
 #include "common/compute_options.hpp"
 #include "common/os.hpp"
 #include "graph/src/files/reader.hpp"
