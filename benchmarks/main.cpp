@@ -1,10 +1,4 @@
-#include "benchmarks/graphs/graph_file.hpp"
-#include "benchmarks/graphs/planning.hpp"
-#include "benchmarks/graphs/hop.hpp"
-#include "benchmarks/llm/llm.hpp"
-#include "benchmarks/ops/ops.hpp"
-#include "benchmarks/tune/tune.hpp"
-#include "common/command_line.hpp"
+#include "benchmarks/commands.hpp"
 
 int main(int argc, char** argv) {
     using namespace quern;

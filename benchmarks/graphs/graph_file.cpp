@@ -1,14 +1,12 @@
 // Times a graph file by the host's clock: each run from its start until its outputs are ready.
-#include "benchmarks/graphs/graph_file.hpp"
-
 #include <fmt/core.h>
 
 #include <charconv>
-#include <chrono>
-#include <nlohmann/json.hpp>
 #include <set>
 
+#include "benchmarks/commands.hpp"
 #include "benchmarks/common/clock.hpp"
+#include "benchmarks/common/json.hpp"
 #include "benchmarks/common/synthetic_weights.hpp"
 #include "common/compute_options.hpp"
 #include "common/os.hpp"
@@ -96,13 +94,8 @@ std::vector<double> time_runs(Plan& plan, const LoadedGraph& loaded, const Symbo
     }
 
     plan.run();  // Some drivers finish compiling at the first launch.
-    std::vector<double> milliseconds;
-    while (std::ssize(milliseconds) < repeats) {
-        const auto start = std::chrono::steady_clock::now();
-        plan.run();
-        milliseconds.push_back(
-            std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
-    }
+    std::vector<double> milliseconds(repeats);
+    for (double& time : milliseconds) time = 1e3 * seconds_of([&] { plan.run(); });
     return milliseconds;
 }
 
@@ -115,19 +108,18 @@ std::string describe_sizes(const std::vector<detail::Symbol>& symbols, const Sym
 
 void print_graph_timings(const GraphOptions& options, const std::string& device,
                          const std::vector<detail::Symbol>& symbols, const std::vector<GraphTiming>& timings) {
-    using GraphJson = nlohmann::ordered_json;
-    GraphJson report{{"file", options.file}, {"device", device}, {"repeats", options.repeats}};
+    Json report{{"file", options.file}, {"device", device}, {"repeats", options.repeats}};
     std::string table = fmt::format("{} on {}, medians of {}\n{:<32}{:>12}  range\n", options.file, device,
                                     options.repeats, "sizes", "ms");
     for (const auto& [sizes, milliseconds] : timings) {
         const auto [min, max] = std::ranges::minmax(milliseconds);
         table += fmt::format("{:<32}{:>12.3f}  {:.3f} to {:.3f}\n", describe_sizes(symbols, sizes),
                              median(milliseconds), min, max);
-        GraphJson named = GraphJson::object();
+        Json named = Json::object();
         for (std::size_t i = 0; i < sizes.size(); ++i) named[symbols[i].name] = sizes[i];
         report["runs"].push_back({{"sizes", named}, {"ms", median(milliseconds)}, {"ms_range", {min, max}}});
     }
-    fmt::print("{}", options.json ? report.dump(2, ' ', false, GraphJson::error_handler_t::replace) + "\n" : table);
+    fmt::print("{}", options.json ? text_of(report) : table);
 }
 
 void run_graph(const GraphOptions& options) {

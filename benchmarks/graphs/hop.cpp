@@ -1,11 +1,10 @@
-#include "benchmarks/graphs/hop.hpp"
-
 #include <fmt/core.h>
 
 #include <chrono>
 #include <quern/cluster.hpp>
 #include <quern/quern.hpp>
 
+#include "benchmarks/commands.hpp"
 #include "benchmarks/common/clock.hpp"
 #include "common/compute_options.hpp"
 
@@ -29,15 +28,10 @@ struct HopGraph {
 
     /// The median time of a run, in microseconds.
     double time(Plan plan) const {
-        using Clock = std::chrono::steady_clock;
         plan.set(seed, std::vector<float>(width, 2));
         plan.run();
         std::vector<double> times;
-        for (const auto end = Clock::now() + std::chrono::milliseconds(500); Clock::now() < end;) {
-            const auto began = Clock::now();
-            plan.run();
-            times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - began).count());
-        }
+        repeat_for(1, std::chrono::milliseconds(500), [&] { times.push_back(1e6 * seconds_of([&] { plan.run(); })); });
         if (plan.read<float>(result) != std::vector<float>(width, 3)) throw Error("a value was changed on its way");
         return median(times);
     }

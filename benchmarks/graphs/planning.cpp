@@ -1,14 +1,13 @@
 // Times the planner on deep and wide graphs of two sizes, to show that its cost is in proportion to them.
-#include "benchmarks/graphs/planning.hpp"
-
 #include <fmt/core.h>
 
 #include <array>
-#include <chrono>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <optional>
 
+#include "benchmarks/commands.hpp"
+#include "benchmarks/common/clock.hpp"
+#include "benchmarks/common/json.hpp"
 #include "graph/src/ir/graph_data.hpp"
 #include "quern/quern.hpp"
 
@@ -96,12 +95,10 @@ struct PlanningCost {
 PlanningCost planning_cost(const GraphKind& kind, const Device& device, std::int64_t count) {
     // This brings Linux's record of the peak down to what is resident now.
     std::ofstream("/proc/self/clear_refs", std::ios::in) << 5;
-    const auto began = std::chrono::steady_clock::now();
     Graph graph;
-    const Outputs outputs = kind.build({graph, device, count});
-    estimate_memory(graph, outputs, device.capabilities());
-    PlanningCost cost{graph.data().nodes.size(),
-                      std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count()};
+    const double seconds =
+        seconds_of([&] { estimate_memory(graph, kind.build({graph, device, count}), device.capabilities()); });
+    PlanningCost cost{graph.data().nodes.size(), seconds};
     std::ifstream status("/proc/self/status");
     for (std::string line; std::getline(status, line);)
         if (line.starts_with("VmHWM:")) cost.megabytes = std::stod(line.substr(6)) * 1.024e-3;
@@ -117,7 +114,7 @@ void run_planning(const PlanningOptions& options) {
             small_ones.emplace_back(kind, planning_cost(kind, device, options.size));
     if (small_ones.empty()) throw programs::UsageError(fmt::format("no graph has '{}' in its name", options.filter));
 
-    nlohmann::ordered_json report{{"device", device.name()}};
+    Json report{{"device", device.name()}};
     std::string table =
         fmt::format("{0:<30}{1:>9}{2:>9}{3:>7}{1:>10}{2:>9}{3:>7}{4:>12}\n", "graph", "nodes", "s", "MB", "time ratio");
     for (const auto& [kind, small] : small_ones) {
@@ -131,8 +128,7 @@ void run_planning(const PlanningOptions& options) {
         }
         table += fmt::format("{:>12.1f}\n", large.seconds / small.seconds);
     }
-    fmt::print("{}",
-               options.json ? report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n" : table);
+    fmt::print("{}", options.json ? text_of(report) : table);
 }
 
 }  // namespace

@@ -1,18 +1,16 @@
 // Measures as llama-bench does. A prompt test feeds its tokens at once and reads the last one's logits. A decode test
 // feeds them one at a time, and waits for each one's logits on the host before it starts the next.
-#include "benchmarks/llm/llm.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <cmath>
 #include <random>
 
+#include "benchmarks/commands.hpp"
+#include "benchmarks/common/clock.hpp"
 #include "benchmarks/llm/model_options.hpp"
 #include "benchmarks/llm/report.hpp"
-#include "benchmarks/common/clock.hpp"
 #include "common/compute_options.hpp"
 #include "common/strings.hpp"
 #include "models/decoding/session.hpp"
@@ -78,14 +76,14 @@ private:
     double seconds_for(const Test& test) {
         go_to(test.depth);
         std::span<const float> logits;
-        const auto began = std::chrono::steady_clock::now();
-        for (std::int64_t fed = 0; fed < test.tokens; fed += test.at_once)
-            logits = session_.feed(std::span(ids_).subspan(test.depth + fed, test.at_once));
-        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
+        const double seconds = seconds_of([&] {
+            for (std::int64_t fed = 0; fed < test.tokens; fed += test.at_once)
+                logits = session_.feed(std::span(ids_).subspan(test.depth + fed, test.at_once));
+        });
         if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
             throw Error(fmt::format("the {} test of {} tokens at depth {} gave logits that are not finite", test.name,
                                     test.tokens, test.depth));
-        return elapsed.count();
+        return seconds;
     }
 
     /// Profiling slows a run, so it gets one that is not timed.

@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include "benchmarks/common/json.hpp"
 
 namespace quern::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 std::string table_line(std::string_view test, std::int64_t tokens, std::int64_t depth,
                        const std::optional<Speed>& speed) {
@@ -45,7 +43,7 @@ std::string LlmReport::json() const {
         add_test(object, "decode", result.decode_tokens, result.decode);
         objects.push_back(std::move(object));
     }
-    return (objects.size() == 1 ? objects[0] : objects).dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    return text_of(objects.size() == 1 ? objects[0] : objects);
 }
 
 }  // namespace quern::bench

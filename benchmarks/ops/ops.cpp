@@ -1,9 +1,8 @@
-#include "benchmarks/ops/ops.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "benchmarks/commands.hpp"
 #include "benchmarks/ops/report.hpp"
 #include "common/compute_options.hpp"
 #include "quern/error.hpp"

@@ -1,7 +1,5 @@
 #include "benchmarks/ops/overhead.hpp"
 
-#include <chrono>
-
 #include "benchmarks/common/clock.hpp"
 #include "benchmarks/common/synthetic_weights.hpp"
 #include "graph/src/plan/planner.hpp"
@@ -11,12 +9,6 @@
 
 namespace quern::bench {
 namespace {
-
-double seconds_of(const auto& action) {
-    const auto began = std::chrono::steady_clock::now();
-    action();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-}
 
 Value transformer_layer(Graph& graph, Value x, const Value& positions) {
     const std::int64_t width = x.size(-1).value();

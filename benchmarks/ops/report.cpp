@@ -66,7 +66,7 @@ void OpsReport::add_launches(std::string_view name, const LaunchCost& cost) {
 }
 
 void OpsReport::finish() const {
-    if (as_json_) fmt::print("{}\n", objects_.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+    if (as_json_) fmt::print("{}", text_of(objects_));
 }
 
 }  // namespace quern::bench

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
+#include "benchmarks/common/json.hpp"
 #include "benchmarks/ops/limits.hpp"
 #include "benchmarks/ops/overhead.hpp"
 
@@ -23,7 +22,7 @@ private:
     void print(const std::string& line) const;
 
     bool as_json_;
-    nlohmann::ordered_json objects_ = nlohmann::ordered_json::array();
+    Json objects_ = Json::array();
 };
 
 }  // namespace quern::bench

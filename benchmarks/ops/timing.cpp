@@ -22,16 +22,8 @@ constexpr std::int64_t most_calls = 64;
 /// A CPU spends so long on this much arithmetic that it does not matter where the operands came from.
 constexpr double most_cpu_flops = 1e8;
 
-/// Runs `turn` at least `least` times, and on until the time is up.
-void repeat_for(int least, std::chrono::milliseconds duration, const std::function<void()>& turn) {
-    const auto end = std::chrono::steady_clock::now() + duration;
-    for (int turns = 0; turns < least || std::chrono::steady_clock::now() < end; ++turns) turn();
-}
-
 double microseconds_of_run(Plan& plan) {
-    const auto began = std::chrono::steady_clock::now();
-    plan.run();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - began).count();
+    return 1e6 * seconds_of([&] { plan.run(); });
 }
 
 struct DelayAttributes {

@@ -1,11 +1,10 @@
-#include "benchmarks/tune/tune.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
 #include <random>
 
+#include "benchmarks/commands.hpp"
 #include "benchmarks/llm/model_options.hpp"
 #include "benchmarks/tune/search.hpp"
 #include "common/compute_options.hpp"
