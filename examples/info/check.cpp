@@ -5,7 +5,7 @@
 
 #include "common/command_line.hpp"
 #include "common/standard_output.hpp"
-#include "graph/src/compile/checks/device_check.hpp"
+#include "examples/info/check/device_check.hpp"
 #include "info/commands.hpp"
 
 namespace quern::info {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/src/compile/checks/comparison.hpp"
+#include "graph/src/run/comparison.hpp"
 
 namespace quern::test {
 

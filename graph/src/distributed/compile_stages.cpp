@@ -5,7 +5,7 @@
 #include "graph/src/distributed/pipeline.hpp"
 #include "graph/src/distributed/placement.hpp"
 #include "graph/src/distributed/site.hpp"
-#include "graph/src/plan/fit.hpp"
+#include "graph/src/compile/fit.hpp"
 #include "graph/src/run/plan_state.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/base/text.hpp"

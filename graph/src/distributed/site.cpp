@@ -1,7 +1,7 @@
 #include "graph/src/distributed/site.hpp"
 
-#include "graph/src/compile/compile.hpp"
-#include "graph/src/plan/fit.hpp"
+#include "graph/src/entry/compile.hpp"
+#include "graph/src/compile/fit.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern::detail {

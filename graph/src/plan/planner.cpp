@@ -8,7 +8,7 @@
 #include "graph/src/passes/fusion/fusion.hpp"
 #include "graph/src/plan/arenas.hpp"
 #include "graph/src/plan/chains.hpp"
-#include "graph/src/plan/fit.hpp"
+#include "graph/src/compile/fit.hpp"
 #include "graph/src/plan/lowering.hpp"
 #include "graph/src/plan/selection.hpp"
 #include "graph/src/plan/steps.hpp"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "graph/src/compile/checks/comparison.hpp"
+#include "graph/src/run/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
 #include "ops/src/core/definition.hpp"
 

@@ -4,8 +4,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "graph/src/compile/checks/comparison.hpp"
-#include "graph/src/compile/checks/samples.hpp"
+#include "graph/src/run/comparison.hpp"
+#include "examples/info/check/samples.hpp"
 #include "graph/src/files/formula.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"

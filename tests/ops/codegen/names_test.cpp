@@ -4,7 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "graph/src/compile/checks/samples.hpp"
+#include "examples/info/check/samples.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/src/compile/checks/comparison.hpp"
+#include "graph/src/run/comparison.hpp"
 #include "runtime/src/formats/format.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"

@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/verdicts.hpp"
+#include "graph/src/trials/verdicts.hpp"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/samples.hpp"
+#include "examples/info/check/samples.hpp"
 #include "ops/src/defs/training/optimizer_ops.hpp"
 #include "quern/gradients.hpp"
 #include "quern/ops.hpp"

@@ -1,4 +1,4 @@
-#include "graph/src/plan/fit.hpp"
+#include "graph/src/compile/fit.hpp"
 
 #include <algorithm>
 

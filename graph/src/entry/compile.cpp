@@ -1,13 +1,13 @@
 // Plans, builds the programs, and plans again without any variant that the device's compiler turned down, that
 // fails its first-use check, or that turns out not to hold the range of its weights.
-#include "graph/src/compile/compile.hpp"
+#include "graph/src/entry/compile.hpp"
 
 #include <algorithm>
 
-#include "graph/src/compile/checks/first_use.hpp"
-#include "graph/src/compile/checks/weight_range.hpp"
+#include "graph/src/trials/first_use.hpp"
+#include "graph/src/compile/weights.hpp"
 #include "graph/src/compile/tuning_file.hpp"
-#include "graph/src/plan/fit.hpp"
+#include "graph/src/compile/fit.hpp"
 #include "graph/src/run/debugger.hpp"
 #include "graph/src/run/plan_state.hpp"
 #include "ops/src/codegen/program_text.hpp"

@@ -1,11 +1,11 @@
-#include "graph/src/compile/checks/trial.hpp"
+#include "graph/src/trials/trial.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <future>
 #include <random>
 
-#include "graph/src/compile/checks/comparison.hpp"
+#include "graph/src/run/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "ops/src/core/definition.hpp"

@@ -1,10 +1,10 @@
-#include "graph/src/compile/checks/first_use.hpp"
+#include "graph/src/trials/first_use.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "graph/src/compile/checks/small_call.hpp"
-#include "graph/src/compile/checks/verdicts.hpp"
+#include "graph/src/trials/small_call.hpp"
+#include "graph/src/trials/verdicts.hpp"
 #include "graph/src/plan/selection.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "ops/src/core/definition.hpp"

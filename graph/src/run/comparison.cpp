@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/comparison.hpp"
+#include "graph/src/run/comparison.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/small_call.hpp"
+#include "graph/src/trials/small_call.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/src/compile/checks/trial.hpp"
+#include "graph/src/trials/trial.hpp"
 
 namespace quern::detail {
 

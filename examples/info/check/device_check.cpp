@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/device_check.hpp"
+#include "examples/info/check/device_check.hpp"
 
 #include <fmt/core.h>
 

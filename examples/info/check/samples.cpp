@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/samples.hpp"
+#include "examples/info/check/samples.hpp"
 
 #include "quern/error.hpp"
 #include "quern/ops.hpp"

@@ -1,4 +1,4 @@
-#include "graph/src/compile/checks/weight_range.hpp"
+#include "graph/src/compile/weights.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // What `quern-info check` does: every variant that applies to a device, on every sample that it takes.
 #pragma once
 
-#include "graph/src/compile/checks/samples.hpp"
+#include "examples/info/check/samples.hpp"
 
 namespace quern::detail {
 

@@ -1,7 +1,7 @@
 // Small calls of every op that has a kernel. `quern-info check` runs them.
 #pragma once
 
-#include "graph/src/compile/checks/trial.hpp"
+#include "graph/src/trials/trial.hpp"
 
 namespace quern::detail {
 
