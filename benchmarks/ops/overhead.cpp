@@ -3,6 +3,7 @@
 #include "benchmarks/common/clock.hpp"
 #include "benchmarks/common/synthetic_weights.hpp"
 #include "graph/src/plan/planner.hpp"
+#include "graph/src/run/device_plan.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "quern/ops.hpp"
 #include "runtime/src/device/program_cache.hpp"
@@ -67,8 +68,8 @@ LaunchCost launch_cost(const Device& device, int steps) {
     const Value x = graph.input("x", f32, {values});
     Value y = x;
     for (int step = 0; step < steps; ++step) y = y + x;
-    const detail::PlannerSettings settings{.device = device.capabilities(), .fuse = false};
-    Plan plan = compile_with(graph, {y}, device, settings);
+    const detail::PlannerSettings settings{device.capabilities(), {.fuse = false}};
+    Plan plan = make_plan(graph, build_executable(graph, {y}, device, settings));
     plan.bind(x, Tensor(device, f32, {values}));
     plan.bind(y, Tensor(device, f32, {values}));
 

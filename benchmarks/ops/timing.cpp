@@ -4,7 +4,7 @@
 #include <set>
 
 #include "benchmarks/common/clock.hpp"
-#include "graph/src/compile/tuning_file.hpp"
+#include "graph/src/run/device_plan.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "quern/error.hpp"
 #include "runtime/src/base/parallel.hpp"
@@ -56,16 +56,17 @@ Value add_delay(Graph& graph, std::int64_t launches) {
 
 OpTimer::OpTimer(Device device, Precision precision, OpRegistry registry)
     : device_(std::move(device)),
-      settings_{.device = device_.capabilities(),
-                .precision = precision,
-                .chain = false,
-                .tuning = detail::load_tuning(device_)},
+      settings_(detail::settings_on(device_, {.precision = precision, .chain = false})),
       registry_(with_delay(std::move(registry))) {}
 
 detail::PlannerSettings OpTimer::preferring(const std::string& variant) const {
     detail::PlannerSettings settings = settings_;
-    settings.preferred = {variant};
+    settings.options.preferred = variant;
     return settings;
+}
+
+Plan OpTimer::compile(const Graph& graph, const std::vector<Value>& outputs, const std::string& variant) const {
+    return make_plan(graph, build_executable(graph, outputs, device_, preferring(variant)));
 }
 
 std::vector<Job> OpTimer::jobs_for(const OpCase& op) const {
@@ -112,7 +113,7 @@ Timing OpTimer::time(const Job& job) const {
     const std::int64_t count = rotates ? std::min(most_calls, working_set_bytes / (job.operand_bytes + 1) + 1) : 1;
     const std::int64_t launches = count * std::ssize(job.launches);
     Graph idle_graph(registry_);
-    Plan delay_alone = compile_with(idle_graph, {add_delay(idle_graph, launches)}, device_, settings_);
+    Plan delay_alone = compile(idle_graph, {add_delay(idle_graph, launches)}, "");
 
     const Value delay = add_delay(graph, launches);
     Operands operands(graph, device_);
@@ -121,7 +122,7 @@ Timing OpTimer::time(const Job& job) const {
 
     std::vector wanted{delay};
     wanted.insert(wanted.end(), outputs.begin(), outputs.end());
-    Plan plan = compile_with(graph, wanted, device_, preferring(job.variant));
+    Plan plan = compile(graph, wanted, job.variant);
     operands.bind(plan);
     std::int64_t bytes = operands.bytes();
     for (const Value& output : outputs) {

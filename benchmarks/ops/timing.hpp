@@ -40,6 +40,7 @@ public:
 
 private:
     detail::PlannerSettings preferring(const std::string& variant) const;
+    Plan compile(const Graph& graph, const std::vector<Value>& outputs, const std::string& variant) const;
 
     Device device_;
     detail::PlannerSettings settings_;

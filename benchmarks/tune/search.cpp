@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "benchmarks/common/clock.hpp"
+#include "graph/src/plan/planner.hpp"
+#include "graph/src/run/device_plan.hpp"
 #include "quern/error.hpp"
 #include "quern/op_registry.hpp"
-#include "runtime/src/device/context.hpp"
-#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern::bench {
 namespace {
@@ -121,7 +121,7 @@ public:
 
     /// As users will run them: all at once, and in persistent kernels.
     void check_together(const Trials& winners) {
-        Plan plan = compile(winners, settings_.chain);
+        Plan plan = compile(winners, settings_.options.chain);
         for (const auto& [tokens, group] : by_tokens(winners))
             if (!is_right(plan, tokens))
                 throw Error(fmt::format("the winners together give a wrong result for {} tokens", tokens));
@@ -130,9 +130,9 @@ public:
 private:
     Plan compile(const Trials& trials, bool chain) const {
         detail::PlannerSettings settings = settings_;
-        settings.chain = chain;
-        for (const auto& [entry, value] : trials) settings.tuning[entry->knob.key] = value;
-        return compile_with(workload_.graph, {workload_.output}, device_, std::move(settings));
+        settings.options.chain = chain;
+        for (const auto& [entry, value] : trials) settings.lessons.tuning[entry->knob.key] = value;
+        return make_plan(workload_.graph, build_executable(workload_.graph, {workload_.output}, device_, settings));
     }
 
     std::vector<float> result_of(Plan& plan, std::int64_t tokens) const {
@@ -142,7 +142,7 @@ private:
     }
 
     bool is_right(Plan& plan, std::int64_t tokens) const {
-        const double tolerance = settings_.precision == Precision::exact ? exact_tolerance : rounded_tolerance;
+        const double tolerance = settings_.options.precision == Precision::exact ? exact_tolerance : rounded_tolerance;
         return agree(result_of(plan, tokens), expected_.at(tokens), tolerance);
     }
 
@@ -212,10 +212,10 @@ private:
 
 }  // namespace
 
-std::vector<TunedKnob> search_knobs(const Workload& workload, const Device& device, detail::PlannerSettings settings,
+std::vector<TunedKnob> search_knobs(const Workload& workload, const Device& device, const detail::PlanOptions& plan,
                                     const SearchOptions& options) {
-    settings.tuning.clear();
-    settings.placed_layout = [&](const Weight& weight) { return device.context().weights().layout_of(weight); };
+    detail::PlannerSettings settings = detail::settings_on(device, plan);
+    settings.lessons.tuning.clear();
     auto entries = entries_of(detail::Planner(settings).plan(workload.graph, {workload.output}), options.filter);
     if (entries.empty()) return {};
 

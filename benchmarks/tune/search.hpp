@@ -1,7 +1,7 @@
 // Finds the fastest value of each knob in a graph's plan.
 #pragma once
 
-#include "graph/src/plan/planner.hpp"
+#include "graph/src/plan/settings.hpp"
 
 namespace quern::bench {
 
@@ -31,9 +31,9 @@ struct TunedKnob {
     std::map<std::int64_t, double> microseconds{};
 };
 
-/// The knobs that offer a choice, in the order of their step lists. `settings.tuning` is ignored. Throws an Error if
+/// The knobs that offer a choice, in the order of their step lists. Stored tuning is ignored. Throws an Error if
 /// the result is not finite with the usual values, or is wrong with all the winners together.
-std::vector<TunedKnob> search_knobs(const Workload& workload, const Device& device, detail::PlannerSettings settings,
+std::vector<TunedKnob> search_knobs(const Workload& workload, const Device& device, const detail::PlanOptions& plan,
                                     const SearchOptions& options = {});
 
 }  // namespace quern::bench

@@ -54,7 +54,7 @@ std::vector<TunedKnob> tune_model(const TuneOptions& options, const Device& devi
         }
     };
     return search_knobs({pass.graph(), model.forward(pass), feed_at_depth, fill_cache}, device,
-                        {device.capabilities(), options.compute.precision()}, options.search);
+                        {options.compute.precision()}, options.search);
 }
 
 /// Without the outputs and the spaces in shapes, which only lengthen a line.

@@ -5,7 +5,7 @@
 
 #include "common/command_line.hpp"
 #include "common/standard_output.hpp"
-#include "examples/info/check/device_check.hpp"
+#include "info/check/device_check.hpp"
 #include "info/commands.hpp"
 
 namespace quern::info {
@@ -15,7 +15,7 @@ struct Tally {
     int right = 0, wrong = 0, unused = 0;
 };
 
-void print_report(const detail::VariantReport& report, Tally& tally) {
+void print_report(const VariantReport& report, Tally& tally) {
     const auto& [op, variant, calls, faults, refusal] = report;
     const auto line = [&](int& count, std::string_view verdict, const std::string& detail) {
         ++count;
@@ -42,7 +42,7 @@ void print_check(const std::string& device_name, const std::string& filter) {
     programs::flush_standard_output();
 
     Tally tally;
-    detail::check_variants(device, filter, [&](const detail::VariantReport& report) { print_report(report, tally); });
+    check_variants(device, filter, [&](const VariantReport& report) { print_report(report, tally); });
     if (tally.right + tally.wrong + tally.unused == 0)
         throw programs::UsageError(fmt::format("no op, variant or type on this device matches '{}'", filter));
     fmt::print("\nVariants: {} right, {} wrong, {} unused\n", tally.right, tally.wrong, tally.unused);

@@ -2,6 +2,7 @@
 
 #include "benchmarks/tune/search.hpp"
 #include "graph/src/compile/tuning_file.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "quern/op_registry.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/described.hpp"
@@ -42,7 +43,7 @@ struct Sums {
             plan.set(row, Floats(4, value));
             plan.set(rows, Floats(8, 1));
         };
-        return bench::search_knobs({graph, total, feed}, device(), {.device = device().capabilities(), .fuse = false},
+        return bench::search_knobs({graph, total, feed}, device(), {.fuse = false},
                                    {.filter = filter, .tell = [&](const std::string& line) { told += line + '\n'; }});
     }
 
@@ -89,8 +90,7 @@ TEST_CASE("stored tuning comes back, and compile follows it", "[tune]") {
 
     const Sums sums;
     detail::Tuning tuning{{"a key: with [spaces, 2]", -7}};
-    const auto blueprint =
-        detail::Planner({.device = tuned.capabilities(), .fuse = false}).plan(sums.graph, {sums.total});
+    const auto blueprint = detail::Planner({tuned.capabilities(), {.fuse = false}}).plan(sums.graph, {sums.total});
     for (const auto& [key, knob] : blueprint.knobs) tuning[key] = quick;
     const auto explain = [&] { return compile(sums.graph, {sums.total}, tuned, {.fuse = false}).explain(); };
     CHECK_THAT(explain(), ContainsSubstring("\n100 steps"));
@@ -103,8 +103,7 @@ TEST_CASE("stored tuning comes back, and compile follows it", "[tune]") {
 TEST_CASE("a tuning file of version 1 is still followed", "[tune]") {
     const auto tuning = detail::parse_tuning(detail::read_file(QUERN_FIXTURES "/tuning-1.txt").value());
     const Sums sums(Family::generic);
-    const auto knobs =
-        detail::Planner({.device = mali_g610(), .fuse = false, .tuning = tuning}).plan(sums.graph, {sums.total}).knobs;
+    const auto knobs = detail::Planner({mali_g610(), {.fuse = false}, {tuning}}).plan(sums.graph, {sums.total}).knobs;
     REQUIRE(knobs.size() == 2);
     for (const auto& [key, knob] : knobs) {
         INFO(key);

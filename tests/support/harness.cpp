@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <numeric>
 
+#include "graph/src/plan/selection.hpp"
+#include "graph/src/run/device_plan.hpp"
+#include "graph/src/trials/poisoned_output.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "runtime/src/device/quirks.hpp"
 #include "runtime/src/formats/shapes.hpp"
@@ -43,41 +45,17 @@ namespace {
 
 constexpr double exact_tolerance = 1e-4;
 
-std::int64_t values_in(const Extents& shape) {
-    return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
-}
-
 /// Adds what a 16-bit result or scale loses when an error in its last f32 bits tips its rounding the other way.
 double tolerance_for(Type type, double tolerance) {
     if (is_integer(type)) return 0;
     return tolerance + (type == f16 || is_quantized(type) ? 0x1p-11 : type == bf16 ? 0x1p-8 : 0);
 }
 
-/// An output's memory, filled with bytes that no right result has. It shows values that a kernel leaves unwritten, and
-/// writes past the end.
-class WatchedOutput {
-public:
-    WatchedOutput(Plan& plan, const Value& output)
-        : tensor_(device(), output.type(), {count_of(output.shape()).max() + margin}),
-          poison_(bytes_of(tensor_.type(), tensor_.count()), std::byte{0x7B}) {
-        plan.bind(output, tensor_);
-    }
-
-    void poison() { tensor_.write(poison_); }
-
-    std::string difference(const HostArray& expected, double tolerance) const {
-        const auto bytes = tensor_.read<std::byte>();
-        const auto used = bytes_of(expected.type, std::ssize(expected.values));
-        if (!std::equal(bytes.begin() + used, bytes.end(), poison_.begin())) return "bytes past the end were written";
-        const HostArray actual = to_host_array(expected.type, expected.shape, std::span(bytes).first(used));
-        return test::difference(actual.values, expected.values, tolerance_for(expected.type, tolerance));
-    }
-
-private:
-    static constexpr std::int64_t margin = 256;
-    Tensor tensor_;
-    std::vector<std::byte> poison_;
-};
+std::string output_difference(const PoisonedOutput& output, const HostArray& expected, double tolerance) {
+    const std::optional<HostArray> actual = output.read(expected.shape);
+    if (!actual) return "bytes past the end were written";
+    return difference(actual->values, expected.values, tolerance_for(expected.type, tolerance));
+}
 
 /// Values that no run writes must keep their bits. The tolerance is for the others alone.
 std::string state_difference(const Tensor& tensor, const HostArray& initial, const HostArray& expected,
@@ -93,14 +71,6 @@ std::string state_difference(const Tensor& tensor, const HostArray& initial, con
     return difference(got, wanted, tolerance_for(tensor.type(), tolerance));
 }
 
-/// The value that holds a state after the graph's last write to it.
-int last_version(const GraphData& graph, int state) {
-    for (const Node& node : graph.nodes)
-        for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
-            if (node.inputs[i] == state) state = node.outputs[i];
-    return state;
-}
-
 struct Form {
     std::string name;
     Capabilities device;
@@ -109,7 +79,9 @@ struct Form {
 
 std::vector<Form> forms_to_try(const Forms& forms) {
     if (forms.described != nullptr) return {{forms.described->name, *forms.described, false}};
-    const Capabilities& own = device().capabilities();
+    Capabilities own = device().capabilities();
+    // Then no two tensors share a buffer, so the memory checker sees every overrun.
+    if (own.platform == "Oclgrind") own.plain_allocation_bytes = 1;
     Capabilities gpu = own;
     gpu.kind = DeviceKind::other;
     gpu.family = Family::generic;
@@ -137,8 +109,7 @@ std::vector<const Task*> tasks_of(const Blueprint& blueprint) {
 
 /// Whether the plan is shaped for a GPU, and has groups that the CPU's driver may miscompile.
 bool is_beyond_driver(const Blueprint& blueprint) {
-    if (blueprint.device.kind != DeviceKind::other) return false;
-    if (!has_quirk(device().capabilities(), Quirk::loses_values_at_barriers)) return false;
+    if (blueprint.device.kind != DeviceKind::other || runs_gpu_forms()) return false;
     const auto shares_memory = [](const Step& step) { return step.launch.local_bytes > 0; };
     return std::ranges::any_of(blueprint.lists,
                                [&](const StepList& list) { return std::ranges::any_of(list.steps, shares_memory); });
@@ -178,29 +149,47 @@ bool may_round(const Task* task) {
     return (op.starts_with("mul_mat") || op.starts_with("attention")) && std::ranges::any_of(task->inputs, is_narrow);
 }
 
-void record(const Blueprint& blueprint, Coverage& coverage) {
+/// Only what a run launches counts: not the lists for other token counts, nor a kernel with no groups.
+void record_run(const Blueprint& blueprint, std::span<const Binding> bindings, Coverage& coverage) {
+    const StepList& list = blueprint.lists[blueprint.list_for(bindings)];
+    for (const Step& step : list.steps) {
+        if (step.kind == Step::Kind::kernel && step.launch.groups.evaluate(bindings) == 0) continue;
+        const Task& task = list.tasks[step.task];
+        coverage.variants.insert(task.node.op->name + " " + step.variant_name(task));
+        coverage.labels.insert(task.node.label);
+    }
+}
+
+void refuse_host_steps(const Blueprint& blueprint) {
     for (const StepList& list : blueprint.lists)
-        for (const Step& step : list.steps) {
-            const Task& task = list.tasks[step.task];
-            coverage.variants.insert(task.node.op->name + " " + step.variant_name(task));
-            coverage.labels.insert(task.node.label);
-        }
+        for (const Step& step : list.steps)
+            if (step.kind == Step::Kind::host)
+                FAIL_CHECK("no variant took a call of " << list.tasks[step.task].node.op->name);
 }
 
 /// Lets a script add up what ran in several processes, each on its own driver.
-void log_coverage(const Blueprint& blueprint, std::span<const Binding> bindings) {
+void log_coverage(const Coverage& coverage) {
     const auto path = environment("QUERN_TEST_COVERAGE");
     if (!path) return;
     std::ofstream file(*path, std::ios::app);
-    const std::int64_t tokens = blueprint.token_symbol ? Size(*blueprint.token_symbol).evaluate(bindings) : 0;
-    const StepList& list =
-        *std::ranges::find_if(blueprint.lists, [&](const StepList& one) { return tokens <= one.tokens.max; });
-    for (const Step& step : list.steps)
-        file << list.tasks[step.task].node.op->name << ' ' << step.variant_name(list.tasks[step.task]) << '\n';
+    for (const std::string& variant : coverage.variants) file << variant << '\n';
     REQUIRE(file.flush().good());
 }
 
 }  // namespace
+
+bool runs_gpu_forms() { return !has_quirk(device().capabilities(), Quirk::loses_values_at_barriers); }
+
+Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const PlannerSettings& settings) {
+    return make_plan(graph, build_executable(graph, outputs, device(), settings));
+}
+
+PlannerSettings host_only(const Graph& graph, bool fuse) {
+    PlannerSettings settings{device().capabilities(), {.fuse = fuse}};
+    for (const OpDefinition* op : graph.data().registry->definitions())
+        for (const Variant& variant : op->variants) settings.lessons.excluded[kind_of_use(*op, variant)] = "is off";
+    return settings;
+}
 
 Size Case::symbol(const std::string& name, const std::vector<std::int64_t>& values) {
     const auto [least, most] = std::ranges::minmax(values);
@@ -208,7 +197,7 @@ Size Case::symbol(const std::string& name, const std::vector<std::int64_t>& valu
 }
 
 HostArray Case::make(Type type, const Extents& shape, const Fill& fill, std::span<const Binding> bindings) {
-    HostArray array{type, shape, std::vector<double>(values_in(shape))};
+    HostArray array{type, shape, std::vector<double>(count_of(shape))};
     for (Spot spot{0, bindings, random_}; double& value : array.values) value = fill(spot), ++spot.index;
     return array;
 }
@@ -259,9 +248,10 @@ std::vector<Case::Expected> Case::run_references(const std::vector<Value>& outpu
 
 void Case::compare(Plan& plan, const std::vector<Value>& outputs, const std::vector<Expected>& runs, double tolerance) {
     reset_states();
-    std::vector<WatchedOutput> watched;
+    std::vector<PoisonedOutput> watched;
     watched.reserve(outputs.size());
-    for (const Value& output : outputs) watched.emplace_back(plan, output);
+    for (const Value& output : outputs)
+        plan.bind(output, watched.emplace_back(device(), output.type(), count_of(output.shape()).max()).tensor());
 
     for (const Expected& run : runs) {
         std::string sizes;
@@ -270,7 +260,7 @@ void Case::compare(Plan& plan, const std::vector<Value>& outputs, const std::vec
             sizes += fmt::format(" {} = {}", size.to_string(), size.evaluate(run.bindings));
         }
         for (const Input& input : inputs_) plan.set(input.value, run.input_bytes.at(input.value.index()));
-        for (WatchedOutput& output : watched) output.poison();
+        for (PoisonedOutput& output : watched) output.poison();
         plan.run();
 
         std::string faults;
@@ -278,7 +268,7 @@ void Case::compare(Plan& plan, const std::vector<Value>& outputs, const std::vec
             if (!fault.empty()) faults += fmt::format("{} {}{}: {}\n", kind, i, sizes, fault);
         };
         for (std::size_t i = 0; i < outputs.size(); ++i)
-            note("output", i, watched[i].difference(run.outputs[i], tolerance));
+            note("output", i, output_difference(watched[i], run.outputs[i], tolerance));
         for (std::size_t i = 0; i < states_.size(); ++i)
             note("state", i, state_difference(states_[i].tensor, states_[i].initial, run.states[i], tolerance));
         CHECK(faults == "");
@@ -292,54 +282,52 @@ Coverage Case::check(const std::vector<Value>& outputs, const Forms& forms) {
     const auto attempt = [&](const PlannerSettings& settings) {
         const Blueprint blueprint = Planner(settings).plan(graph, outputs);
         if (!tried.insert(fingerprint(blueprint)).second) return;
+        refuse_host_steps(blueprint);
         if (is_beyond_driver(blueprint)) {
-            WARN("Left out: a plan for a GPU, whose barriers this driver miscompiles");
-            return record(blueprint, coverage);
+            // CTest shows the test as skipped if this leaves it with no assertion.
+            WARN("SKIPPED: a plan for a GPU, whose barriers this driver miscompiles");
+            return;
         }
         INFO(blueprint.explain());
         const Warnings warnings;
-        Plan plan = compile_with(graph, outputs, device(), settings);
+        Plan plan = compile_with(graph, outputs, settings);
         if (!warnings.text().empty()) FAIL(warnings.text());
         REQUIRE(plan.explain() == blueprint.explain());
         // The device that is present would take larger groups than a small GPU does.
         REQUIRE(largest_group(blueprint) <= settings.device.max_group_size);
-        record(blueprint, coverage);
-        for (const Expected& run : runs) log_coverage(blueprint, run.bindings);
         const bool rounds =
-            settings.precision == Precision::fast && std::ranges::any_of(tasks_of(blueprint), may_round);
+            blueprint.precision == Precision::fast && std::ranges::any_of(tasks_of(blueprint), may_round);
         compare(plan, outputs, runs, rounds ? rounded_tolerance : exact_tolerance);
+        for (const Expected& run : runs) record_run(blueprint, run.bindings, coverage);
     };
 
     for (const Form& form : forms_to_try(forms))
         // Exact goes first, so that kernels which serve both precisions are held to its tolerance.
         for (const Precision precision : {Precision::exact, Precision::fast}) {
             if (precision == Precision::exact && !forms.exact && !is_gpu()) continue;
-            PlannerSettings settings{.device = form.device, .precision = precision, .fuse = fuse};
-            settings.separate_buffers = form.device.platform == "Oclgrind";
+            PlannerSettings settings{form.device, {.precision = precision, .fuse = fuse}};
             for (const std::string& variant : rivals_in(Planner(settings).plan(graph, outputs), form)) {
                 if (!forms.rivals && !variant.empty()) continue;
                 INFO(fmt::format("planned for {}, {}, preferring '{}'", form.name,
                                  precision == Precision::exact ? "exact" : "fast", variant));
-                settings.preferred = {variant};
+                settings.options.preferred = variant;
                 attempt(settings);
             }
         }
-    REQUIRE(!tried.empty());
-
-    for (const std::string& variant : coverage.variants)
-        if (variant.ends_with("host/reference")) FAIL_CHECK("no variant took a call of " << variant);
+    if (tried.empty()) FAIL("the case asks for no form");
+    log_coverage(coverage);
     return coverage;
 }
 
 Coverage Case::check_on_host(const std::vector<Value>& outputs) {
-    PlannerSettings settings{.device = device().capabilities(), .fuse = fuse};
-    for (const OpDefinition* op : graph.data().registry->definitions())
-        for (const Variant& variant : op->variants) settings.excluded[op->name + " " + variant.full_name()] = "is off";
+    const PlannerSettings settings = host_only(graph, fuse);
+    const Blueprint blueprint = Planner(settings).plan(graph, outputs);
+    INFO(blueprint.explain());
+    Plan plan = compile_with(graph, outputs, settings);
+    const std::vector<Expected> runs = run_references(outputs);
+    compare(plan, outputs, runs, exact_tolerance);
     Coverage coverage;
-    record(Planner(settings).plan(graph, outputs), coverage);
-    Plan plan = compile_with(graph, outputs, device(), settings);
-    INFO(plan.explain());
-    compare(plan, outputs, run_references(outputs), exact_tolerance);
+    for (const Expected& run : runs) record_run(blueprint, run.bindings, coverage);
     return coverage;
 }
 

@@ -51,7 +51,16 @@ struct Forms {
 };
 inline constexpr Forms and_gpu{.gpu = true}, and_small_gpu{.small_gpu = true};
 
-/// What ran in a check.
+/// Whether the driver is fit for the `gpu` and `small_gpu` forms. If not, their plans that use local memory are left
+/// out.
+bool runs_gpu_forms();
+
+/// A plan on `device()` with these settings alone: no stored tuning, and no first-use checks.
+Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const detail::PlannerSettings& settings);
+/// Settings that leave every task to its reference.
+detail::PlannerSettings host_only(const Graph& graph, bool fuse);
+
+/// What ran in a check, and was compared with the references.
 struct Coverage {
     /// As "mul_mat generic/gemm".
     std::set<std::string> variants;

@@ -14,7 +14,7 @@ struct Llama {
     }
 
     detail::Blueprint plan_for(const Capabilities& device, bool fuse = true) const {
-        return detail::Planner({.device = device, .fuse = fuse, .chain = false}).plan(graph, {x});
+        return detail::Planner({device, {.fuse = fuse, .chain = false}}).plan(graph, {x});
     }
 
     Value weight(Type type, const Extents& shape) {

@@ -1,4 +1,4 @@
-#include "examples/info/check/device_check.hpp"
+#include "info/check/device_check.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,10 @@
 #include "quern/error.hpp"
 #include "runtime/src/base/text.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using namespace detail;
+
 namespace {
 
 /// One variant's way through its op's samples.
@@ -19,13 +22,13 @@ public:
         : report{op.name, variant.full_name()},
           variant_(variant),
           words_(split_words(lower_case(filter))),
-          settings_{.device = device.capabilities(), .preferred = {report.variant}} {}
+          settings_{device.capabilities(), {.preferred = report.variant}} {}
 
     void add(Trial& trial) {
         std::set<std::string> programs;
         // Exact goes first, so that kernels which serve both precisions are held to its tolerance.
         for (const Precision precision : {Precision::exact, Precision::fast}) {
-            settings_.precision = precision;
+            settings_.options.precision = precision;
             const StepList list = trial.steps(settings_);
             const Task* task = task_run_by(list, variant_);
             if (task == nullptr)
@@ -59,7 +62,7 @@ private:
         }
         if (fault.empty()) return;
         report.faults.push_back(fmt::format("{} of {}, {}: {}", task.node.label, describe_operands(task),
-                                            settings_.precision == Precision::exact ? "exact" : "fast", fault));
+                                            settings_.options.precision == Precision::exact ? "exact" : "fast", fault));
     }
 
     const Variant& variant_;
@@ -84,4 +87,4 @@ void check_variants(const Device& device, std::string_view filter,
         }
 }
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -1,9 +1,9 @@
 // What `quern-info check` does: every variant that applies to a device, on every sample that it takes.
 #pragma once
 
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 
-namespace quern::detail {
+namespace quern::info {
 
 struct VariantReport {
     std::string op, variant;
@@ -21,4 +21,4 @@ void check_variants(const Device& device, std::string_view filter,
                     const std::function<void(const VariantReport&)>& on_report,
                     const OpRegistry& registry = OpRegistry::standard());
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -1,8 +1,11 @@
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 #include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using namespace detail;
+
 namespace {
 
 /// The gradients of a random weighted sum of y.
@@ -69,4 +72,4 @@ void add_gradient_samples(SampleWriter& add) {
     add("attention_gradient", &attention_gradient_sample);
 }
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -1,9 +1,12 @@
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 
 #include "quern/error.hpp"
 #include "quern/ops.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using namespace detail;
+
 namespace {
 
 /// Several vectors long, and no whole number of groups.
@@ -137,4 +140,4 @@ std::vector<Sample> samples_of(const OpDefinition& op) {
     return samples;
 }
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -3,7 +3,9 @@
 
 #include "graph/src/trials/trial.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using detail::Trial;
 
 /// Builds a graph in which one op, perhaps with others fused into it, does the work, and returns its outputs.
 using Sample = std::function<std::vector<Value>(Trial&)>;
@@ -31,4 +33,4 @@ void add_training_samples(SampleWriter& add);
 /// The ops that only backward passes use.
 void add_gradient_samples(SampleWriter& add);
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -1,8 +1,11 @@
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 #include "ops/src/defs/image/convolution.hpp"
 #include "quern/ops.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using namespace detail;
+
 namespace {
 
 constexpr std::int64_t sample_channels = 12;
@@ -82,4 +85,4 @@ void add_signal_samples(SampleWriter& add) {
     add_recurrent_samples(add);
 }
 
-}  // namespace quern::detail
+}  // namespace quern::info

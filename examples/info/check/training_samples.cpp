@@ -1,9 +1,11 @@
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 #include "ops/src/defs/training/optimizer_ops.hpp"
 #include "quern/gradients.hpp"
 #include "quern/ops.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using namespace detail;
 
 void add_training_samples(SampleWriter& add) {
     add("admit_batch", [](Trial& t) {
@@ -31,4 +33,4 @@ void add_training_samples(SampleWriter& add) {
         });
 }
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -1,7 +1,10 @@
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 #include "quern/ops.hpp"
 
-namespace quern::detail {
+namespace quern::info {
+
+using namespace detail;
+
 namespace {
 
 /// One in each range of tokens that a plan can have.
@@ -127,4 +130,4 @@ void add_transformer_samples(SampleWriter& add) {
     add_attention_samples(add);
 }
 
-}  // namespace quern::detail
+}  // namespace quern::info

@@ -142,7 +142,7 @@ public:
     /// What it takes on all its devices together.
     MemoryUse memory() const;
 
-    /// Times every step of the following runs, which slows them, and launches the stages of a persistent kernel
+    /// Times every step of the following runs, which slows them, and launches the links of a persistent kernel
     /// one by one.
     void start_profiling();
     /// The times of the runs since `start_profiling`.

@@ -24,19 +24,6 @@ std::int64_t free_bytes(const Device& device, const GraphData& graph, const std:
     return std::clamp<std::int64_t>(all - taken, 0, all);
 }
 
-void check_countable(const GraphData& graph) {
-    // Leaves room for 8 bytes a value, and for tiles that pad a narrow matrix to 128 times its size.
-    constexpr double most_values = 0x1p50;
-    double total = 0;
-    for (const ValueData& value : graph.values) {
-        double count = 1;
-        for (const Size& size : value.type.shape) count *= std::max(1.0, static_cast<double>(size.max()));
-        if ((total += count) > most_values)
-            fail<OutOfMemoryError>("with {}, the graph's tensors have more than 2^50 values, which is Quern's limit",
-                                   value.type.to_string());
-    }
-}
-
 void check_buffer_sizes(const Blueprint& blueprint) {
     const auto check_size = [&](std::int64_t bytes, const auto& name) {
         if (bytes <= blueprint.device.max_allocation_bytes) return;

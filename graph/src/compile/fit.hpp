@@ -9,9 +9,6 @@ namespace quern::detail {
 /// among `own` that are there already count as free, since a plan of them takes that memory no second time.
 std::int64_t free_bytes(const Device& device, const GraphData& graph, const std::vector<int>& own);
 
-/// Throws an OutOfMemoryError for a graph so far beyond any device that planning it would overflow 64 bits.
-void check_countable(const GraphData& graph);
-
 /// Throws an OutOfMemoryError if some tensor of the plan is larger than the device's largest buffer.
 void check_buffer_sizes(const Blueprint& blueprint);
 

@@ -3,14 +3,10 @@
 // The first line is "quern tuning 1". Each other line is a value, a space, and the knob's key.
 #pragma once
 
-#include <map>
-#include <string>
-
+#include "graph/src/plan/settings.hpp"
 #include "quern/device.hpp"
 
 namespace quern::detail {
-
-using Tuning = std::map<std::string, std::int64_t>;
 
 /// Throws a FileError for a text that is damaged, too long or of a later version.
 Tuning parse_tuning(std::string_view text);

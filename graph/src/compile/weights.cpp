@@ -14,18 +14,33 @@ bool suits_f16(float greatest_scale) {
 
 }  // namespace
 
-bool pass_weight_range(const Blueprint& blueprint, WeightStore& store, PlannerSettings& settings) {
+PlacedWeights place_weights(const Blueprint& blueprint, const Device& device, const ProgressHandler& on_progress) {
+    std::vector<LaidOutWeight> wanted;
+    Progress progress{"placing weights"};
+    for (const auto& [value, layout] : blueprint.weights)
+        if (const auto& weight = blueprint.graph.values[value].weight)
+            progress.total += wanted.emplace_back(LaidOutWeight{*weight, layout}).bytes();
+    const auto handles =
+        device.context().weights().place(wanted, shared_buffer_bytes(blueprint.device), [&](std::int64_t bytes) {
+            progress.done += bytes;
+            if (on_progress) on_progress(progress);
+        });
+    PlacedWeights placed;
+    for (const auto& [value, layout] : blueprint.weights) placed.emplace(value, handles[placed.size()]);
+    return placed;
+}
+
+bool pass_weight_range(const Blueprint& blueprint, const PlacedWeights& weights, Lessons& lessons) {
     bool passed = true;
     for (const StepList& list : blueprint.lists) {
         const auto fits = [&](const Operand& input) {
-            if (!input.layout.is_tiled()) return true;
-            const auto& weight = blueprint.graph.values[list.storages[input.address.storage].owner].weight;
-            return !weight || suits_f16(store.find(*weight, input.layout)->greatest_scale);
+            return !input.layout.is_tiled() ||
+                   suits_f16(weights.at(list.storages[input.address.storage].owner)->greatest_scale);
         };
         for (const Step& step : list.steps) {
             const Task& task = list.tasks[step.task];
             if (!step.launch.decodes_to_f16 || std::ranges::all_of(task.inputs, fits)) continue;
-            settings.excluded.emplace(kind_of_call(task, *task.variant), "cannot hold the weights' range in f16");
+            lessons.excluded.emplace(kind_of_call(task, *task.variant), "cannot hold the weights' range in f16");
             passed = false;
         }
     }

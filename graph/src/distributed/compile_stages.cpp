@@ -1,11 +1,11 @@
 // `compile` for several devices: finds a cut that fits, and only then builds its stages.
 #include <algorithm>
 
+#include "graph/src/compile/fit.hpp"
 #include "graph/src/distributed/cut.hpp"
 #include "graph/src/distributed/pipeline.hpp"
 #include "graph/src/distributed/placement.hpp"
 #include "graph/src/distributed/site.hpp"
-#include "graph/src/compile/fit.hpp"
 #include "graph/src/run/plan_state.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/base/text.hpp"

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "graph/src/passes/canonical/split_weights.hpp"
-#include "graph/src/compile/fit.hpp"
+#include "graph/src/plan/planner.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {

@@ -2,6 +2,7 @@
 
 #include "graph/src/distributed/flow.hpp"
 #include "graph/src/distributed/stage.hpp"
+#include "graph/src/plan/planner.hpp"
 
 namespace quern::detail {
 
@@ -39,6 +40,8 @@ public:
     std::unique_ptr<Stage> build(const Piece& piece) override;
 
 private:
+    PlannerSettings settings() const;
+
     int number_;
     Device device_;
     CompileOptions options_;

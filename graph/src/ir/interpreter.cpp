@@ -113,4 +113,11 @@ std::vector<HostArray> interpret(const GraphData& graph, const std::map<int, Hos
     return values;
 }
 
+int last_version(const GraphData& graph, int state) {
+    for (const Node& node : graph.nodes)
+        for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
+            if (node.inputs[i] == state) state = node.outputs[i];
+    return state;
+}
+
 }  // namespace quern::detail

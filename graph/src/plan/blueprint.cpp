@@ -57,6 +57,20 @@ std::string Step::variant_name(const Task& of) const {
     return kind == Kind::copy ? "driver/copy" : "host/reference";
 }
 
+std::int64_t shared_buffer_bytes(const Capabilities& device) {
+    // A buffer that the driver gives only on request is for a tensor that needs it by itself.
+    if (device.plain_allocation_bytes == 0) return device.max_allocation_bytes;
+    return std::min(device.plain_allocation_bytes, device.max_allocation_bytes);
+}
+
+std::size_t Blueprint::list_for(std::span<const Binding> bindings) const {
+    if (!token_symbol) return 0;
+    const auto bound = std::ranges::find(bindings, token_symbol->id, &Binding::symbol);
+    // A symbol with one possible value need not be bound.
+    const std::int64_t tokens = bound == bindings.end() ? token_symbol->bounds.min : bound->value;
+    return std::ranges::find_if(lists, [&](const StepList& list) { return tokens <= list.tokens.max; }) - lists.begin();
+}
+
 std::int64_t Blueprint::bytes_of_value(int value) const {
     const TensorType& type = graph.values[value].type;
     return size_in_bytes(type.type, count_of(type.shape)).max();

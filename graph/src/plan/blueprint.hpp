@@ -92,6 +92,7 @@ struct Knob {
 
 struct Blueprint {
     Capabilities device;
+    Precision precision = Precision::fast;
     /// Keeps the definitions of the ops alive. Its values have their shapes for any number of tokens.
     GraphData graph;
     std::vector<int> outputs;
@@ -112,6 +113,8 @@ struct Blueprint {
     std::vector<std::string> faults{};
     std::map<std::string, Knob> knobs{};
 
+    /// The number of the list that runs with these sizes.
+    std::size_t list_for(std::span<const Binding> bindings) const;
     /// At the largest sizes.
     std::int64_t bytes_of_value(int value) const;
     const Policy& policy() const { return policy_of(*graph.registry, device.family); }
@@ -121,6 +124,9 @@ struct Blueprint {
 
 /// What plans on one device take together. They must number their values alike.
 MemoryUse memory_of(std::span<const Blueprint> blueprints);
+
+/// The most bytes in a buffer that holds several tensors.
+std::int64_t shared_buffer_bytes(const Capabilities& device);
 
 std::string describe_operands(const Task& task);
 

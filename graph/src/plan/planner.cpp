@@ -8,7 +8,6 @@
 #include "graph/src/passes/fusion/fusion.hpp"
 #include "graph/src/plan/arenas.hpp"
 #include "graph/src/plan/chains.hpp"
-#include "graph/src/compile/fit.hpp"
 #include "graph/src/plan/lowering.hpp"
 #include "graph/src/plan/selection.hpp"
 #include "graph/src/plan/steps.hpp"
@@ -63,8 +62,9 @@ void place_and_chain(Blueprint& blueprint, const PlannerSettings& settings) {
     std::vector<std::vector<std::int64_t>> needs(blueprint.lists.size());
     parallel_for(std::ssize(needs), [&](std::int64_t number) {
         StepList& list = blueprint.lists[number];
-        needs[number] = plan_arenas(list, settings.separate_buffers ? 0 : settings.device.max_allocation_bytes);
-        if (settings.fuse && settings.chain) form_chains(list, blueprint);
+        needs[number] = plan_arenas(list, shared_buffer_bytes(blueprint.device));
+        if (settings.options.fuse && settings.options.chain && settings.lessons.chains_build)
+            form_chains(list, blueprint);
     });
     auto& shared = blueprint.arena_bytes;
     for (const auto& bytes : needs) {
@@ -87,6 +87,19 @@ std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& o
     return indices;
 }
 
+void check_countable(const GraphData& graph) {
+    // Leaves room for 8 bytes a value, and for tiles that pad a narrow matrix to 128 times its size.
+    constexpr double most_values = 0x1p50;
+    double total = 0;
+    for (const ValueData& value : graph.values) {
+        double count = 1;
+        for (const Size& size : value.type.shape) count *= std::max(1.0, static_cast<double>(size.max()));
+        if ((total += count) > most_values)
+            fail<OutOfMemoryError>("with {}, the graph's tensors have more than 2^50 values, which is Quern's limit",
+                                   value.type.to_string());
+    }
+}
+
 std::vector<Requirement> requirements_of(const GraphData& live) {
     std::vector<Requirement> requirements;
     std::set<std::string> seen;
@@ -98,6 +111,10 @@ std::vector<Requirement> requirements_of(const GraphData& live) {
     return requirements;
 }
 
+Planner::Planner(PlannerSettings settings) : settings_(std::move(settings)) {
+    settings_.device.max_group_size = std::min(settings_.device.max_group_size, settings_.lessons.max_group_size);
+}
+
 Blueprint Planner::plan(const Graph& graph, const std::vector<Value>& outputs) const {
     return plan(graph.data(), checked_outputs(graph, outputs));
 }
@@ -105,7 +122,7 @@ Blueprint Planner::plan(const Graph& graph, const std::vector<Value>& outputs) c
 Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
     check_countable(graph);
     split_large_weights(graph, settings_.device.max_allocation_bytes);
-    Blueprint blueprint{settings_.device, std::move(graph), std::move(outputs)};
+    Blueprint blueprint{settings_.device, settings_.options.precision, std::move(graph), std::move(outputs)};
     const Rewriter live(blueprint.graph, blueprint.outputs);
     blueprint.requirements = requirements_of(live.graph());
     const auto& symbol = blueprint.token_symbol = token_symbol_of(live.graph());
@@ -123,7 +140,7 @@ Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
         for (Node& node : specialised.nodes) node.fusable = !selection.is_taken_by_app(node, specialised);
         resolve_repeated_indices(specialised);
         Rewriter rewriter(std::move(specialised), blueprint.outputs);
-        if (settings_.fuse)
+        if (settings_.options.fuse)
             fuse(rewriter, {[&](int first, int second) { return selection.share_layout(first, second); },
                             [&](const Node& node) { return selection.can_run(node, rewriter.graph()); }});
         (blueprint.lists[number] = lower(rewriter, blueprint.outputs)).tokens = range;

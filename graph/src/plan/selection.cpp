@@ -22,24 +22,27 @@ Task with_dense_operands(const Node& node, const GraphData& graph) {
 
 }  // namespace
 
+std::string kind_of_use(const OpDefinition& op, const Variant& variant) { return op.name + " " + variant.full_name(); }
+
 std::string kind_of_call(const Task& task, const Variant& variant) {
-    std::string kind = fmt::format("{} {}", task.node.op->name, variant.full_name());
+    std::string kind = kind_of_use(*task.node.op, variant);
     for (const Operand& input : task.inputs) kind.append(" ").append(name_of(input.type));
     return kind;
 }
 
 Call call_of(const Task& task, const PlannerSettings& settings) {
-    return {task.node.attributes, task.inputs, task.outputs, settings.device, settings.precision};
+    return {task.node.attributes, task.inputs, task.outputs, settings.device, settings.options.precision};
 }
 
 Selection::Selection(const PlannerSettings& settings, const GraphData& graph)
     : settings_(settings), registry_(*graph.registry) {
+    const auto& placed_layout = settings.lessons.placed_layout;
     for (int value = 0; value < std::ssize(graph.values); ++value) {
         const auto& weight = graph.values[value].weight;
         if (!weight) continue;
         if (is_integer(weight->type()))
             layouts_[value] = {};
-        else if (const auto placed = settings.placed_layout ? settings.placed_layout(*weight) : std::nullopt)
+        else if (const auto placed = placed_layout ? placed_layout(*weight) : std::nullopt)
             layouts_[value] = *placed;
     }
     for (const auto& node : graph.nodes)
@@ -59,23 +62,21 @@ bool Selection::share_layout(int first, int second) const {
 Layout Selection::layout_of(int weight) const { return layouts_.contains(weight) ? layouts_.at(weight) : Layout{}; }
 
 std::vector<const Variant*> Selection::ranked(const OpDefinition& op) const {
-    const auto& preferred = settings_.preferred;
+    const std::string& preferred = settings_.options.preferred;
+    const auto is_preferred = [&](const Variant& one) { return !preferred.empty() && one.full_name() == preferred; };
     const auto rank = [&](const Variant* variant) {
-        const auto place =
-            preferred.empty() ? 0 : std::ranges::find(preferred, variant->full_name()) - preferred.begin();
-        return std::tuple{place, variant->built_in, variant->family != settings_.device.family};
+        return std::tuple{!is_preferred(*variant), variant->built_in, variant->family != settings_.device.family};
     };
     std::vector<const Variant*> variants;
     for (const auto& variant : op.variants)
-        if (serves(registry_, variant, settings_.device.family) || std::get<0>(rank(&variant)) < std::ssize(preferred))
-            variants.push_back(&variant);
+        if (serves(registry_, variant, settings_.device.family) || is_preferred(variant)) variants.push_back(&variant);
     std::ranges::stable_sort(variants, {}, rank);
     return variants;
 }
 
 std::string Selection::objection(const Variant& variant, const Task& task) const {
-    if (const auto& excluded = settings_.excluded; !excluded.empty())
-        for (const auto& key : {task.node.op->name + " " + variant.full_name(), kind_of_call(task, variant)})
+    if (const auto& excluded = settings_.lessons.excluded; !excluded.empty())
+        for (const auto& key : {kind_of_use(*task.node.op, variant), kind_of_call(task, variant)})
             if (excluded.contains(key)) return excluded.at(key);
     if (!variant.built_in) {
         if (task.node.fused) return "takes no fused calls";

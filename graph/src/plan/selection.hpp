@@ -30,7 +30,9 @@ private:
 };
 
 Call call_of(const Task& task, const PlannerSettings& settings);
-/// The op, the variant and the inputs' types, as "mul_mat generic/matvec f32 q4_0".
+/// The op and the variant, as "mul_mat generic/matvec".
+std::string kind_of_use(const OpDefinition& op, const Variant& variant);
+/// Those and the inputs' types, as "mul_mat generic/matvec f32 q4_0".
 std::string kind_of_call(const Task& task, const Variant& variant);
 
 }  // namespace quern::detail

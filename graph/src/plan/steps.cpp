@@ -42,8 +42,9 @@ public:
     std::int64_t choose(std::string_view parameter, std::vector<std::int64_t> candidates, std::int64_t usual) override {
         const std::string key = fmt::format("{} {} up to {} tokens: {}", task_.variant->full_name(), parameter,
                                             list_.tokens.max, describe_operands(task_));
-        const auto tuned = settings_.tuning.find(key);
-        const bool is_tuned = tuned != settings_.tuning.end() && std::ranges::count(candidates, tuned->second) != 0;
+        const Tuning& tuning = settings_.lessons.tuning;
+        const auto tuned = tuning.find(key);
+        const bool is_tuned = tuned != tuning.end() && std::ranges::count(candidates, tuned->second) != 0;
 
         Knob& knob =
             claims_.knobs.try_emplace(key, Knob{std::move(candidates), is_tuned ? tuned->second : usual}).first->second;

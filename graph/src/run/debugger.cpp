@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "graph/src/run/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
+#include "graph/src/run/comparison.hpp"
 #include "ops/src/core/definition.hpp"
 
 namespace quern::detail {

@@ -4,8 +4,6 @@
 
 namespace quern::detail {
 
-inline bool is_on(const DebugOptions& debug) { return debug.on_value || debug.stop_at_nan || debug.check_steps; }
-
 /// Looks at the results of one run, task by task, as `DebugOptions` asks.
 class Debugger {
 public:

@@ -1,19 +1,21 @@
 #include "graph/src/run/device_plan.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "graph/src/run/plan_state.hpp"
+#include "quern/error.hpp"
 #include "runtime/src/memory/host_data.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 #include "runtime/src/memory/uploader.hpp"
 
 namespace quern::detail {
 
-DevicePlan::DevicePlan(Device device, Blueprint blueprint, const Programs& programs, const PlannerSettings& settings,
-                       const std::function<void(const Progress&)>& on_progress)
-    : device_(std::move(device)),
-      blueprint_(std::move(blueprint)),
-      memory_(blueprint_, device_, settings, on_progress),
-      scheduler_(blueprint_, device_, memory_, programs, settings) {}
+DevicePlan::DevicePlan(Executable executable, DebugOptions debug, std::span<const int> crossing)
+    : device_(std::move(executable.device)),
+      blueprint_(std::move(executable.blueprint)),
+      memory_(blueprint_, device_.context(), std::move(executable.weights), crossing),
+      scheduler_(blueprint_, device_, memory_, executable.programs, std::move(debug)) {}
 
 Demands DevicePlan::demands() const {
     Demands demands{blueprint_.inputs, blueprint_.states, {}, blueprint_.requirements};
@@ -54,6 +56,23 @@ void DevicePlan::read_output(int value, std::int64_t count, HostSpace values) {
     std::vector<std::byte> bytes(bytes_of(type, count));
     queue().read(port.region, bytes);
     load_host_data(type, bytes.data(), values);
+}
+
+void DevicePlan::start_profiling() {
+    profiler_ = std::make_unique<Profiler>(device_.context());
+    scheduler_.set_profiler(profiler_.get());
+}
+
+Profile DevicePlan::stop_profiling() {
+    if (!profiler_) throw ArgumentError("the plan is not being profiled");
+    scheduler_.set_profiler(nullptr);
+    return std::exchange(profiler_, nullptr)->take_profile();
+}
+
+Plan make_plan(const Graph& graph, Executable executable, const DebugOptions& debug) {
+    const std::vector<int> outputs = executable.blueprint.outputs;
+    return Plan(
+        std::make_shared<PlanState>(graph, outputs, std::make_unique<DevicePlan>(std::move(executable), debug)));
 }
 
 }  // namespace quern::detail

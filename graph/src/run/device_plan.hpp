@@ -1,15 +1,16 @@
 #pragma once
 
+#include "graph/src/compile/executable.hpp"
 #include "graph/src/run/executor.hpp"
 #include "graph/src/run/scheduler.hpp"
 
 namespace quern::detail {
 
-/// A blueprint made real on one device: a whole plan, or one of its stages.
+/// An executable with its memory and kernels: a whole plan, or one of its stages.
 class DevicePlan final : public Executor {
 public:
-    DevicePlan(Device device, Blueprint blueprint, const Programs& programs, const PlannerSettings& settings,
-               const std::function<void(const Progress&)>& on_progress);
+    /// `crossing` are the inputs and outputs that pass between stages.
+    DevicePlan(Executable executable, DebugOptions debug, std::span<const int> crossing = {});
 
     Demands demands() const override;
     bool can_bind_on(const Device& device) const override { return device == device_; }
@@ -21,12 +22,11 @@ public:
 
     std::string explain() const override { return blueprint_.explain(); }
     MemoryUse memory() const override { return blueprint_.memory(); }
-    void start_profiling() override { scheduler_.start_profiling(); }
-    Profile stop_profiling() override { return scheduler_.stop_profiling(); }
+    void start_profiling() override;
+    Profile stop_profiling() override;
 
     bool has_host_steps() const;
     const Device& device() const { return device_; }
-    const Blueprint& blueprint() const { return blueprint_; }
     const Queue& queue() const { return device_.context().queue(); }
     const TensorType& type_of(int value) const { return blueprint_.graph.values[value].type; }
     Region region_of(const Storage& storage) const { return memory_.region_of(storage); }
@@ -37,6 +37,10 @@ private:
     Blueprint blueprint_;
     PlanMemory memory_;
     Scheduler scheduler_;
+    std::unique_ptr<Profiler> profiler_;
 };
+
+/// The plan for one device. The executable must have been built from that graph.
+Plan make_plan(const Graph& graph, Executable executable, const DebugOptions& debug = {});
 
 }  // namespace quern::detail

@@ -1,5 +1,8 @@
 #include "graph/src/run/plan_memory.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/formats/format.hpp"
 #include "runtime/src/formats/shapes.hpp"
@@ -7,48 +10,31 @@
 
 namespace quern::detail {
 
-PlanMemory::PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
-                       const std::function<void(const Progress&)>& on_progress)
-    : counter_bytes_(blueprint.counter_bytes) {
-    Context& context = device.context();
-    std::vector<LaidOutWeight> weights;
-    Progress progress{"placing weights"};
-    for (const auto& [value, layout] : blueprint.weights)
-        if (const auto& weight = blueprint.graph.values[value].weight)
-            progress.total += weights.emplace_back(LaidOutWeight{*weight, layout}).bytes();
-    // A buffer that the driver gives only on request is for a weight that needs it by itself.
-    const Capabilities& limits = blueprint.device;
-    const std::int64_t shared_limit =
-        limits.plain_allocation_bytes != 0 ? limits.plain_allocation_bytes : limits.max_allocation_bytes;
-    const auto placed =
-        context.weights().place(weights, settings.separate_buffers ? 0 : shared_limit, [&](std::int64_t bytes) {
-            progress.done += bytes;
-            if (on_progress) on_progress(progress);
-        });
-    for (const auto& [value, layout] : blueprint.weights) weights_.emplace(value, placed[weights_.size()]);
-
+PlanMemory::PlanMemory(const Blueprint& blueprint, Context& context, PlacedWeights weights,
+                       std::span<const int> crossing)
+    : weights_(std::move(weights)), counter_bytes_(blueprint.counter_bytes) {
     for (const int value : blueprint.states)
         if (const auto& state = blueprint.graph.values[value].state) states_[value] = detail::region_of(*state);
     for (const std::int64_t bytes : blueprint.arena_bytes)
         arenas_.push_back(context.allocate(bytes, "a plan's activations"));
     counters_ = context.allocate(counter_bytes_, "a plan's counters");
     context.queue().clear({counters_}, counter_bytes_);
-    make_ports(blueprint, context, settings);
+    make_ports(blueprint, context, crossing);
     // Drivers may put an allocation off until its first use, and its failure with it.
     context.queue().finish();
 }
 
-void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, const PlannerSettings& settings) {
+void PlanMemory::make_ports(const Blueprint& blueprint, Context& context, std::span<const int> crossing) {
     // Mirrored values travel at their largest size in every run, so they must be quick to move.
     constexpr std::int64_t output_budget = 5 << 18, input_budget = 1 << 16;
+    const std::set<int> apart(crossing.begin(), crossing.end());
     exchange_bytes_ = Region::alignment;
     const auto add_ports = [&](const std::vector<int>& values, std::map<int, Port>& ports, std::int64_t budget) {
-        const std::int64_t end = exchange_bytes_ + budget;
+        const std::int64_t end = std::min(exchange_bytes_ + budget, shared_buffer_bytes(blueprint.device));
         for (const int value : values) {
             if (blueprint.weights.contains(value)) continue;
             const std::int64_t bytes = blueprint.bytes_of_value(value);
-            const bool crosses = settings.crossing.contains(value);
-            if (settings.separate_buffers || crosses || exchange_bytes_ + bytes > end) {
+            if (apart.contains(value) || exchange_bytes_ + bytes > end) {
                 ports[value].region = {
                     context.allocate(bytes, "the plan's " + blueprint.graph.values[value].type.to_string())};
             } else {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "graph/src/plan/planner.hpp"
-#include "runtime/src/memory/weight_store.hpp"
+#include "graph/src/compile/weights.hpp"
 
 namespace quern::detail {
 
@@ -29,8 +28,8 @@ struct Port {
 /// share one buffer with a mirror on the host, and a run makes one write and one read.
 class PlanMemory {
 public:
-    PlanMemory(const Blueprint& blueprint, const Device& device, const PlannerSettings& settings,
-               const std::function<void(const Progress&)>& on_progress);
+    /// Each input or output among `crossing` gets a buffer of its own.
+    PlanMemory(const Blueprint& blueprint, Context& context, PlacedWeights weights, std::span<const int> crossing);
 
     Region region_of(const Storage& storage) const;
     const PlacedWeight& weight(int value) const { return *weights_.at(value); }
@@ -44,9 +43,9 @@ public:
     std::map<int, Port> inputs, outputs;
 
 private:
-    void make_ports(const Blueprint& blueprint, Context& context, const PlannerSettings& settings);
+    void make_ports(const Blueprint& blueprint, Context& context, std::span<const int> crossing);
 
-    std::map<int, WeightStore::Handle> weights_;
+    PlacedWeights weights_;
     std::map<int, Region> states_;
     std::vector<Buffer> arenas_;
     Buffer counters_, exchange_;

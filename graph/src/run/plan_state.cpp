@@ -1,11 +1,9 @@
 #include "graph/src/run/plan_state.hpp"
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 
 #include "ops/src/core/definition.hpp"
-#include "runtime/src/base/text.hpp"
 #include "runtime/src/memory/host_data.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 #include "runtime/src/os/fork.hpp"
@@ -15,13 +13,12 @@ namespace quern::detail {
 PlanState::PlanState(const Graph& graph, const std::vector<int>& outputs, std::unique_ptr<Executor> executor)
     : graph_id_(graph.id()),
       values_(graph.data().values),
-      symbols_(graph.data().symbols),
+      symbols_(graph.data().symbols, values_),
       executor_(std::move(executor)),
       demands_(executor_->demands()) {
     for (const int value : demands_.inputs) inputs_[value] = {values_[value].type.count()};
     for (const int value : outputs) outputs_[value] = {values_[value].type.count()};
-    bindings_.reserve(symbols_.size());
-    last_bindings_.reserve(symbols_.size());
+    last_bindings_.reserve(graph.data().symbols.size());
 }
 
 PlanState::~PlanState() {
@@ -38,85 +35,6 @@ int PlanState::index_of(const Value& value, std::string_view action) const {
     return value.index();
 }
 
-void PlanState::bind_symbol(const Symbol& symbol, std::int64_t value) {
-    if (value < symbol.bounds.min || value > symbol.bounds.max)
-        fail<ArgumentError>("'{}' cannot be {}: its bounds are {} and {}", symbol.name, value, symbol.bounds.min,
-                            symbol.bounds.max);
-    const auto known = std::ranges::find(set_bindings_, symbol.id, &Binding::symbol);
-    (known == set_bindings_.end() ? set_bindings_.emplace_back() : *known) = {symbol.id, value};
-    are_bindings_stale_ = true;
-}
-
-void PlanState::bind_symbol_of(int input, std::int64_t count) {
-    const ValueData& data = values_[input];
-    const Size size = count_of(data.type.shape);
-    const auto symbols = size.symbols();
-    const auto misfit = [&](std::string_view reason) {
-        fail<ArgumentError>("the input '{}' is {}, but {} values were given{}", data.name, data.type.to_string(), count,
-                            reason);
-    };
-    if (count > size.max() && symbols.size() == 1)
-        misfit(fmt::format("; '{}' is at most {}", symbols[0].name, symbols[0].bounds.max));
-    if (count > size.max() || (symbols.empty() && count != size.value())) misfit("");
-    are_bindings_stale_ = true;
-    if (symbols.size() != 1) return;
-
-    const Symbol& symbol = symbols[0];
-    const auto known = std::ranges::find(set_bindings_, symbol.id, &Binding::symbol);
-    if (known != set_bindings_.end() && size.evaluate(set_bindings_) == count) return;
-    SizeSolver solver({});
-    if (solver.solve(std::array{SizeEquation{size, count}}) != nullptr)
-        misfit(fmt::format(", which fits no '{}' from {} to {}", symbol.name, symbol.bounds.min, symbol.bounds.max));
-    if (const auto [least, greatest] = solver.range_of(symbol); least == greatest)
-        bind_symbol(symbol, least);
-    else if (known != set_bindings_.end())
-        set_bindings_.erase(known);
-}
-
-void PlanState::narrow_by_shape(SizeSolver& solver, int input, const Tensor& tensor) const {
-    const TensorType& type = values_[input].type;
-    std::vector<SizeEquation> axes;
-    if (type.shape.size() == tensor.shape().size())
-        for (int axis = 0; axis < type.rank(); ++axis) axes.push_back({type.shape[axis], tensor.shape()[axis]});
-    if (axes.empty() || solver.solve(axes) != nullptr)
-        solver.solve(std::array{SizeEquation{type.count(), tensor.count()}});
-}
-
-void PlanState::infer_symbols() {
-    bindings_ = set_bindings_;
-    if (bindings_.size() == symbols_.size()) return;
-    std::vector<SizeEquation> equations;
-    std::vector<int> sources;
-    for (const auto& [index, slot] : inputs_)
-        if (!slot.bound && slot.given) equations.push_back({slot.count, *slot.given}), sources.push_back(index);
-
-    SizeSolver solver(set_bindings_);
-    if (const SizeEquation* unmet = solver.solve(equations)) {
-        const ValueData& input = values_[sources[unmet - equations.data()]];
-        fail<ArgumentError>("the input '{}' was given {} values, but is {}{}", input.name, unmet->value,
-                            input.type.to_string(), describe_bindings());
-    }
-    // These only fill gaps, since a tensor may be larger than its input, and nothing checks an input that is not used.
-    for (const auto& [index, slot] : inputs_)
-        if (slot.bound) narrow_by_shape(solver, index, *slot.bound);
-    for (const auto& [index, count] : unused_counts_)
-        solver.solve(std::array{SizeEquation{values_[index].type.count(), count}});
-    solver.solve(equations);
-
-    bindings_.clear();
-    for (const Symbol& symbol : symbols_)
-        if (const auto [least, greatest] = solver.range_of(symbol); least == greatest)
-            bindings_.push_back({symbol.id, least});
-    for (std::size_t i = 0; i < equations.size(); ++i)
-        for (const Symbol& symbol : equations[i].size.symbols())
-            if (const auto [least, greatest] = solver.range_of(symbol); least != greatest)
-                fail<ArgumentError>(
-                    "the symbol '{}' has no value, and the {} values of the input '{}', which is {}, do not settle "
-                    "it{}; give it one with `Plan::set`",
-                    symbol.name, equations[i].value, values_[sources[i]].name, values_[sources[i]].type.to_string(),
-                    describe_bindings());
-}
-
 void PlanState::set(const Value& input, HostData values) {
     const int index = index_of(input, "set");
     const ValueData& data = values_[index];
@@ -126,22 +44,13 @@ void PlanState::set(const Value& input, HostData values) {
     const auto slot = inputs_.find(index);
     if (slot != inputs_.end() && slot->second.bound)
         fail<ArgumentError>("the input '{}' is bound to a tensor; write to that instead", data.name);
-    bind_symbol_of(index, count);
-    if (slot == inputs_.end()) {
-        unused_counts_[index] = count;
-        return;
-    }
+    const bool is_used = slot != inputs_.end();
+    symbols_.note_values(index, count, is_used);
+    if (!is_used) return;
 
     slot->second.given.reset();
     executor_->write_input(index, values);
     slot->second.given = count;
-}
-
-void PlanState::set(const Size& symbol, std::int64_t value) {
-    const auto known = std::ranges::find_if(symbols_, [&](const Symbol& own) { return Size(own) == symbol; });
-    if (known == symbols_.end())
-        fail<ArgumentError>("cannot set {}: it is not a symbol of the plan's graph", symbol.to_string());
-    bind_symbol(*known, value);
 }
 
 void PlanState::bind(const Value& value, const Tensor& tensor) {
@@ -165,21 +74,12 @@ void PlanState::bind(const Value& value, const Tensor& tensor) {
         refuse("the plan already uses that tensor");
 
     Slot& slot = (is_input ? inputs_ : outputs_).at(index);
-    if (is_input && tensor.count() <= slot.count.max()) bind_symbol_of(index, tensor.count());
+    if (is_input) symbols_.note_tensor(index, tensor);
     slot.bound = tensor;
-    are_bindings_stale_ = true;
     has_results_ = has_results_ && is_input;
     slot.is_half_bound = true;
     executor_->bind(index, tensor);
     slot.is_half_bound = false;
-}
-
-std::string PlanState::describe_bindings() const {
-    std::vector<std::string> parts;
-    parts.reserve(bindings_.size());
-    for (const auto& [symbol, value] : bindings_)
-        parts.push_back(fmt::format("{} = {}", std::ranges::find(symbols_, symbol, &Symbol::id)->name, value));
-    return parts.empty() ? "" : ", with " + join(parts, " and ");
 }
 
 void PlanState::check_outside_series(std::string_view action) const {
@@ -190,34 +90,34 @@ void PlanState::check_ready() {
     refuse_forked_child();
     for (const auto& [index, slot] : inputs_)
         if (!slot.bound && !slot.given) fail<ArgumentError>("the input '{}' has not been set", values_[index].name);
-    if (are_bindings_stale_) infer_symbols();
-    are_bindings_stale_ = false;
+    symbols_.settle();
+    const std::vector<Binding>& bindings = symbols_.bindings();
     for (const Symbol& symbol : demands_.symbols)
-        if (std::ranges::count(bindings_, symbol.id, &Binding::symbol) == 0)
+        if (std::ranges::count(bindings, symbol.id, &Binding::symbol) == 0)
             fail<ArgumentError>("the symbol '{}' has no value; give it one with `Plan::set`", symbol.name);
     for (const auto& [size, limit, message] : demands_.requirements)
-        if (size.evaluate(bindings_) > limit.evaluate(bindings_))
-            fail<ArgumentError>("{}{}", message, describe_bindings());
+        if (size.evaluate(bindings) > limit.evaluate(bindings))
+            fail<ArgumentError>("{}{}", message, symbols_.describe());
 
     for (const auto* slots : {&inputs_, &outputs_})
         for (const auto& [index, slot] : *slots) {
-            const std::int64_t count = slot.count.evaluate(bindings_);
+            const std::int64_t count = slot.count.evaluate(bindings);
             if (slot.is_half_bound)
                 fail<ArgumentError>("binding a tensor to {} failed; bind one again before the plan runs",
                                     values_[index].type.to_string());
             if (slot.bound && slot.bound->count() < count)
                 fail<ArgumentError>("a tensor of {} values is too small for {}{}", slot.bound->count(),
-                                    values_[index].type.to_string(), describe_bindings());
+                                    values_[index].type.to_string(), symbols_.describe());
             if (!slot.bound && slot.given && *slot.given != count)
                 fail<ArgumentError>("the input '{}' was given {} values, but is {}{}", values_[index].name, *slot.given,
-                                    values_[index].type.to_string(), describe_bindings());
+                                    values_[index].type.to_string(), symbols_.describe());
         }
 }
 
 void PlanState::run(const std::atomic<bool>* cancelled) {
     has_results_ = false;
-    last_bindings_ = bindings_;
-    executor_->run(bindings_, cancelled);
+    last_bindings_ = symbols_.bindings();
+    executor_->run(symbols_.bindings(), cancelled);
     has_results_ = true;
 }
 
@@ -229,7 +129,7 @@ void PlanState::run_series(std::int64_t count, const std::function<void(std::int
         if (prepare) prepare(run);
         check_ready();
         has_results_ = false;
-        return bindings_;
+        return symbols_.bindings();
     };
     const auto after = [&](std::int64_t run, const std::vector<Binding>& bindings) {
         last_bindings_ = bindings;

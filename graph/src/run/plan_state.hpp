@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/src/ir/size_solver.hpp"
 #include "graph/src/run/executor.hpp"
+#include "graph/src/run/symbol_values.hpp"
 
 namespace quern::detail {
 
@@ -14,7 +14,7 @@ public:
     ~PlanState();
 
     void set(const Value& input, HostData values);
-    void set(const Size& symbol, std::int64_t value);
+    void set(const Size& symbol, std::int64_t value) { symbols_.set(symbol, value); }
     void bind(const Value& value, const Tensor& tensor);
     void check_outside_series(std::string_view action) const;
     /// Works out the symbols that follow from the inputs. Throws unless every input and symbol then has a value, and
@@ -42,25 +42,14 @@ private:
     };
 
     int index_of(const Value& value, std::string_view action) const;
-    void bind_symbol(const Symbol& symbol, std::int64_t value);
-    void bind_symbol_of(int input, std::int64_t count);
-    void infer_symbols();
-    void narrow_by_shape(SizeSolver& solver, int input, const Tensor& tensor) const;
-    std::string describe_bindings() const;
 
     std::uint64_t graph_id_;
     std::vector<ValueData> values_;
-    std::vector<Symbol> symbols_;
+    SymbolValues symbols_;
     std::unique_ptr<Executor> executor_;
     Demands demands_;
     std::map<int, Slot> inputs_, outputs_;
-    /// How many values were given to each input that the plan does not use.
-    std::map<int, std::int64_t> unused_counts_;
-    /// The symbols that have been set, or that were an input's only one.
-    std::vector<Binding> set_bindings_;
-    /// Those and the ones that follow from them, for the next run and for the last.
-    std::vector<Binding> bindings_, last_bindings_;
-    bool are_bindings_stale_ = true;
+    std::vector<Binding> last_bindings_;
     bool has_results_ = false, in_series_ = false;
 };
 

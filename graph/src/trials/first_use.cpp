@@ -35,7 +35,7 @@ struct Use {
 
 /// One suspect for each distinct run of programs, whose text holds the format, the layout and what has been fused. It
 /// is the task with the most results, which reaches the most of their code.
-std::vector<Suspect> suspects_in(const Blueprint& blueprint, const Device& device, Precision precision) {
+std::vector<Suspect> suspects_in(const Blueprint& blueprint, const Device& device) {
     std::vector<Use> uses;
     for (const StepList& list : blueprint.lists)
         for (const Step& step : list.steps) {
@@ -51,7 +51,7 @@ std::vector<Suspect> suspects_in(const Blueprint& blueprint, const Device& devic
     std::set<std::string> seen;
     for (const auto& [list, task, launches] : uses) {
         const std::string subject = kind_of_call(*task, *task->variant);
-        std::string key = subject, code = precision == Precision::exact ? "exact" : "fast";
+        std::string key = subject, code = blueprint.precision == Precision::exact ? "exact" : "fast";
         for (const Launch* launch : launches) key += program_key(*launch);
         if (!seen.insert(key).second) continue;
         for (const Launch* launch : launches) code += program_text(*launch);
@@ -63,9 +63,9 @@ std::vector<Suspect> suspects_in(const Blueprint& blueprint, const Device& devic
 
 }  // namespace
 
-bool pass_first_use(const Blueprint& blueprint, const Device& device, PlannerSettings& settings,
-                    const std::function<void(const Progress&)>& on_progress) {
-    auto suspects = suspects_in(blueprint, device, settings.precision);
+bool pass_first_use(const Blueprint& blueprint, const Device& device, Lessons& lessons,
+                    const ProgressHandler& on_progress) {
+    auto suspects = suspects_in(blueprint, device);
     Progress progress{"checking kernels"};
     for (const Suspect& suspect : suspects) progress.total += suspect.difference ? 0 : 1;
 
@@ -77,13 +77,13 @@ bool pass_first_use(const Blueprint& blueprint, const Device& device, PlannerSet
                 "{}: {} {} on this device and driver, and is not used for calls like {}: {}. `quern-info check` makes "
                 "a report",
                 task.node.label, task.variant->full_name(), reason, describe_operands(task), detail);
-            if (settings.excluded.emplace(kind_of_call(task, *task.variant), std::move(reason)).second)
+            if (lessons.excluded.emplace(kind_of_call(task, *task.variant), std::move(reason)).second)
                 log_text(LogLevel::warning, message);
         };
         if (!difference) {
             log(LogLevel::info, "checking {} on {}", task.variant->full_name(), describe_operands(task));
             try {
-                difference = SmallCall(task, list, *blueprint.graph.registry, settings, device).run();
+                difference = SmallCall(task, list, blueprint, lessons.tuning, device).run();
                 verdict.keep(*difference);
             } catch (const OutOfMemoryError&) {
                 throw;

@@ -2,13 +2,14 @@
 // driver before a plan uses it.
 #pragma once
 
-#include "graph/src/plan/planner.hpp"
+#include "graph/src/plan/blueprint.hpp"
+#include "graph/src/plan/settings.hpp"
 
 namespace quern::detail {
 
-/// Checks the blueprint's programs that have no verdict yet. Returns whether all agree. Otherwise it warns, and changes
-/// the settings so that the next plan passes over the variants at fault, for calls with such types.
-bool pass_first_use(const Blueprint& blueprint, const Device& device, PlannerSettings& settings,
-                    const std::function<void(const Progress&)>& on_progress);
+/// Checks the blueprint's programs that have no verdict yet. Returns whether all agree. Otherwise it warns, and adds to
+/// the lessons so that the next plan passes over the variants at fault, for calls with such types.
+bool pass_first_use(const Blueprint& blueprint, const Device& device, Lessons& lessons,
+                    const ProgressHandler& on_progress);
 
 }  // namespace quern::detail

@@ -37,17 +37,15 @@ bool is_abrupt(const std::string& expression) {
 
 }  // namespace
 
-SmallCall::SmallCall(const Task& task, const StepList& list, const OpRegistry& registry,
-                     const PlannerSettings& settings, Device device)
+SmallCall::SmallCall(const Task& task, const StepList& list, const Blueprint& blueprint, const Tuning& tuning,
+                     Device device)
     : task_(task),
       list_(list),
-      registry_(registry),
+      registry_(*blueprint.graph.registry),
       // The node has its fusions already.
-      settings_{.device = settings.device,
-                .precision = settings.precision,
-                .fuse = false,
-                .preferred = {task.variant->full_name()},
-                .tuning = settings.tuning},
+      settings_{blueprint.device,
+                {.precision = blueprint.precision, .fuse = false, .preferred = task.variant->full_name()},
+                {tuning}},
       device_(std::move(device)) {}
 
 SmallCall::Axes SmallCall::axes_of(std::size_t input, int axis) const {
@@ -96,7 +94,7 @@ SmallCall::Form SmallCall::form(const Cuts& cuts, const Attributes& original) co
             inputs.push_back(trial.input(operand.type, operand.shape, range));
         }
     }
-    form.settings.placed_layout = [layouts](const Weight& weight) { return layouts.at(weight.id()); };
+    form.settings.lessons.placed_layout = [layouts](const Weight& weight) { return layouts.at(weight.id()); };
     trial.outputs = trial.graph.apply(task_.node.op->name, inputs, attributes, task_.node.where);
     return form;
 }

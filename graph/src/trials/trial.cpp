@@ -7,6 +7,8 @@
 
 #include "graph/src/run/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
+#include "graph/src/run/device_plan.hpp"
+#include "graph/src/trials/poisoned_output.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "ops/src/core/definition.hpp"
 
@@ -40,33 +42,6 @@ std::vector<std::byte> seeded_bytes(Type type, std::int64_t count, Trial::Range 
     draw_blocks(type, block_pool(type, range, seed), ~seed, bytes);
     return bytes;
 }
-
-/// An output's memory, filled with bytes that no right result has. It shows values that a kernel leaves unwritten, and
-/// writes past the end.
-class PoisonedOutput {
-public:
-    PoisonedOutput(const Device& device, const HostArray& expected)
-        : tensor(device, expected.type, {std::ssize(expected.values) + margin}), expected_(expected) {
-        tensor.write(std::vector(bytes_of(tensor.type(), tensor.count()), poison));
-    }
-
-    std::string discrepancy(double tolerance, Agreement agreement) const {
-        const auto bytes = tensor.read<std::byte>();
-        const auto used = std::span(bytes).first(bytes_of(expected_.type, std::ssize(expected_.values)));
-        if (std::any_of(bytes.begin() + std::ssize(used), bytes.end(), [](std::byte byte) { return byte != poison; }))
-            return "bytes past the end of an output were written";
-        const HostArray actual = to_host_array(expected_.type, expected_.shape, used);
-        return agreement == Agreement::all_values ? detail::discrepancy(actual, expected_, tolerance)
-                                                  : gross_discrepancy(actual.values, expected_.values, tolerance);
-    }
-
-    Tensor tensor;
-
-private:
-    static constexpr std::int64_t margin = 256;
-    static constexpr std::byte poison{0x7B};
-    const HostArray& expected_;
-};
 
 }  // namespace
 
@@ -102,8 +77,7 @@ StepList Trial::steps(const PlannerSettings& settings) const {
     Blueprint blueprint = Planner(settings).plan(graph, outputs);
     for (const auto& [size, limit, message] : blueprint.requirements)
         if (size.evaluate(bindings_) > limit.evaluate(bindings_)) throw GraphError(message);
-    const std::int64_t tokens = blueprint.token_symbol ? Size(*blueprint.token_symbol).evaluate(bindings_) : 0;
-    return *std::ranges::find_if(blueprint.lists, [&](const StepList& list) { return tokens <= list.tokens.max; });
+    return std::move(blueprint.lists[blueprint.list_for(bindings_)]);
 }
 
 void Trial::write_states() {
@@ -126,12 +100,8 @@ void Trial::prepare() {
 std::string Trial::state_discrepancy(double tolerance) const {
     for (const auto& [value, range, tensor, bytes] : sources_) {
         if (!tensor) continue;
-        int version = value.index();
-        for (const Node& node : graph.data().nodes)
-            for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
-                version = node.inputs[i] == version ? node.outputs[i] : version;
         const HostArray actual = to_host_array(tensor->type(), tensor->shape(), tensor->read<std::byte>());
-        if (const auto fault = discrepancy(actual, expected_[version], tolerance); !fault.empty())
+        if (const auto fault = discrepancy(actual, expected_[last_version(graph.data(), value.index())], tolerance); !fault.empty())
             return "in a state, " + fault;
     }
     return "";
@@ -139,9 +109,11 @@ std::string Trial::state_discrepancy(double tolerance) const {
 
 std::string Trial::run(const PlannerSettings& settings, Agreement agreement) {
     prepare();
-    Plan plan = compile_with(graph, outputs, device_, settings);
+    Executable executable = build_executable(graph, outputs, device_, settings);
     // Otherwise the variant that took its place would be the one to pass.
-    if (plan.explain() != Planner(settings).plan(graph, outputs).explain()) return "a kernel did not build";
+    if (executable.blueprint.explain() != Planner(settings).plan(graph, outputs).explain())
+        return "a kernel did not build";
+    Plan plan = make_plan(graph, std::move(executable));
 
     write_states();
     for (const Symbol& symbol : graph.data().symbols)
@@ -150,8 +122,10 @@ std::string Trial::run(const PlannerSettings& settings, Agreement agreement) {
         if (!source.tensor) plan.set(source.value, source.bytes);
     std::vector<PoisonedOutput> results;
     results.reserve(outputs.size());
-    for (const Value& output : outputs)
-        plan.bind(output, results.emplace_back(device_, expected_[output.index()]).tensor);
+    for (const Value& output : outputs) {
+        const std::int64_t count = std::ssize(expected_[output.index()].values);
+        plan.bind(output, results.emplace_back(device_, output.type(), count).tensor());
+    }
     try {
         plan.run();
     } catch (const ArgumentError& error) {
@@ -160,9 +134,16 @@ std::string Trial::run(const PlannerSettings& settings, Agreement agreement) {
 
     double tolerance = 0;
     for (const Task& task : steps(settings).tasks)
-        tolerance = std::max(tolerance, tolerance_of(task, settings.precision));
-    for (const PoisonedOutput& result : results)
-        if (auto fault = result.discrepancy(tolerance, agreement); !fault.empty()) return fault;
+        tolerance = std::max(tolerance, tolerance_of(task, settings.options.precision));
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        const HostArray& expected = expected_[outputs[i].index()];
+        const std::optional<HostArray> actual = results[i].read(expected.shape);
+        if (!actual) return "bytes past the end of an output were written";
+        std::string fault = agreement == Agreement::all_values
+                                ? discrepancy(*actual, expected, tolerance)
+                                : gross_discrepancy(actual->values, expected.values, tolerance);
+        if (!fault.empty()) return fault;
+    }
     return state_discrepancy(tolerance);
 }
 

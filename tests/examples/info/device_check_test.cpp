@@ -1,5 +1,5 @@
 // `quern-info check`, and the samples that it runs.
-#include "examples/info/check/device_check.hpp"
+#include "info/check/device_check.hpp"
 
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
@@ -28,13 +28,13 @@ Capabilities sampled_cpu() {
 }
 
 bool takes_a_sample(const OpDefinition& op, const Variant& variant) {
-    for (const detail::Sample& sample : detail::samples_of(op)) {
+    for (const info::Sample& sample : info::samples_of(op)) {
         detail::Trial trial(device());
         trial.outputs = sample(trial);
         for (const Capabilities& on : {mali_g610(), sampled_cpu(), sampled_nvidia(61), sampled_nvidia(90), adreno_740(),
                                        adreno_x1(), iris_xe(), arc_a750()})
             if ((variant.family == on.family || variant.family == Family::generic) &&
-                detail::task_run_by(trial.steps({.device = on, .preferred = {variant.full_name()}}), variant) !=
+                detail::task_run_by(trial.steps({on, {.preferred = variant.full_name()}}), variant) !=
                     nullptr)
                 return true;
     }
@@ -72,9 +72,9 @@ TEST_CASE("the check reports kernels that are wrong, lazy, stray or broken", "[c
 
     const Warnings of_the_build;
     std::map<std::string, std::string> found;
-    detail::check_variants(
+    info::check_variants(
         device(), "MUL test_",
-        [&](const detail::VariantReport& report) {
+        [&](const info::VariantReport& report) {
             found[report.variant] = report.faults.empty() ? report.refusal : report.faults[0];
         },
         registry);

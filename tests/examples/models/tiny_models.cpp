@@ -54,10 +54,7 @@ std::vector<float> logits_on_host(const Model& model, std::span<const Token> tok
     const std::int64_t count = std::ssize(tokens), one_by_one = 4;
     Pass pass(model.dimensions, test::device(), {count, count, options.cache_type, Logits::all});
     const Value output = model.forward(pass);
-    detail::PlannerSettings settings{.device = test::device().capabilities(), .fuse = options.fuse};
-    for (const OpDefinition* op : pass.graph().data().registry->definitions())
-        for (const Variant& variant : op->variants) settings.excluded[op->name + " " + variant.full_name()] = "is off";
-    Plan plan = compile_with(pass.graph(), {output}, test::device(), settings);
+    Plan plan = test::compile_with(pass.graph(), {output}, test::host_only(pass.graph(), options.fuse));
 
     std::vector<float> logits;
     for (std::int64_t past = 0, size = count - one_by_one; past < count; past += size, size = 1) {

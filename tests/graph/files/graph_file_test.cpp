@@ -4,9 +4,9 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "graph/src/run/comparison.hpp"
-#include "examples/info/check/samples.hpp"
 #include "graph/src/files/formula.hpp"
+#include "graph/src/run/comparison.hpp"
+#include "info/check/samples.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/run_program.hpp"
@@ -146,7 +146,7 @@ TEST_CASE("sizes read back from their text", "[graph_file]") {
 TEST_CASE("the samples of every op come back from a file as they were", "[graph_file]") {
     const ScratchFolder folder;
     for (const OpDefinition* op : OpRegistry::standard().definitions())
-        for (const detail::Sample& sample : detail::samples_of(*op)) {
+        for (const info::Sample& sample : info::samples_of(*op)) {
             INFO(op->name);
             detail::Trial trial(device());
             const std::vector<Value> outputs = sample(trial);

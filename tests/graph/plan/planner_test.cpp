@@ -70,6 +70,15 @@ TEST_CASE("a plan explains why a variant declined, and drops what no output need
     CHECK_THAT(text, ContainsSubstring("cpu/matvec is for one token") && !ContainsSubstring("gelu"));
 }
 
+TEST_CASE("the harness does not count a list of steps that no run reaches", "[planner]") {
+    Case c;
+    const Value y = mul_mat(c.input(f32, {c.symbol("tokens", {0, 200}), 32}), c.weight(f16, {8, 32}));
+    REQUIRE_THAT(explain(c.graph, {y}, device().capabilities()), ContainsSubstring("/matvec  mul_mat"));
+    const Coverage ran = c.check({y}, {.exact = false, .rivals = false});
+    REQUIRE(ran.variants.size() == 1);
+    CHECK_THAT(*ran.variants.begin(), !ContainsSubstring("matvec"));
+}
+
 /// Grows a graph of [tokens, 32] values, most of whose steps some pass may want to fuse.
 class RandomGraph {
 public:

@@ -208,12 +208,12 @@ TEST_CASE("a model larger than the device's largest buffer runs", "[plan]") {
     std::vector<Value> terms;
     for (const float value : {1.F, 2.F, 3.F}) terms.push_back(x + g.constant(Floats(count, value)));
     const Value y = terms[0] + terms[1] + terms[2];
-    detail::PlannerSettings settings{.device = device().capabilities(), .fuse = false};
+    detail::PlannerSettings settings{device().capabilities(), {.fuse = false}};
     settings.device.max_allocation_bytes = limit;
 
     Driver driver;
     driver.buffer_limit = limit;
-    Plan plan = detail::compile_with(g, {y}, device(), settings);
+    Plan plan = compile_with(g, {y}, settings);
     plan.set(x, Floats(count, 10));
     plan.run();
     CHECK(difference(plan.read<float>(y), Floats(count, 36), 0) == "");

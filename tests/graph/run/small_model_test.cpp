@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "tests/support/compare.hpp"
+#include "tests/support/described.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
 
@@ -61,7 +62,7 @@ struct SmallModel {
 
 void check_small_model(Type type) {
     if (!is_gpu() && type != q4_0) SKIP("a whole model of every type takes a GPU");
-    SmallModel model(type, is_gpu() ? std::vector<std::int64_t>{1, 5, 20, 200} : std::vector<std::int64_t>{1, 20});
+    SmallModel model(type, is_gpu() ? std::vector<std::int64_t>{1, 5, 20, 100, 200} : std::vector<std::int64_t>{1, 20});
     // The roundings of nine products in a row add up.
     model.c.rounded_tolerance = 3e-2;
     model.c.check({model.logits}, {.exact = false});
@@ -72,16 +73,12 @@ TEST_CASE("a small q4_k model's logits match the reference on every path", "[sma
 TEST_CASE("a small f16 model's logits match the reference on every path", "[small-model]") { check_small_model(f16); }
 
 Capabilities hopper_with(std::int64_t compute_units) {
-    Capabilities device;
-    device.family = Family::nvidia;
-    device.compute_capability = 90;
+    Capabilities device = hopper();
     device.compute_units = compute_units;
-    device.max_group_size = 1024;
-    device.max_argument_bytes = 4352;
     return device;
 }
 
-TEST_CASE("decoding is one persistent kernel, whose stages have at most a group for each unit", "[chain]") {
+TEST_CASE("decoding is one persistent kernel, whose links have at most a group for each unit", "[chain]") {
     const SmallModel model(q4_0, {1, 100});
     const std::int64_t units = GENERATE(4, 132);
     const detail::Blueprint blueprint = detail::Planner({hopper_with(units)}).plan(model.c.graph, {model.logits});
@@ -94,7 +91,7 @@ TEST_CASE("decoding is one persistent kernel, whose stages have at most a group 
         CHECK(step.launch.groups.max() <= units);
 }
 
-TEST_CASE("a persistent kernel ends before a second stage that uses the same state", "[chain]") {
+TEST_CASE("a persistent kernel ends before a second link that uses the same state", "[chain]") {
     Case c;
     const Value index = c.input(i32, {1}), row = c.input(f32, {1, 64});
     Value first = c.state(f16, {4, 64}), second = c.state(f16, {4, 64}), third = c.state(f16, {4, 64});
@@ -105,7 +102,7 @@ TEST_CASE("a persistent kernel ends before a second stage that uses the same sta
     CHECK(chains[1].first_step == 3);
 }
 
-TEST_CASE("the stages of a persistent kernel run side by side unless one needs the other", "[chain]") {
+TEST_CASE("the links of a persistent kernel run side by side unless one needs the other", "[chain]") {
     Case c;
     const Value index = c.input(i32, {1}), row = c.input(f32, {1, 64});
     set_rows(c.state(f16, {4, 64}), index, row);
@@ -128,8 +125,7 @@ TEST_CASE("a persistent kernel gives the same bits as its steps", "[chain]") {
         SKIP("persistent kernels take a CPU or an NVIDIA GPU");
     const SmallModel model(q4_0, {1, is_cpu ? 1 : 8}, is_cpu ? 5 : 2);
     Plan chained = compile(model.c.graph, {model.logits}, device());
-    Plan apart = detail::compile_with(model.c.graph, {model.logits}, device(),
-                                      {.device = device().capabilities(), .chain = false});
+    Plan apart = compile_with(model.c.graph, {model.logits}, {device().capabilities(), {.chain = false}});
     REQUIRE(chained.explain() != apart.explain());
     for (const std::int64_t count : {1, 3, 8}) {
         if (count > model.tokens.max()) break;
@@ -141,13 +137,13 @@ TEST_CASE("a persistent kernel gives the same bits as its steps", "[chain]") {
 TEST_CASE("a stalled persistent kernel ends in an error, and the plan goes on without it", "[chain]") {
     Capabilities larger = device().capabilities();
     if (larger.compute_capability < 70) SKIP("persistent kernels take an NVIDIA GPU");
-    // The stages are planned for groups that never come.
+    // The links are planned for groups that never come.
     larger.compute_units *= 2;
     Case c;
     const std::int64_t width = 16 * larger.compute_units;
     const Value x = c.input(f32, {1, width}), w = c.weight(f16, {width, width});
     const Value y = mul_mat(mul_mat(mul_mat(mul_mat(x, w), w), w), w);
-    Plan stalling = detail::compile_with(c.graph, {y}, device(), {larger}), sound = compile(c.graph, {y}, device());
+    Plan stalling = compile_with(c.graph, {y}, {larger}), sound = compile(c.graph, {y}, device());
     for (Plan* plan : {&stalling, &sound}) plan->set(x, std::vector<float>(width, 1));
 
     CHECK_ERROR(DeviceError, "stalled", stalling.run());

@@ -28,6 +28,7 @@ TEST_CASE("products read transposed matrices with no copy", "[training][product]
 }
 
 TEST_CASE("products read transposed matrices in each size of square", "[.][slow][training][product]") {
+    if (!runs_gpu_forms()) SKIP("this driver miscompiles the barriers of a GPU's kernels");
     check_strided_products({{7, 37, 270}, {150, 210, 70}, {330, 390, 37}}, {.own = false, .gpu = true});
 }
 

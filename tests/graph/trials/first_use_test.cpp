@@ -1,6 +1,8 @@
 // Kernels that are wrong on purpose stand in for a driver that miscompiles.
 #include <algorithm>
 
+#include "graph/src/entry/compile.hpp"
+#include "graph/src/run/device_plan.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
@@ -42,7 +44,7 @@ struct Tripler {
     std::string explain_on(const Device& on) {
         Graph g(registry);
         const Value x = g.input("x", f32, {g.symbol("n", {.max = 100000})}), y = g.apply("triple", {x})[0];
-        Plan plan = compile(g, {y}, on, {.on_progress = [&](const Progress& now) { stages.emplace(now.task); }});
+        Plan plan = compile(g, {y}, on, {.on_progress = [&](const Progress& now) { tasks.emplace(now.task); }});
         plan.set(x, std::vector<float>{1, 2});
         plan.run();
         CHECK(plan.read<float>(y) == std::vector<float>{3, 6});
@@ -51,7 +53,7 @@ struct Tripler {
 
     OpRegistry registry = OpRegistry::standard();
     std::vector<std::size_t> checked_counts;
-    std::set<std::string> stages;
+    std::set<std::string> tasks;
 };
 
 TEST_CASE("a variant that differs at its first use gives way, and the verdict is kept", "[first_use]") {
@@ -68,7 +70,7 @@ TEST_CASE("a variant that differs at its first use gives way, and the verdict is
         REQUIRE(wrong.checked_counts.size() == 1);
     }
     CHECK(wrong.checked_counts[0] < 1000);
-    CHECK(wrong.stages.contains("checking kernels"));
+    CHECK(wrong.tasks.contains("checking kernels"));
 
     // A file that is cut short must not count as a verdict.
     const auto file = std::filesystem::directory_iterator(cache.path() / "verdicts")->path();
@@ -101,6 +103,28 @@ TEST_CASE("a check that the driver fails is made again, and without a cache fold
     CHECK(generic.checked_counts.empty());
 }
 
+/// As `compile`, but with a variant that need not be of the device's family.
+Plan compile_preferring(const std::string& variant, const Graph& graph, const std::vector<Value>& outputs) {
+    return make_plan(graph, build_checked(graph.data(), detail::checked_outputs(graph, outputs), device(),
+                                          detail::settings_on(device(), {.preferred = variant})));
+}
+
+TEST_CASE("a product is checked with its weight in the layout that the plan gave it", "[first_use]") {
+    OpRegistry registry = OpRegistry::standard();
+    Variant sound = *std::ranges::find(registry["mul_mat"].variants, "generic/matvec", &Variant::full_name);
+    sound.family = Family::adreno;
+    registry.add_variant("mul_mat", sound);
+
+    Case c;
+    c.graph = Graph(registry);
+    // The variant would like tiles, but the slice needs GGUF's order.
+    const Value w = c.weight(q4_0, {512, 256}), y = mul_mat(c.input(f32, {1, 256}), w);
+    const Warnings warnings;
+    CHECK_THAT(compile_preferring("adreno/matvec", c.graph, {y, cast(slice(w, 0, 0, 2), f32)}).explain(),
+               ContainsSubstring("adreno/matvec  mul_mat") && !ContainsSubstring("weights in"));
+    CHECK(warnings.text() == "");
+}
+
 TEST_CASE("a product that is wrong for one format is still used for the others", "[first_use]") {
     OpRegistry registry = OpRegistry::standard();
     const auto& products = registry["mul_mat"].variants;
@@ -126,12 +150,10 @@ TEST_CASE("a product that is wrong for one format is still used for the others",
     };
     const Value x = c.input(f32, {1, 1024}), residual = c.input(f32, {1, 8200});
     const Value y = mul_mat(x, zeros(q4_0)) + residual, z = mul_mat(x, zeros(q8_0)) + residual;
-    const Device& opened = device();  // Opening it compiles a program.
+    device();  // Opening it compiles a program.
     const Warnings warnings;
     const Driver driver;
-    Plan plan = detail::compile_with(
-        c.graph, {y, z}, opened,
-        {.device = device().capabilities(), .preferred = {"adreno/faulty"}, .check_first_use = true});
+    Plan plan = compile_preferring("adreno/faulty", c.graph, {y, z});
     CHECK_THAT(plan.explain(), ContainsSubstring("adreno/faulty  mul_mat+add  kernel matvec  f32[1, 1024], q4_0"));
     CHECK_THAT(warnings.text(), ContainsSubstring("q8_0[8200, 1024]") && !ContainsSubstring("q4_0"));
     // The checks ran the plan's own two programs, on weights of their own.
@@ -154,9 +176,8 @@ std::string compile_disguised(std::int64_t tokens, const Extents& shape, Value (
         const Value w = g.weight(Weight::from_rows("w", q4_0, shape, zeros));
         return op(mul_mat(g.input("x", f32, {tokens, shape[1]}), w), Location::current());
     };
-    detail::PlannerSettings settings{.device = device().capabilities(), .check_first_use = true};
     Graph usual;
-    const detail::Blueprint blueprint = detail::Planner(settings).plan(usual, {build(usual)});
+    const detail::Blueprint blueprint = detail::Planner({device().capabilities()}).plan(usual, {build(usual)});
     Variant variant = *blueprint.lists[0].tasks[0].variant;
     variant.family = Family::adreno;
     variant.name = "disguised";
@@ -171,8 +192,7 @@ std::string compile_disguised(std::int64_t tokens, const Extents& shape, Value (
 
     Graph g(registry);
     const Warnings warnings;
-    settings.preferred = {"adreno/disguised"};
-    detail::compile_with(g, {build(g)}, device(), settings);
+    compile_preferring("adreno/disguised", g, {build(g)});
     return warnings.text();
 }
 

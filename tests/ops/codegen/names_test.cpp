@@ -4,7 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "examples/info/check/samples.hpp"
+#include "info/check/samples.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
@@ -45,7 +45,7 @@ TEST_CASE("a model's kernels are the same whatever its weights, inputs and symbo
 TEST_CASE("no op's kernels hold the name of a value", "[.slow][faults][names]") {
     int checked = 0;
     for (const OpDefinition* op : OpRegistry::standard().definitions())
-        for (const detail::Sample& sample : detail::samples_of(*op)) {
+        for (const info::Sample& sample : info::samples_of(*op)) {
             detail::Trial trial(device());
             std::vector<int> outputs;
             for (const Value& output : sample(trial)) outputs.push_back(output.index());

@@ -188,7 +188,7 @@ TEST_CASE("a transposed weight serves get_rows and reads back as its bytes", "[.
     const Value w = g.weight(Weight("table", q4_0, {512, 512}, bytes)), id = g.input("id", i32, {1});
     const Value row = get_rows(w, id), y = mul_mat(row, w);
     const QuickBuilds quick;
-    Plan plan = detail::compile_with(g, {row, y, w}, device(), {.device = stand_in_for(adreno_740())});
+    Plan plan = compile_with(g, {row, y, w}, {.device = stand_in_for(adreno_740())});
     INFO(plan.explain());
     CHECK(plan.explain().find("tiles of 64x32") != std::string::npos);
     plan.set(id, std::vector<std::int32_t>{333});

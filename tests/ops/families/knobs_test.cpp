@@ -9,17 +9,18 @@ namespace {
 void check_candidates(const Case& c, const Value& y) {
     if (!is_gpu()) SKIP("a program for every candidate takes a GPU");
     const auto result_with = [&](const detail::PlannerSettings& settings) {
-        Plan plan = detail::compile_with(c.graph, {y}, device(), settings);
+        Plan plan = compile_with(c.graph, {y}, settings);
         plan.run();
         return plan.read<float>(y);
     };
     const Capabilities& own = device().capabilities();
-    const auto expected = result_with({own, Precision::exact});
+    const auto expected = result_with({own, {Precision::exact}});
     CHECK(difference(result_with({own}), expected, 1e-2) == "");
     for (const auto& [key, knob] : detail::Planner({own}).plan(c.graph, {y}).knobs)
         for (const std::int64_t candidate : knob.candidates) {
             INFO(key << " = " << candidate);
-            CHECK(difference(result_with({.device = own, .tuning = {{key, candidate}}}), expected, 1e-2) == "");
+            CHECK(difference(result_with({.device = own, .lessons = {.tuning = {{key, candidate}}}}), expected, 1e-2) ==
+                  "");
         }
 }
 

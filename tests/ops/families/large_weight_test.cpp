@@ -41,7 +41,7 @@ std::string check_large_weight(const LargeWeight& size, const Capabilities& plan
     const Value x = g.input("x", f32, {g.symbol("tokens", {.max = most_tokens}), columns}),
                 id = g.input("id", i32, {1});
     const Value product = mul_mat(x, g.weight(large)), last_row = get_rows(g.weight(large), id);
-    Plan plan = detail::compile_with(g, {product, last_row}, device(), {.device = planned_for});
+    Plan plan = compile_with(g, {product, last_row}, {.device = planned_for});
     plan.set(id, std::vector{static_cast<std::int32_t>(size.rows - 1)});
     for (const std::int64_t tokens : {std::int64_t{1}, most_tokens}) {
         std::vector<float> activations(tokens * columns), expected(tokens * size.rows);

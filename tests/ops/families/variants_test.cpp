@@ -150,6 +150,7 @@ TEST_CASE("every variant of the device's family, and every generic one, runs som
 }
 
 TEST_CASE("every generic variant runs in groups of 64 items", "[variants][.][slow]") {
+    if (!runs_gpu_forms()) SKIP("this driver miscompiles the barriers of a GPU's kernels");
     check_every_variant({.own = false, .small_gpu = true, .exact = false}, Family::generic);
 }
 

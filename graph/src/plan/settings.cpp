@@ -1,0 +1,17 @@
+#include "graph/src/plan/settings.hpp"
+
+#include "quern/error.hpp"
+#include "runtime/src/base/fail.hpp"
+
+namespace quern::detail {
+
+PlanOptions plan_options_of(const CompileOptions& options) {
+    const DebugOptions& debug = options.debug;
+    if (debug.tolerance && !(*debug.tolerance >= 0))
+        fail<ArgumentError>("compile: the tolerance is {}, but must be zero or more", *debug.tolerance);
+    return {.precision = options.precision,
+            .fuse = options.fuse && !debug.on_value && !debug.stop_at_nan,
+            .chain = !is_on(debug)};
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,47 @@
+#include "graph/src/run/profiler.hpp"
+
+namespace quern::detail {
+
+std::int64_t Profiler::nanoseconds_so_far() const {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now() - began_).count();
+}
+
+void Profiler::time_step(const StepList& list, std::size_t index, std::span<const Binding> bindings,
+                         const std::function<bool(Event&)>& enqueue) {
+    Event event;
+    const std::int64_t began = nanoseconds_so_far();
+    if (!enqueue(event)) return;
+    const std::int64_t ended = nanoseconds_so_far();
+
+    const Step& step = list.steps[index];
+    const Task& task = list.tasks[step.task];
+    events_.push_back(event);
+    profile_.records.push_back({runs_, static_cast<std::int64_t>(index), task.node.label, step.variant_name(task),
+                                step.launch.function, describe_operands(task), step.launch.groups.evaluate(bindings),
+                                step.launch.group_size, static_cast<double>(step.bytes.evaluate(bindings)),
+                                static_cast<double>(step.flops.evaluate(bindings)), began, ended});
+}
+
+void Profiler::end_run() {
+    queue_.finish();
+    const auto records = std::span(profile_.records).last(events_.size());
+    // The device has its own clock. The first command of a run was queued when the host began to hand it over.
+    const std::int64_t shift = records.empty() ? 0 : records[0].host_began - events_[0].times().queued;
+    for (std::size_t i = 0; i < records.size(); ++i) {
+        const Event::Times times = events_[i].times();
+        records[i].queued = times.queued + shift;
+        records[i].submitted = times.submitted + shift;
+        records[i].started = times.started + shift;
+        records[i].ended = times.ended + shift;
+        records[i].completed = times.completed + shift;
+    }
+    events_.clear();
+    ++runs_;
+}
+
+void Profiler::drop_run() {
+    profile_.records.erase(profile_.records.end() - std::ssize(events_), profile_.records.end());
+    events_.clear();
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "graph/src/compile/programs.hpp"
+#include "graph/src/run/host_step.hpp"
+#include "graph/src/run/images.hpp"
+#include "graph/src/run/ready_chain.hpp"
+#include "graph/src/run/recording.hpp"
+
+namespace quern::detail {
+
+/// A list of steps on the device. Each has its own kernel with its arguments bound, so a run only patches the sizes
+/// that have changed, and enqueues.
+class ReadyList {
+public:
+    ReadyList(const StepList& planned, const Programs& programs, Context& context);
+    ReadyList(const ReadyList&) = delete;
+    ReadyList& operator=(const ReadyList&) = delete;
+    ~ReadyList();
+
+    const StepList& planned() const { return planned_; }
+
+    /// With `replays`, its kernel steps go into command buffers, unless it has chains.
+    void bind(const PlanMemory& memory, PlanImages& images, const Queue& queue, bool replays);
+    /// Works out the sizes of the next run.
+    void set_sizes(std::span<const Binding> bindings);
+
+    /// Returns whether it gave the queue a command.
+    bool enqueue(std::size_t step, const HostView& run, Event* event = nullptr);
+    /// Queues the step with those that follow it, if they can go as one. Returns how many it queued.
+    std::size_t enqueue_together(std::size_t step, const HostView& run, bool may_be_cancelled);
+    /// From now on, their steps are launched one by one.
+    void drop_chains() { chains_.clear(); }
+
+private:
+    std::size_t number_of(const Size& size);
+    /// Returns the number of the kernel's next argument.
+    std::size_t bind_arguments(const Launch& launch, const PlanMemory& memory, ReadyStep& step);
+
+    const StepList& planned_;
+    std::vector<ReadyStep> steps_;
+    std::vector<ReadyChain> chains_;
+    std::vector<Recording> recordings_;
+    /// The distinct sizes of all steps, and their values in this run.
+    std::vector<Size> sizes_;
+    std::vector<std::int64_t> values_;
+    std::unordered_map<std::string, std::size_t> size_numbers_;
+};
+
+}  // namespace quern::detail
