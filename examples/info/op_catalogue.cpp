@@ -25,7 +25,7 @@ struct OpExample {
     std::string_view operand{};
 };
 
-struct OpFamily {
+struct OpCategory {
     std::string_view name;
     std::vector<OpExample> ops;
 };
@@ -34,7 +34,7 @@ struct OpFamily {
 #define CALL(op, ...) #op, [](Probe& x) { quern::op(__VA_ARGS__); }
 
 // clang-format off
-std::vector<OpFamily> op_families() {
+std::vector<OpCategory> op_categories() {
     static const Shape signal{1, 4, 256}, image{1, 4, 4, 256}, heads{1, 2, 4, 256}, matrices{1, 4, 256, 256};
     return {
         {"Arithmetic", {
@@ -140,12 +140,12 @@ std::map<std::string, CatalogueEntry, std::less<>> registered_ops(const OpRegist
 std::vector<CatalogueEntry> catalogue_of_ops() {
     auto registered = registered_ops(OpRegistry::standard());
     std::vector<CatalogueEntry> catalogue;
-    for (const OpFamily& family : op_families())
-        for (const OpExample& example : family.ops) {
+    for (const OpCategory& category : op_categories())
+        for (const OpExample& example : category.ops) {
             const auto found = registered.find(example.name);
             if (found == registered.end()) continue;
             CatalogueEntry& entry = catalogue.emplace_back(registered.extract(found).mapped());
-            entry.family = family.name;
+            entry.category = category.name;
             entry.operand = example.operand;
             try_types(example, entry);
         }

@@ -1,4 +1,4 @@
-// The public ops by family, with the types that their own shape inference accepts.
+// The public ops by category, with the types that their own shape inference accepts.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@ namespace quern::info {
 
 struct CatalogueEntry {
     /// "Other" for an op of the registry that has no example call.
-    std::string family, name;
+    std::string category, name;
     /// "kernel", "view" or "composite".
     std::string kind{};
     /// The operand whose types are listed, if it is not the first.

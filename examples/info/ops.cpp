@@ -66,7 +66,7 @@ void print_ops(bool json) {
     for (const CatalogueEntry& op : catalogue_of_ops()) {
         if (json)
             list.push_back({{"name", op.name},
-                            {"family", op.family},
+                            {"family", op.category},
                             {"kind", op.kind},
                             {"types", op.types},
                             {"gradient", op.has_gradient},
@@ -80,10 +80,10 @@ void print_ops(bool json) {
 void print_ops_page() {
     fmt::print("{}", ops_page_head);
     for (const TypeKind& kind : type_kinds) fmt::print("| {} | {} |\n", kind.name, fmt::join(kind.members(), ", "));
-    std::string family;
+    std::string category;
     for (const CatalogueEntry& op : catalogue_of_ops()) {
-        if (op.family != family)
-            fmt::print("\n## {}\n\n| Op | Types | Gradient | Variants |\n|---|---|---|---|\n", family = op.family);
+        if (op.category != category)
+            fmt::print("\n## {}\n\n| Op | Types | Gradient | Variants |\n|---|---|---|---|\n", category = op.category);
         fmt::print("| `{}` | {} | {} | {} |\n", op.name, types_text(op), op.has_gradient ? "yes" : "no",
                    variants_text(op));
     }
