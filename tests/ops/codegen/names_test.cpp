@@ -80,7 +80,7 @@ TEST_CASE("a kernel that can be a link declares all its own names", "[names]") {
     std::map<std::string, detail::ChainShape> links;
     const OpRegistry& registry = OpRegistry::standard();
     for (const OpDefinition* op : registry.definitions())
-        for (const detail::Sample& sample : detail::samples_of(*op)) {
+        for (const info::Sample& sample : info::samples_of(*op)) {
             detail::Trial trial(device());
             trial.outputs = sample(trial);
             for (const Capabilities& described : {eight_cores(), hopper()}) {
