@@ -99,6 +99,12 @@ void set_literal_at(HostArray& array, std::size_t index, const Literal& number) 
         array.values[index] = number;
 }
 
+std::int64_t checked_row(std::int64_t index, std::int64_t rows, Type type, const Extents& shape) {
+    if (index < 0 || index >= rows)
+        fail<ArgumentError>("the index {} is outside the rows of {}", index, describe(type, shape));
+    return index;
+}
+
 std::int64_t count_of(const Extents& shape) {
     return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
 }

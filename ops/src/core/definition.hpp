@@ -10,6 +10,8 @@
 
 namespace quern::detail {
 
+using HostArrays = std::vector<HostArray>;
+
 /// As "model.cpp:88".
 std::string describe(const Location& where);
 /// Throws "op: message (model.cpp:88)".
@@ -56,6 +58,9 @@ Integer saturated(double value) {
 /// Value `index` of a host array, with all its digits, and the same the other way.
 Literal literal_at(const HostArray& array, std::size_t index);
 void set_literal_at(HostArray& array, std::size_t index, const Literal& number);
+
+/// For references: the index, if it is one of the `rows` of a table of this type and shape.
+std::int64_t checked_row(std::int64_t index, std::int64_t rows, Type type, const Extents& shape);
 
 std::int64_t count_of(const Extents& shape);
 /// The position in `x` of element `index` of the larger `shape` that x broadcasts to.

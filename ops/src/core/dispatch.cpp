@@ -139,11 +139,14 @@ std::int64_t row_lanes(const Capabilities& device, std::span<const Operand> inpu
     return lanes;
 }
 
+std::int64_t power_of_two_for(std::int64_t count) {
+    return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(count, 1)));
+}
+
 std::int64_t group_size_for(const Capabilities& device, std::int64_t items) {
     if (device.kind == DeviceKind::cpu) return 1;
-    const auto wanted = std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(items, 32, 256)));
-    return static_cast<std::int64_t>(
-        std::min(wanted, std::bit_floor(static_cast<std::uint64_t>(device.max_group_size))));
+    const auto most = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(device.max_group_size));
+    return std::min(power_of_two_for(std::clamp<std::int64_t>(items, 32, 256)), most);
 }
 
 Launch spread(const Capabilities& device, std::string file, std::string function, const Size& items,

@@ -36,6 +36,8 @@ std::int64_t best_lanes(const Capabilities& device, std::span<const Operand> inp
 std::int64_t row_lanes(const Capabilities& device, std::span<const Operand> inputs,
                        std::span<const Operand> outputs = {});
 
+/// The least power of two that is no less than `count`.
+std::int64_t power_of_two_for(std::int64_t count);
 /// A power of two that suits `items` parallel pieces of work. On a CPU it is 1, and the item loops.
 std::int64_t group_size_for(const Capabilities& device, std::int64_t items);
 /// A launch of a function that walks `items` with FOR_EACH_ITEM, of which each costs about `values` values.

@@ -13,7 +13,7 @@ namespace {
 /// One head of one query.
 class QueryRow {
 public:
-    QueryRow(const AttentionAttributes& form, const std::vector<HostArray>& inputs, std::int64_t row)
+    QueryRow(const AttentionAttributes& form, const HostArrays& inputs, std::int64_t row)
         : form_(form),
           inputs_(inputs),
           row_(row),
@@ -37,7 +37,7 @@ public:
     }
 
     /// Adds this row's part to each output of `attention_gradient`.
-    void pass_back(std::span<const double> g, double delta, std::vector<HostArray>& outputs) const {
+    void pass_back(std::span<const double> g, double delta, HostArrays& outputs) const {
         using Output = AttentionGradientAttributes::Output;
         const std::vector<double> shares = weights();
         const auto dq = std::span(outputs[Output::dq].values).subspan(row_ * query().size(), query().size());
@@ -112,22 +112,20 @@ private:
     }
 
     const AttentionAttributes& form_;
-    const std::vector<HostArray>& inputs_;
+    const HostArrays& inputs_;
     std::int64_t row_, heads_, queries_, keys_, head_, query_, batch_, length_, position_;
 };
 
 }  // namespace
 
-void reference_attention(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                         std::vector<HostArray>& outputs) {
+void reference_attention(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto form = attributes.as<AttentionAttributes>();
     const std::int64_t width = outputs[0].shape.back();
     for (std::int64_t row = 0; row * width < std::ssize(outputs[0].values); ++row)
         QueryRow(form, inputs, row).attend(std::span(outputs[0].values).subspan(row * width, width));
 }
 
-void reference_attention_gradient(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                                  std::vector<HostArray>& outputs) {
+void reference_attention_gradient(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto form = attributes.as<AttentionGradientAttributes>();
     const HostArray &g = inputs[form.gradient_input()], &deltas = inputs[form.gradient_input() + 1];
     const std::int64_t width = g.shape.back();

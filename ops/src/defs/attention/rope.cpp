@@ -104,8 +104,7 @@ std::vector<float> frequency_table(const RopeOptions& options, std::size_t pairs
     return table;
 }
 
-void reference_rope(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                    std::vector<HostArray>& outputs) {
+void reference_rope(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto rope = attributes.as<RopeAttributes>();
     const HostArray &x = inputs[0], &positions = inputs[1], &frequencies = inputs[2];
     HostArray& y = outputs[0] = x;

@@ -27,8 +27,7 @@ std::vector<TensorType> infer_arange(Inference& call) {
     return {{type, {count}}};
 }
 
-void reference_arange(const Attributes& attributes, const std::vector<HostArray>& /*inputs*/,
-                      std::vector<HostArray>& outputs) {
+void reference_arange(const Attributes& attributes, const HostArrays& /*inputs*/, HostArrays& outputs) {
     const auto [type, count, first, begin, step] = attributes.as<ArangeAttributes>();
     const auto origin = static_cast<std::uint64_t>(first.value()),
                stride = static_cast<std::uint64_t>(step.whole().value_or(0));
@@ -59,8 +58,7 @@ Expression expression_of_full(const Attributes& attributes) {
     return Expression::number(attributes.as<FullAttributes>().value);
 }
 
-void reference_full(const Attributes& attributes, const std::vector<HostArray>& /*inputs*/,
-                    std::vector<HostArray>& outputs) {
+void reference_full(const Attributes& attributes, const HostArrays& /*inputs*/, HostArrays& outputs) {
     const Expression expression = expression_of_full(attributes);
     const Literal value =
         is_integer(outputs[0].type) ? Literal(expression.evaluate_integers({})) : Literal(expression.evaluate({}));
@@ -75,8 +73,7 @@ std::vector<TensorType> infer_diag(Inference& call) {
     return {y};
 }
 
-void reference_diag(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                    std::vector<HostArray>& outputs) {
+void reference_diag(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     const std::int64_t size = inputs[0].shape.back();
     for (std::int64_t i = 0; i < std::ssize(inputs[0].values); ++i)
         outputs[0].values[i * size + i % size] = inputs[0].values[i];
@@ -95,8 +92,7 @@ std::vector<TensorType> infer_diag_mask(Inference& call) {
     return call.inputs;
 }
 
-void reference_diag_mask(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                         std::vector<HostArray>& outputs) {
+void reference_diag_mask(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto form = attributes.as<DiagMaskAttributes>();
     for_each_position(inputs[0].shape, [&](std::int64_t index, const Extents& position) {
         const bool is_masked = position.back() > form.past.value() + position[position.size() - 2];

@@ -15,9 +15,44 @@ struct CastAttributes {
     void fields(auto visit) { visit("type", type); }
 };
 
-void same_values(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                 std::vector<HostArray>& outputs) {
+void same_values(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     outputs[0].values = inputs[0].values;
+}
+
+void reference_quantize(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
+    outputs[0].values = rounded_to_blocks(outputs[0].type, inputs[0].values);
+}
+
+std::vector<TensorType> infer_contiguous(Inference& call) {
+    expect_inputs(call, 1);
+    return call.inputs;
+}
+
+TensorType cast_type(const Inference& call) {
+    expect_inputs(call, 1);
+    return {call.attributes.as<CastAttributes>().type, call.inputs[0].shape};
+}
+
+std::vector<TensorType> infer_cast(Inference& call) {
+    const TensorType y = cast_type(call), &x = call.inputs[0];
+    if (y.type != x.type && (is_quantized(y.type) || is_quantized(x.type)))
+        fail<GraphError>("{} cannot be cast to {} on a device", x.to_string(), name_of(y.type));
+    return {y};
+}
+
+std::vector<TensorType> infer_dequantize(Inference& call) {
+    const TensorType y = cast_type(call), &x = call.inputs[0];
+    if (!is_quantized(x.type) || !is_float(y.type))
+        fail<GraphError>("{} cannot be decoded to {}", x.to_string(), name_of(y.type));
+    return {y};
+}
+
+std::vector<TensorType> infer_quantize(Inference& call) {
+    const TensorType y = cast_type(call);
+    expect_float("x", call.inputs[0]);
+    expect_writable(y.type);
+    if (!is_quantized(y.type)) fail<GraphError>("{} has no blocks", name_of(y.type));
+    return {y};
 }
 
 }  // namespace
@@ -25,67 +60,18 @@ void same_values(const Attributes& /*attributes*/, const std::vector<HostArray>&
 Value as_type(const Value& x, Type type, const Location& where) { return x.type() == type ? x : cast(x, type, where); }
 
 void add_copies(OpRegistry& registry) {
-    registry.add({
-        .name = "contiguous",
-        .infer =
-            [](Inference& call) {
-                expect_inputs(call, 1);
-                return call.inputs;
-            },
-        .reference = same_values,
-        .access = any_strides,
-        .gradient = unchanged_gradient,
-    });
+    const auto add_copy = [&](OpDefinition op) {
+        if (!op.reference) op.reference = same_values;
+        if (!op.access) op.access = any_strides;
+        op.gradient = unchanged_gradient;
+        registry.add(std::move(op));
+    };
+    const auto any_layout = [](const Attributes&, std::size_t) { return Access::any_layout; };
+    add_copy({.name = "contiguous", .infer = infer_contiguous});
     set_traits(registry, "contiguous", {.is_copy = true});
-    registry.add({
-        .name = "cast",
-        .infer =
-            [](Inference& call) {
-                expect_inputs(call, 1);
-                const Type type = call.attributes.as<CastAttributes>().type;
-                if (type != call.inputs[0].type && (is_quantized(type) || is_quantized(call.inputs[0].type)))
-                    fail<GraphError>("{} cannot be cast to {} on a device", call.inputs[0].to_string(), name_of(type));
-                return std::vector{TensorType{type, call.inputs[0].shape}};
-            },
-        .reference = same_values,
-        .access = any_strides,
-        .expression = [](const Attributes&) { return "$0"; },
-        .gradient = unchanged_gradient,
-    });
-    registry.add({
-        .name = "dequantize",
-        .infer =
-            [](Inference& call) {
-                expect_inputs(call, 1);
-                const Type type = call.attributes.as<CastAttributes>().type;
-                if (!is_quantized(call.inputs[0].type) || !is_float(type))
-                    fail<GraphError>("{} cannot be decoded to {}", call.inputs[0].to_string(), name_of(type));
-                return std::vector{TensorType{type, call.inputs[0].shape}};
-            },
-        .reference = same_values,
-        .access = [](const Attributes&, std::size_t) { return Access::any_layout; },
-        .gradient = unchanged_gradient,
-        .internal = true,
-    });
-    registry.add({
-        .name = "quantize",
-        .infer =
-            [](Inference& call) {
-                expect_inputs(call, 1);
-                expect_float("x", call.inputs[0]);
-                const Type type = call.attributes.as<CastAttributes>().type;
-                expect_writable(type);
-                if (!is_quantized(type)) fail<GraphError>("{} has no blocks", name_of(type));
-                return std::vector{TensorType{type, call.inputs[0].shape}};
-            },
-        .reference =
-            [](const Attributes&, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
-                outputs[0].values = rounded_to_blocks(outputs[0].type, inputs[0].values);
-            },
-        .access = any_strides,
-        .gradient = unchanged_gradient,
-        .internal = true,
-    });
+    add_copy({.name = "cast", .infer = infer_cast, .expression = [](const Attributes&) { return "$0"; }});
+    add_copy({.name = "dequantize", .infer = infer_dequantize, .access = any_layout, .internal = true});
+    add_copy({.name = "quantize", .infer = infer_quantize, .reference = reference_quantize, .internal = true});
 }
 
 }  // namespace detail

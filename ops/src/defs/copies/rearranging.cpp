@@ -24,8 +24,7 @@ std::vector<TensorType> infer_repeat(Inference& call) {
     return {y};
 }
 
-void reference_repeat(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                      std::vector<HostArray>& outputs) {
+void reference_repeat(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     const HostArray& x = inputs[0];
     for_each_position(outputs[0].shape, [&](std::int64_t index, Extents& position) {
         std::transform(x.shape.rbegin(), x.shape.rend(), position.rbegin(), position.rbegin(),
@@ -61,8 +60,7 @@ std::vector<TensorType> infer_concat(Inference& call) {
     return {y};
 }
 
-void reference_concat(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                      std::vector<HostArray>& outputs) {
+void reference_concat(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const int axis = attributes.as<AxisAttributes>().axis;
     std::int64_t begin = 0;
     for (const HostArray& part : inputs) {

@@ -41,8 +41,7 @@ std::vector<TensorType> infer_shift(Inference& call) {
     return {y};
 }
 
-void reference_shift(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                     std::vector<HostArray>& outputs) {
+void reference_shift(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto form = attributes.as<ShiftAttributes>();
     const HostArray& x = inputs[0];
     for_each_position(outputs[0].shape, [&](std::int64_t index, Extents& position) {

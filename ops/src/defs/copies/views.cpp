@@ -110,8 +110,7 @@ bool view_permute(const Attributes& attributes, const Operand& x, Operand& y) {
     return true;
 }
 
-void reference_slice(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                     std::vector<HostArray>& outputs) {
+void reference_slice(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto slice = attributes.as<SliceAttributes>();
     const HostArray& x = inputs[0];
     HostArray& y = outputs[0];
@@ -121,8 +120,7 @@ void reference_slice(const Attributes& attributes, const std::vector<HostArray>&
         y.values[i] = x.values[i / kept * whole + slice.begin.value() * inner + i % kept];
 }
 
-void reference_permute(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                       std::vector<HostArray>& outputs) {
+void reference_permute(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const Shape axes = attributes.as<ListAttributes>().list, strides = dense_strides(to_shape(inputs[0].shape));
     HostArray& y = outputs[0];
     for (std::int64_t i = 0; i < std::ssize(y.values); ++i) {
@@ -146,8 +144,7 @@ bool view_expand(const Attributes& /*attributes*/, const Operand& x, Operand& y)
     return true;
 }
 
-void reference_expand(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                      std::vector<HostArray>& outputs) {
+void reference_expand(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     for (std::int64_t i = 0; double& value : outputs[0].values)
         value = inputs[0].values[broadcast_index(inputs[0].shape, outputs[0].shape, i++)];
 }

@@ -98,7 +98,7 @@ Gradients map_gradient(const Expression& expression, const Backward& call) {
     return parts;
 }
 
-void reference_map(const Expression& expression, const std::vector<HostArray>& inputs, HostArray& output) {
+void reference_map(const Expression& expression, const HostArrays& inputs, HostArray& output) {
     const bool in_integers = is_integer(output.type) && std::ranges::all_of(inputs, is_integer, &HostArray::type);
     std::vector<double> reals(inputs.size());
     std::vector<std::int64_t> integers(inputs.size());
@@ -121,7 +121,7 @@ OpDefinition define_map(std::string_view name, const ExpressionOf& expression, s
         .infer = [type = std::move(type)](
                      Inference& call) { return std::vector{TensorType{type(call), broadcast_shape(call.inputs)}}; },
         .reference =
-            [=](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+            [=](const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
                 reference_map(Expression(expression(attributes)), inputs, outputs[0]);
             },
         .access = any_strides,

@@ -124,29 +124,27 @@ void for_each_product(const Attributes& attributes, const HostArray& x, const Ho
     });
 }
 
-void start_from_bias(const std::vector<HostArray>& inputs, HostArray& y) {
+void start_from_bias(const HostArrays& inputs, HostArray& y) {
     if (inputs.size() < 3) return;
     const std::int64_t plane = plane_size(y);
     for (std::int64_t i = 0; i < std::ssize(y.values); ++i) y.values[i] = inputs[2].values[i / plane % y.shape[1]];
 }
 
-void reference_conv(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference_conv(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     start_from_bias(in, out[0]);
     const double *x = in[0].values.data(), *w = in[1].values.data();
     double* y = out[0].values.data();
     for_each_product(attributes, in[0], in[1], out[0], [=](auto i, auto j, auto k) { y[k] += x[i] * w[j]; });
 }
 
-void reference_conv_transpose(const Attributes& attributes, const std::vector<HostArray>& in,
-                              std::vector<HostArray>& out) {
+void reference_conv_transpose(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     start_from_bias(in, out[0]);
     const double *x = in[0].values.data(), *w = in[1].values.data();
     double* y = out[0].values.data();
     for_each_product(attributes, out[0], in[1], in[0], [=](auto i, auto j, auto k) { y[i] += x[k] * w[j]; });
 }
 
-void reference_weight_gradient(const Attributes& attributes, const std::vector<HostArray>& in,
-                               std::vector<HostArray>& out) {
+void reference_weight_gradient(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     const double *x = in[0].values.data(), *y = in[1].values.data();
     double* w = out[0].values.data();
     for_each_product(attributes, in[0], out[0], in[1], [=](auto i, auto j, auto k) { w[j] += x[i] * y[k]; });

@@ -29,7 +29,7 @@ void for_each_copy(const Attributes& attributes, const HostArray& x, const HostA
     });
 }
 
-void reference_im2col(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference_im2col(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     for_each_copy(attributes, in[0], out[0], [&](auto from, auto to) { out[0].values[to] = in[0].values[from]; });
 }
 
@@ -46,8 +46,7 @@ std::vector<TensorType> infer_im2col_gradient(Inference& call) {
     return {x};
 }
 
-void reference_im2col_gradient(const Attributes& attributes, const std::vector<HostArray>& in,
-                               std::vector<HostArray>& out) {
+void reference_im2col_gradient(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     for_each_copy(attributes, out[0], in[0], [&](auto from, auto to) { out[0].values[from] += in[0].values[to]; });
 }
 

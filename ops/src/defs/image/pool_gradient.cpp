@@ -30,8 +30,7 @@ std::vector<TensorType> infer_pool_gradient(Inference& call) {
     return {x};
 }
 
-void reference_pool_gradient(const Attributes& attributes, const std::vector<HostArray>& in,
-                             std::vector<HostArray>& out) {
+void reference_pool_gradient(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     const auto pool = attributes.as<PoolAttributes>();
     const HostArray& g = in[0];
     HostArray& dx = out[0];

@@ -30,7 +30,7 @@ std::vector<TensorType> infer_pool(Inference& call, int axes) {
     return {y};
 }
 
-void reference_pool(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference_pool(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     const auto pool = attributes.as<PoolAttributes>();
     const HostArray& x = in[0];
     HostArray& y = out[0];

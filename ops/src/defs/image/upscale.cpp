@@ -58,13 +58,12 @@ void for_each_source(const Attributes& attributes, const Extents& x, const Exten
                 visit((i / width / height * x[2] + row) * x[3] + column, i, down * across);
 }
 
-void reference_upscale(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference_upscale(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     for_each_source(attributes, in[0].shape, out[0].shape,
                     [&](auto from, auto to, double weight) { out[0].values[to] += weight * in[0].values[from]; });
 }
 
-void reference_upscale_gradient(const Attributes& attributes, const std::vector<HostArray>& in,
-                                std::vector<HostArray>& out) {
+void reference_upscale_gradient(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     for_each_source(attributes, out[0].shape, in[0].shape,
                     [&](auto from, auto to, double weight) { out[0].values[from] += weight * in[0].values[to]; });
 }

@@ -33,9 +33,7 @@ void for_each_row(const HostArray& table, const HostArray& indices, int batch_ax
     const std::int64_t rows = table.shape[batch_axes],
                        batch_indices = count_of(Extents(indices.shape.begin() + batch_axes, indices.shape.end()));
     for (std::int64_t i = 0; i < std::ssize(indices.values); ++i) {
-        const auto index = indices.integer(i);
-        if (index < 0 || index >= rows)
-            fail<ArgumentError>("the index {} is outside the rows of {}", index, describe(table.type, table.shape));
+        const std::int64_t index = checked_row(indices.integer(i), rows, table.type, table.shape);
         visit((i / batch_indices * rows + index) * values, i * values, values);
     }
 }
@@ -113,7 +111,7 @@ void add_indexing(OpRegistry& registry) {
                     shape_of_rows(table, call.inputs[1], call.attributes.as<GetRowsAttributes>().batch_axes)}};
             },
         .reference =
-            [](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+            [](const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
                 const int batch_axes = attributes.as<GetRowsAttributes>().batch_axes;
                 for_each_row(inputs[0], inputs[1], batch_axes,
                              [&](std::int64_t from, std::int64_t to, std::int64_t values) {
@@ -129,7 +127,7 @@ void add_indexing(OpRegistry& registry) {
         .name = "set_rows",
         .infer = infer_set_rows,
         .reference =
-            [](const Attributes&, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+            [](const Attributes&, const HostArrays& inputs, HostArrays& outputs) {
                 outputs[0].values = inputs[0].values;
                 const Type type = inputs[0].type;
                 const auto rows = is_quantized(type) ? rounded_to_blocks(type, inputs[2].values) : inputs[2].values;

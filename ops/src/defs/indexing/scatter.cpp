@@ -26,15 +26,12 @@ std::vector<TensorType> infer_sum_rows(Inference& call) {
     return {{f32, {rows.shape[0], table_rows, rows.shape[2]}}};
 }
 
-void reference_sum_rows(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                        std::vector<HostArray>& outputs) {
+void reference_sum_rows(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     const HostArray &rows = inputs[0], &indices = inputs[1];
     HostArray& table = outputs[0];
     const std::int64_t columns = rows.shape[2];
     for (std::int64_t row = 0; row < std::ssize(indices.values); ++row) {
-        const auto index = static_cast<std::int64_t>(indices.values[row]);
-        if (index < 0 || index >= table.shape[1])
-            fail<ArgumentError>("the index {} is outside the rows of {}", index, describe(table.type, table.shape));
+        const std::int64_t index = checked_row(indices.integer(row), table.shape[1], table.type, table.shape);
         const std::int64_t target = row / rows.shape[1] * table.shape[1] + index;
         for (std::int64_t column = 0; column < columns; ++column)
             table.values[target * columns + column] += rows.values[row * columns + column];

@@ -26,8 +26,7 @@ std::vector<TensorType> infer_gather(Inference& call) {
     return {{x.type, indices.shape}};
 }
 
-void reference_gather(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                      std::vector<HostArray>& outputs) {
+void reference_gather(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const int axis = attributes.as<AxisAttributes>().axis;
     const HostArray& x = inputs[0];
     for_each_position(outputs[0].shape, [&](std::int64_t index, Extents& position) {
@@ -68,8 +67,7 @@ std::vector<TensorType> infer_block_write(Inference& call) {
 }
 
 OpDefinition define_block_write(std::string name, bool adds) {
-    const auto reference = [=](const Attributes& attributes, const std::vector<HostArray>& inputs,
-                               std::vector<HostArray>& outputs) {
+    const auto reference = [=](const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
         const Shape begins = attributes.as<BlockAttributes>().begins;
         outputs[0].values = inputs[0].values;
         for_each_position(inputs[1].shape, [&](std::int64_t index, Extents& position) {

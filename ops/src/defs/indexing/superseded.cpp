@@ -15,16 +15,12 @@ std::vector<TensorType> infer_superseded(Inference& call) {
     return {{i8, call.inputs[0].shape}};
 }
 
-void reference_superseded(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                          std::vector<HostArray>& outputs) {
+void reference_superseded(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto [type, shape] = attributes.as<SupersededAttributes>();
+    const Extents table = evaluate(shape, {});
     std::unordered_set<std::int64_t> later;
-    for (std::size_t i = inputs[0].values.size(); i-- > 0;) {
-        const std::int64_t index = inputs[0].integer(i);
-        if (index < 0 || index >= shape[0].value())
-            fail<ArgumentError>("the index {} is outside the rows of {}", index, describe(type, shape));
-        outputs[0].values[i] = later.insert(index).second ? 0 : 1;
-    }
+    for (std::size_t i = inputs[0].values.size(); i-- > 0;)
+        outputs[0].values[i] = later.insert(checked_row(inputs[0].integer(i), table[0], type, table)).second ? 0 : 1;
 }
 
 }  // namespace

@@ -80,8 +80,7 @@ std::int64_t matrix_in(const Extents& operand, const Extents& result, std::int64
     return matrix;
 }
 
-void reference_plain_product(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                             std::vector<HostArray>& outputs) {
+void reference_plain_product(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto in = named_inputs<ProductInputs>(attributes.as<ProductAttributes>(), inputs);
     const HostArray &x = *in.x, &w = *in.weights[0];
     HostArray& y = outputs[0];

@@ -42,11 +42,10 @@ std::vector<TensorType> infer_transposed(Inference& call, bool routed) {
     return {y};
 }
 
-void reference_transposed(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                          std::vector<HostArray>& outputs) {
+void reference_transposed(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     const HostArray& w = inputs[1];
     const std::int64_t columns = w.shape.back(), rows = w.shape[w.shape.size() - 2];
-    std::vector<HostArray> operands{inputs[0], {w.type, with_last_two_swapped(w.shape), w.values}};
+    HostArrays operands{inputs[0], {w.type, with_last_two_swapped(w.shape), w.values}};
     for (std::int64_t i = 0; i < std::ssize(w.values); ++i)
         operands[1].values[(i / columns / rows * columns + i % columns) * rows + i / columns % rows] = w.values[i];
     if (inputs.size() > 2) operands.push_back(inputs[2]);
@@ -64,8 +63,7 @@ std::vector<TensorType> infer_expert_gradients(Inference& call) {
     return {w};
 }
 
-void reference_expert_gradients(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                                std::vector<HostArray>& outputs) {
+void reference_expert_gradients(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     const HostArray &g = inputs[0], &x = inputs[1], &ids = inputs[2];
     HostArray& w = outputs[0];
     const std::int64_t rows = w.shape[1], columns = w.shape[2], choices = std::ssize(ids.values);

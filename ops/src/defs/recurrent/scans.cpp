@@ -48,8 +48,8 @@ std::vector<TensorType> infer(const Scan& scan, Inference& call) {
 }
 
 /// One token's effect on one line of states. Returns the line's output.
-double take_token(Rule rule, const std::vector<HostArray>& in, std::vector<double>& states, double value,
-                  std::int64_t token, std::int64_t head) {
+double take_token(Rule rule, const HostArrays& in, std::vector<double>& states, double value, std::int64_t token,
+                  std::int64_t head) {
     const std::int64_t heads = in[values].shape[2], teams = in[keys].shape[2], width = std::ssize(states);
     const std::int64_t row = (token * teams + head / (heads / teams)) * width;
     const auto at = [&](Input input, std::int64_t i) { return in[input].values[row + i]; };
@@ -69,7 +69,7 @@ double take_token(Rule rule, const std::vector<HostArray>& in, std::vector<doubl
     return sum;
 }
 
-void reference(const Scan& scan, double scale, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference(const Scan& scan, double scale, const HostArrays& in, HostArrays& out) {
     const Extents& v = in[values].shape;
     const std::int64_t tokens = v[1], heads = v[2], lines = v[3], width = in[keys].shape[3];
     std::vector<double> states(width);
@@ -92,10 +92,8 @@ OpDefinition define(const Scan& scan) {
     return {
         .name = std::string(scan.name),
         .infer = [&scan](Inference& call) { return infer(scan, call); },
-        .reference =
-            [&scan](const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
-                reference(scan, attributes.as<ScanAttributes>().scale, in, out);
-            },
+        .reference = [&scan](const Attributes& attributes, const HostArrays& in,
+                             HostArrays& out) { reference(scan, attributes.as<ScanAttributes>().scale, in, out); },
         .access =
             [&scan](const Attributes&, std::size_t input) {
                 return input == state || scan.is_fixed(input) ? Access::dense : Access::rows;

@@ -25,8 +25,7 @@ std::vector<TensorType> infer_ssm_conv(Inference& call) {
     return {x, state};
 }
 
-void reference_ssm_conv(const Attributes& /*attributes*/, const std::vector<HostArray>& in,
-                        std::vector<HostArray>& out) {
+void reference_ssm_conv(const Attributes& /*attributes*/, const HostArrays& in, HostArrays& out) {
     const HostArray &x = in[0], &w = in[1], &state = in[2];
     const std::int64_t tokens = x.shape[1], channels = x.shape[2], taps = w.shape[1], kept = taps - 1;
     for (std::int64_t row = 0; row < x.shape[0] * channels; ++row) {

@@ -82,7 +82,7 @@ OpDefinition define_fold(std::string name, Fold fold) {
         .name = std::move(name),
         .infer = [=](Inference& call) { return std::vector{infer_fold(fold, call)}; },
         .reference =
-            [=](const Attributes& attributes, const std::vector<HostArray>& inputs, std::vector<HostArray>& outputs) {
+            [=](const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
                 for_each_line(inputs[0], attributes.as<AxisAttributes>().axis,
                               [&](std::int64_t line, const std::vector<double>& values, std::int64_t, std::int64_t) {
                                   outputs[0].values[line] = fold_on_host(fold, values);
@@ -95,8 +95,7 @@ OpDefinition define_fold(std::string name, Fold fold) {
     return op;
 }
 
-void reference_cumsum(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                      std::vector<HostArray>& outputs) {
+void reference_cumsum(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     for_each_line(inputs[0], attributes.as<AxisAttributes>().axis,
                   [&](std::int64_t, const std::vector<double>& values, std::int64_t at, std::int64_t step) {
                       for (double sum = 0; const double value : values)

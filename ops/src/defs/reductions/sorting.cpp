@@ -43,8 +43,7 @@ std::vector<TensorType> infer_top_k(Inference& call) {
     return {indices, {call.inputs[0].type, indices.shape}};
 }
 
-void reference_sort(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                    std::vector<HostArray>& outputs) {
+void reference_sort(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const bool descending = attributes.as<SortAttributes>().descending;
     const std::size_t columns = inputs[0].shape.back(), count = outputs[0].shape.back();
     std::vector<std::size_t> order(columns);

@@ -24,8 +24,7 @@ std::vector<TensorType> infer_cross_entropy(Inference& call) {
     return {{f32, rows}};
 }
 
-void reference_cross_entropy(const Attributes& /*attributes*/, const std::vector<HostArray>& inputs,
-                             std::vector<HostArray>& outputs) {
+void reference_cross_entropy(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
     const HostArray &logits = inputs[0], &targets = inputs[1];
     const std::int64_t classes = logits.shape.back();
     for (std::int64_t row = 0; row < std::ssize(outputs[0].values); ++row) {

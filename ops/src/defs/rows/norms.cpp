@@ -24,8 +24,7 @@ std::vector<TensorType> infer_norm(Inference& call) {
     return {call.inputs[0]};
 }
 
-void reference_plain_norm(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                          std::vector<HostArray>& outputs) {
+void reference_plain_norm(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto norm = attributes.as<NormAttributes>();
     std::vector<double>& y = outputs[0].values = inputs[0].values;
     const std::size_t columns = inputs[0].shape.back();
@@ -40,8 +39,7 @@ void reference_plain_norm(const Attributes& attributes, const std::vector<HostAr
     }
 }
 
-void reference_l2_norm(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                       std::vector<HostArray>& outputs) {
+void reference_l2_norm(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const double eps = attributes.as<NormAttributes>().eps;
     std::vector<double>& y = outputs[0].values = inputs[0].values;
     for (std::size_t start = 0; start < y.size(); start += inputs[0].shape.back()) {

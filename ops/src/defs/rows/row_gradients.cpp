@@ -41,8 +41,7 @@ OpDefinition define_row_gradient(const std::string& name, void (*of_row)(const A
         expect_type("the gradient", call.inputs[1], {f32, call.inputs[0].shape});
         return std::vector{call.inputs[1]};
     };
-    const auto reference = [=](const Attributes& attributes, const std::vector<HostArray>& inputs,
-                               std::vector<HostArray>& outputs) {
+    const auto reference = [=](const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
         std::vector<double> x = inputs[0].values, &g = outputs[0].values = inputs[1].values;
         const std::size_t columns = inputs[0].shape.back();
         for (std::size_t start = 0; start < x.size(); start += columns)

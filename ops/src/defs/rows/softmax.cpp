@@ -30,8 +30,7 @@ std::vector<TensorType> infer_softmax(Inference& call) {
     return {x};
 }
 
-void softmax_reference(const Attributes& attributes, const std::vector<HostArray>& inputs,
-                       std::vector<HostArray>& outputs) {
+void softmax_reference(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
     const auto [scale, masked, has_slopes, has_sinks] = attributes.as<SoftmaxAttributes>();
     const Extents& shape = outputs[0].shape;
     const auto of_head = [&](const HostArray& vector, std::int64_t at) {

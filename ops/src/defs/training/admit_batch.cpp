@@ -22,7 +22,7 @@ std::vector<TensorType> infer_admission(Inference& call) {
     return {inputs[0], {f32, {StepFactor::count}}, {f32, {}}};
 }
 
-void reference_admission(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference_admission(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     const auto [batches_per_step, max_norm] = attributes.as<Admission>();
     const auto batch = static_cast<std::int64_t>(in[0].values[0]) + 1;
     double squares = 0;

@@ -19,7 +19,7 @@ std::vector<TensorType> infer_update(Inference& call, std::size_t moments) {
     return {moments + 1, parameter};
 }
 
-void reference_update(const Attributes& attributes, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+void reference_update(const Attributes& attributes, const HostArrays& in, HostArrays& out) {
     const auto rule = attributes.as<UpdateRule>();
     const std::size_t moments = out.size() - 1;
     const std::vector<double>&gradients = in[moments + 1].values, &factors = in.back().values;

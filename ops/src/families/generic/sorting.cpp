@@ -1,6 +1,5 @@
 // Sorts for any device. See kernels/generic/sorting/keys.cl.
 #include <algorithm>
-#include <bit>
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/reductions/sorting.hpp"
@@ -12,13 +11,9 @@ namespace {
 /// What fits into the local memory of every device.
 constexpr std::int64_t longest_tile = 1024;
 
-std::int64_t next_power_of_two(std::int64_t count) {
-    return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(count));
-}
-
 /// A bitonic network that keeps `kept` keys of each tile, or all if that is no fewer.
 Launch tile_launch(const Capabilities& device, const Size& rows, const Size& columns, std::int64_t kept) {
-    const std::int64_t tile = next_power_of_two(std::clamp<std::int64_t>(columns.max(), 2, longest_tile));
+    const std::int64_t tile = power_of_two_for(std::clamp<std::int64_t>(columns.max(), 2, longest_tile));
     const std::int64_t group_size = group_size_for(device, tile / 2);
     const std::int64_t room = group_size == 1 ? longest_tile : std::max<std::int64_t>(tile, 64);
     return Launch{"generic/sorting/sort_tiles.cl", "sort_tiles", rows * ceil_div(columns, tile), group_size, 8 * room}
@@ -30,7 +25,7 @@ Launch tile_launch(const Capabilities& device, const Size& rows, const Size& col
 /// For a few keys of each row: each launch keeps that many of each tile, until a row is one tile.
 std::vector<Launch> selection_launches(const Capabilities& device, const Size& rows, Size columns, std::int64_t count) {
     const bool is_cpu = device.kind == DeviceKind::cpu;
-    const std::int64_t tile = is_cpu ? 32768 : longest_tile, kept = is_cpu ? count : next_power_of_two(count);
+    const std::int64_t tile = is_cpu ? 32768 : longest_tile, kept = is_cpu ? count : power_of_two_for(count);
     std::vector<Launch> launches;
     for (bool is_last = false; !is_last;) {
         is_last = columns.max() <= tile;

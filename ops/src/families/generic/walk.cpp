@@ -1,17 +1,12 @@
 #include "ops/src/families/generic/walk.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "ops/src/core/dispatch.hpp"
 
 namespace quern::detail {
 namespace {
-
-std::int64_t power_of_two_for(std::int64_t count) {
-    return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(count, 1)));
-}
 
 /// Each piece of a scan adds up the totals of those before it, which must stay a small part of its work.
 std::int64_t least_scan_piece(std::int64_t length) {

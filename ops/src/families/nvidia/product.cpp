@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "ops/src/families/generic/product/call.hpp"
 #include "ops/src/families/nvidia/family.hpp"
@@ -214,8 +213,7 @@ double estimated_cycles(const Product& product, const GemmShape& shape) {
 std::vector<std::int64_t> gemm_shapes(const Product& product, Engine engine) {
     // Some experts get more than their share.
     const std::int64_t most_tokens = product.matrix_tokens() * (product.routed ? 2 : 1);
-    const auto all_tokens =
-        static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(most_tokens, 8, 256)));
+    const auto all_tokens = power_of_two_for(std::clamp<std::int64_t>(most_tokens, 8, 256));
     std::vector<std::pair<double, std::int64_t>> ranked;
     for (std::int64_t tokens = std::min<std::int64_t>(all_tokens, 64); tokens <= all_tokens; tokens *= 2)
         for (const std::int64_t warps : {4, 8, 12, 16})
@@ -263,8 +261,8 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
     product.route(shape.tokens, workspace, launches);
 
     const bool is_link = shape.is_link(product);
-    const auto items = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(
-        std::clamp(8 * tiles_of(product), is_link ? nvidia::link_items : nvidia::warp_items, nvidia::link_items)));
+    const auto items = power_of_two_for(
+        std::clamp(8 * tiles_of(product), is_link ? nvidia::link_items : nvidia::warp_items, nvidia::link_items));
 
     const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, 4) : 2;
     Launch prepare{"nvidia/product/prepare.cl",        "prepare", product.tokens, items,

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/policy.hpp"
@@ -24,7 +23,7 @@ struct SubGroupShare {
           value_width(value_width),
           lanes(style.attention_lanes(device, all_rows)),
           lane_keys(style.lane_keys),
-          team_size(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(lanes, value_width / 4))),
+          team_size(power_of_two_for(std::min<std::int64_t>(lanes, value_width / 4))),
           rows(style.most_rows) {
         constexpr std::int64_t most_lane_sums = 32;
         const std::int64_t lane_columns = 4 * ceil_div(value_width, 4 * team_size);

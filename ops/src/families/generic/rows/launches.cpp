@@ -1,7 +1,6 @@
 #include "ops/src/families/generic/rows/launches.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/policy.hpp"
@@ -50,8 +49,7 @@ Launch whole_rows_launch(const Call& call, const Workspace& workspace, std::stri
     const Capabilities& device = call.device;
     const Size rows = rows_of(call.inputs[0].shape), columns = call.inputs[0].shape.back();
     const std::int64_t vectors = std::max<std::int64_t>(columns.max() / lanes, 1);
-    const auto items = static_cast<std::int64_t>(
-        std::bit_ceil<std::uint64_t>(ceil_div(vectors, usual_column_steps(call.inputs[0].type, lanes))));
+    const auto items = power_of_two_for(ceil_div(vectors, usual_column_steps(call.inputs[0].type, lanes)));
     // A GPU holds few groups at a time, so small ones would leave most of it idle.
     constexpr std::int64_t shared_group = 256;
     const bool shares = vectors <= 128 && rows.max() >= 8 * device.compute_units &&
