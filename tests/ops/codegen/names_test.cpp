@@ -6,6 +6,8 @@
 
 #include "info/check/samples.hpp"
 #include "ops/src/codegen/program_text.hpp"
+#include "runtime/src/device/context.hpp"
+#include "runtime/src/device/program_cache.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/errors.hpp"
@@ -99,6 +101,23 @@ TEST_CASE("a kernel that can be a link declares all its own names", "[names]") {
     detail::ChainShape undeclared = links.begin()->second;
     undeclared.kinds = {{"generic/copies/arange.cl", "arange"}};
     CHECK_ERROR(BuildError, "does not declare 'arange'", detail::chain_text(undeclared));
+}
+
+TEST_CASE("links that each hold decoders of their own build in one chain", "[names]") {
+    const Capabilities& own = device().capabilities();
+    const auto chaining = detail::policy_of(OpRegistry::standard(), own.family).chaining(own);
+    Graph g;
+    const Value y =
+        attention(g.input("q", f32, {1, 2, 32}), g.input("k", q8_0, {5, 2, 32}), g.input("v", q4_0, {5, 2, 32}));
+    const Launch link = detail::Planner({.device = own}).plan(g, {y}).lists.at(0).steps.at(0).launch;
+    if (!chaining || !link.chainable) SKIP("needs a family that chains attention to a quantized cache");
+    const detail::ChainShape shape{.chaining = *chaining,
+                                   .kinds = {link, link},
+                                   .links = 2,
+                                   .record_words = 32,
+                                   .buffers = 1,
+                                   .scratch_bytes = link.local_bytes};
+    CHECK_NOTHROW(device().context().programs().get(detail::chain_text(shape)));
 }
 
 }  // namespace
