@@ -71,7 +71,8 @@ std::set<std::string> unscoped_names(const std::string& text) {
     for (std::string line; std::getline(lines, line) && !line.starts_with("#define PARAMETERS");) {
         const bool is_type = (line.starts_with("typedef ") || line.starts_with("} ")) && line.ends_with(';');
         if (!is_type && !line.starts_with("INLINE ")) continue;
-        line.resize(is_type ? std::min(line.find(" __attribute__"), line.size() - 1) : line.find('('));
+        if (line.ends_with("));") && is_type) line.replace(line.find(" __attribute__"), std::string::npos, ";");
+        line.resize(is_type ? line.size() - 1 : line.find('('));
         const std::string name = line.substr(line.find_last_of(" *") + 1);
         if (text.find(fmt::format("#define {0} {0}_", name)) == std::string::npos) names.insert(name);
     }

@@ -43,7 +43,7 @@ TEST_CASE("fused norms, sums and maps agree with their decompositions", "[fused]
                                     Attributes::from(WeightedSumAttributes{.softmaxed = true, .added = true}))[0];
     const Expression expression = Expression("$0 silu") * Expression::input(1) - 0.25;
     const Value map = map_of(expression, {x, vector});
-    CHECK(c.reference(map) == c.reference(expression.applied_to({x, vector})));
+    CHECK(c.reference(max(abs(map - expression.applied_to({x, vector})), {.axis = all_axes})) == std::vector{0.0});
     c.check({norm, sum, map}, own_choice);
 }
 
