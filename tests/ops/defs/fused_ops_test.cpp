@@ -82,12 +82,12 @@ TEST_CASE("a fused op that no variant runs falls back on its decomposition", "[f
     CHECK(labels() == "mul+sum set_rows rope+set_rows contiguous ");
     for (const std::string op : {"weighted_sum", "rope_store"})
         for (const Variant& variant : OpRegistry::standard()[op].variants)
-            settings.excluded[op + " " + variant.full_name()] = "is off";
+            settings.lessons.excluded[op + " " + variant.full_name()] = "is off";
     CHECK(labels() == "mul sum rope set_rows set_rows contiguous ");
 
     Graph sums;
     const Value a = sums.input("a", f32, {2, 2}), b = sums.input("b", f32, {2, 1}), total = sum(a * b, {.axis = -2});
-    Plan plan = compile_with(sums, {total}, device(), settings);
+    Plan plan = compile_with(sums, {total}, settings);
     plan.set(a, std::vector<float>{1, 2, 3, 4});
     plan.set(b, std::vector<float>{10, 100});
     plan.run();

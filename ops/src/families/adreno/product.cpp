@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/adreno/family.hpp"
 #include "ops/src/families/adreno/waves.hpp"
 #include "ops/src/families/generic/product/call.hpp"

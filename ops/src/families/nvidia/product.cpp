@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/generic/product/call.hpp"
 #include "ops/src/families/nvidia/family.hpp"
 #include "ops/src/families/nvidia/hardware.hpp"
