@@ -61,7 +61,7 @@ std::string with_marks_in_order(std::string_view text) {
 std::string_view first_character(std::string_view text) {
     const char* end = text.data();
     if (!text.empty()) utf8::unchecked::next(end);
-    return {text.data(), end};
+    return text.substr(0, end - text.data());
 }
 
 std::string_view last_character(std::string_view text) {
