@@ -1,7 +1,8 @@
 // Sums of products of unsigned bytes and signed bytes, four in each lane, in the best instructions at hand.
 //
 //   Partial                          a vector of running sums, which starts at zero
-//   add_products(partial, bytes, x)  adds each lane's four bytes times the four of x, none of which is -128
+//   Quad, QUAD_AT(address)           four signed bytes, in the form that the instruction takes best
+//   add_products(partial, bytes, x)  adds each lane's four bytes times the Quad x, none of which is -128
 //   widened(partial)                 its sums as 32-bit integers
 //   PARTIAL_LIMIT(bits)              how many times bytes of that many bits can be added before it may overflow
 //   SIGNED_BYTES                     1 if the bytes are taken as signed after all, since Arm multiplies like with like
@@ -9,11 +10,14 @@
 
 // PoCL's packages compile for the first CPU of each generation, so the compiler may not know of the host's VNNI.
 #if !defined(NO_INLINE_ASSEMBLY) && defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI)
-#define DOT_INSTRUCTION "vpdpbusd %2, %1, %0"
-#define VECTOR_REGISTER "v"
+// The instruction broadcasts x from memory. One of its own would take a turn from the multipliers on Zen 4.
+#define BROADCAST_8 "%{1to8%}"
+#define BROADCAST_16 "%{1to16%}"
+#define DOT_INSTRUCTION(sums, a, x) "vpdpbusd %2" JOIN(BROADCAST_, LANES) ", %1, %0" : "+v"(sums) : "v"(a), "m"(*(x))
+#define QUAD_AT(address) (address)
+typedef BLOCK_SPACE const int* Quad;
 #elif !defined(NO_INLINE_ASSEMBLY) && defined(__AVXVNNI__) && LANES == 8
-#define DOT_INSTRUCTION "%{vex%} vpdpbusd %2, %1, %0"
-#define VECTOR_REGISTER "x"
+#define DOT_INSTRUCTION(sums, a, x) "%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"((Integer)(x))
 #elif defined(TILE_LOOP) && defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI) && LANES == 16
 // PoCL drops a kernel's own target, so without assembly only a function that stays out of line gets the instruction.
 // Were it static, PoCL would cut it off from the kernel's local memory.
@@ -31,6 +35,10 @@ int16 llvm_vpdpbusd(int16 sums, uint16 a, int16 b) __asm__("llvm.x86.avx512.vpdp
 #ifndef SIGNED_BYTES
 #define SIGNED_BYTES 0
 #endif
+#ifndef QUAD_AT
+#define QUAD_AT(address) (*(address))
+typedef int Quad;
+#endif
 
 #ifdef PAIR_BUILTIN
 // Each half of a lane sums two products in 16 bits.
@@ -38,7 +46,7 @@ typedef short Partial __attribute__((ext_vector_type(2 * LANES)));
 typedef char Bytes __attribute__((vector_size(4 * LANES)));
 #define PARTIAL_LIMIT(bits) (32767 / (2 * 127 * ((1 << (bits)) - 1)))
 
-INLINE Partial add_products(Partial partial, Word bytes, int x) {
+INLINE Partial add_products(Partial partial, Word bytes, Quad x) {
     partial += PAIR_BUILTIN(pmaddubsw)(__builtin_astype(bytes, Bytes), __builtin_astype((Integer)x, Bytes));
 #ifndef NO_INLINE_ASSEMBLY
     // Left alone, LLVM makes all the products first, and runs out of registers.
@@ -66,11 +74,11 @@ typedef Integer Partial;
             : "w"(a), "w"(b))
 #endif
 
-INLINE Partial add_products(Partial partial, Word bytes, int x) {
+INLINE Partial add_products(Partial partial, Word bytes, Quad x) {
 #ifdef DOT_INTRINSIC
     partial = DOT_INTRINSIC(partial, bytes, (Integer)x);
 #elif defined(DOT_INSTRUCTION)
-    __asm__(DOT_INSTRUCTION : "+" VECTOR_REGISTER(partial) : VECTOR_REGISTER(bytes), VECTOR_REGISTER((Integer)x));
+    __asm__(DOT_INSTRUCTION(partial, bytes, x));
 #elif SIGNED_BYTES
     int4 low = partial.lo, high = partial.hi;
     SDOT(low, bytes.lo, (int4)x);

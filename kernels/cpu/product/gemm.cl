@@ -1,6 +1,6 @@
 // A product for many tokens, from the Blocks of prepare.cl. A group takes one pair of bands and GROUP_TOKENS tokens.
 // It unpacks PANEL_BLOCKS blocks of columns at a time into a panel that stays in the first-level cache, and passes
-// the tokens over that, TILE_TOKENS at a time, with their sums in registers. Their few Rests go first, block by block.
+// the tokens over that, TILE_TOKENS at a time, with their sums in registers. A tile's few Rests go first.
 #define BANDS 2
 #define BLOCK_SPACE global
 #define WEIGHT_SPACE local
@@ -21,24 +21,21 @@ typedef struct {
     global const uchar* next[BANDS];
 } Panel;
 
-// A block's weights stay in registers for all the tokens that have a rest there.
-TILE_LOOP void multiply_rests(local Real (*restrict sums)[BANDS], local const Weights* restrict weights, int tiles,
-                              global const Rests* rests) {
-    for (int first = 0; first < tiles; first += 8) {
-        ulong present = rests->present.words[first / 8] & ULONG_MAX >> 8 * max(first + 8 - tiles, 0);
-        while (present != 0) {
-            const int bit = 63 - clz(present & -present), token = (first + bit / 8) * TILE_TOKENS + bit % 8;
-            present &= present - 1;
-            Real own[1][BANDS] = {{sums[token][0], sums[token][1]}};
-            accumulate(own, weights, &rests->of_token[token], 1);
-            sums[token][0] = own[0][0], sums[token][1] = own[0][1];
-        }
+TILE_LOOP void multiply_rests(local Scratch* s, int tile, global const Rests* rests) {
+    for (global const Rest *rest = rests->list, *end = rest + rests->count; rest != end; ++rest) {
+        local Real* sums = s->sums[tile * TILE_TOKENS + rest->token];
+        Real own[1][BANDS] = {{sums[0], sums[1]}};
+        accumulate(own, s->panel[rest->block], &rest->values, 1);
+        sums[0] = own[0][0], sums[1] = own[0][1];
     }
 }
 
-// The tiles take turns to prefetch the next panel, which spreads that over all the arithmetic.
-TILE_LOOP void multiply_tile(local Scratch* s, const Panel* panel, int tile, int tiles, global const Block* blocks) {
+// The tiles take turns to prefetch the next panel, which spreads that over all the arithmetic. Each also
+// prefetches the next tile's Rests, of which there are seldom half as many again as its own.
+TILE_LOOP void multiply_tile(local Scratch* s, const Panel* panel, int tile, int tiles, global const Block* blocks,
+                             global const Rests* rests) {
     const int tokens = TILE_TOKENS, first_token = tile * TILE_TOKENS;
+    const int rest_step = HAS_RESTS ? rests->count * (3 * sizeof(Rest) / 2) / PANEL_BLOCKS : 0;
     Real sums[TILE_TOKENS][BANDS];
     FOR_EACH_SUM(token, band) sums[token][band] = s->sums[first_token + token][band];
     for (int i = 0, turn = tile; i < panel->blocks; ++i) {
@@ -47,6 +44,7 @@ TILE_LOOP void multiply_tile(local Scratch* s, const Panel* panel, int tile, int
                 prefetch_bytes(panel->next[band] + i * TILE_STEP, TILE_BYTES);
             turn += tiles;
         }
+        if (HAS_RESTS) PREFETCH((global const uchar*)(rests + 1) + i * rest_step);
         accumulate(sums, s->panel[i], blocks + i * TILE_TOKENS, tokens);
     }
     FOR_EACH_SUM(token, band) s->sums[first_token + token][band] = sums[token][band];
@@ -67,17 +65,17 @@ INLINE void gemm(const Args* a, int group, int groups, local uchar* scratch) {
     for (uint first = 0; first < ROW_BLOCKS; first += PANEL_BLOCKS) {
         const int count = min(ROW_BLOCKS - first, (uint)PANEL_BLOCKS);
         const bool last = first + count == ROW_BLOCKS;
-        for (int i = 0; i < count; ++i) {
+        for (int i = 0; i < count; ++i)
             UNROLL for (int band = 0; band < BANDS; ++band) unpack_tile(&s->panel[i][band], slabs[band], first + i);
-            if (HAS_RESTS) multiply_rests(s->sums, s->panel[i], tiles, rests_of(a, first_token, first + i));
-        }
 
         // After the last panel, this core most likely takes the next pair.
         const long ahead = last ? PAIR_ROWS / LANES * SLAB_BYTES(a->columns) : (first + count) * (long)TILE_STEP;
         const Panel panel = {count, {slabs[0] + ahead, slabs[1] + ahead}};
         for (int tile = 0, token = 0; tile < tiles; ++tile, token += TILE_TOKENS) {
             const long block = (first_token + token) * ROW_BLOCKS + first * TILE_TOKENS;
-            multiply_tile(s, &panel, tile, tiles, (global const Block*)a->blocks + block);
+            global const Rests* rests = rests_of(a, first_token / TILE_TOKENS + tile, first);
+            if (HAS_RESTS) multiply_rests(s, tile, rests);
+            multiply_tile(s, &panel, tile, tiles, (global const Block*)a->blocks + block, rests);
             if (!last) continue;
 #pragma nounroll
             for (int i = token; i < min(token + TILE_TOKENS, tokens); ++i)

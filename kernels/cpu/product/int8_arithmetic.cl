@@ -109,7 +109,7 @@ INLINE void add_words(Partial partials[][BANDS], WEIGHT_SPACE const Weights* w, 
     Word bytes[BANDS];
     UNROLL for (int band = 0; band < BANDS; ++band) bytes[band] = w[band].quants[plane][i];
     FOR_EACH_TOKEN(token) {
-        const int word = x[token].words[i];
+        const Quad word = QUAD_AT(&x[token].words[i]);
         UNROLL for (int band = 0; band < BANDS; ++band)
             partials[token][band] = add_products(partials[token][band], bytes[band], word);
     }

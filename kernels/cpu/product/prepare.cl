@@ -16,17 +16,17 @@ INLINE global Block* block_place(const Args* a, Destination to, int block) {
 }
 
 INLINE global Block* rest_place(const Args* a, Destination to, int block) {
-    global Rests* rests = rests_of(a, to.tile * TILE_TOKENS, block);
-    rests->present.of_tile[to.tile % GROUP_TILES] |= 1 << to.token;
-    return &rests->of_token[to.tile % GROUP_TILES * TILE_TOKENS + to.token];
+    global Rests* rests = rests_of(a, to.tile, block);
+    global Rest* rest = &rests->list[rests->count++];
+    rest->token = to.token, rest->block = block % PANEL_BLOCKS;
+    return &rest->values;
 }
 
 #include "cpu/product/activations.cl"
 
 INLINE void prepare(const Args* a, int group, int groups, local uchar* scratch) {
     if (CHOICE_AT(group * TILE_TOKENS) < 0) return;
-    for (uint block = 0; HAS_RESTS && block < ROW_BLOCKS; ++block)
-        rests_of(a, group * TILE_TOKENS, block)->present.of_tile[group % GROUP_TILES] = 0;
+    for (uint block = 0; HAS_RESTS && block < ROW_BLOCKS; block += PANEL_BLOCKS) rests_of(a, group, block)->count = 0;
 #pragma nounroll
     for (int i = 0; i < TILE_TOKENS; ++i)
         prepare_token(a, min(group * TILE_TOKENS + i, (int)a->tokens - 1), (Destination){group, i});

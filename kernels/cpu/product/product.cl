@@ -23,20 +23,21 @@ typedef union {
 // The mean distance between tiles, which is near enough for a prefetch.
 #define TILE_STEP (STRIPE_BYTES / STRIPE_TILES)
 
-#ifdef GROUP_TOKENS
-#define GROUP_TILES (GROUP_TOKENS / TILE_TOKENS)
-
-// The second Blocks of one block of columns, for one group of tokens. A byte for each tile says which it has.
+#ifdef PANEL_BLOCKS
+// A second Block, with its token in the tile and its block in the panel.
 typedef struct {
-    union {
-        uchar of_tile[GROUP_TILES];
-        ulong words[CEIL_DIV(GROUP_TILES, 8)];
-    } present;
-    Block of_token[GROUP_TOKENS];
+    ushort token, block;
+    Block values;
+} Rest;
+
+// Those of one tile of tokens in one panel of columns. They lie side by side, so that a prefetch can bring them.
+typedef struct {
+    int count;
+    Rest list[TILE_TOKENS * PANEL_BLOCKS];
 } Rests;
 
-INLINE global Rests* rests_of(const Args* a, long token, uint block) {
-    return (global Rests*)a->rests + token / GROUP_TOKENS * ROW_BLOCKS + block;
+INLINE global Rests* rests_of(const Args* a, long tile, uint block) {
+    return (global Rests*)a->rests + block / PANEL_BLOCKS * CEIL_DIV((long)a->tokens, TILE_TOKENS) + tile;
 }
 #endif
 

@@ -30,7 +30,7 @@ struct CpuProduct : Product {
     std::int64_t block_bytes() const { return rounded ? block_columns + 3 * 4 : block_columns * 4; }
     std::int64_t weights_bytes() const { return (rounded ? 2 * 8 + 4 : block_columns) * lanes * 4; }
     std::int64_t row_blocks() const { return ceil_div(columns.max(), block_columns); }
-    /// What the second term of a rounded block takes, with the mark that says it is there.
+    /// What the second term of a rounded block takes, with its place.
     std::int64_t rest_bytes() const { return rounded ? block_bytes() + 4 : 0; }
     std::int64_t token_bytes() const { return row_blocks() * (block_bytes() + rest_bytes()); }
 
@@ -99,8 +99,8 @@ std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
     const Size tiles = ceil_div(product.tokens, tile_tokens), pairs = product.pairs(product.lanes);
     const Address blocks = workspace.scratch(tiles.max() * tile_tokens * product.row_blocks() * product.block_bytes());
     const Size token_groups = ceil_div(product.tokens, group_tokens);
-    const Address rests =
-        workspace.scratch(token_groups.max() * group_tokens * product.row_blocks() * product.rest_bytes());
+    const std::int64_t rests_bytes = product.rounded ? 4 + tile_tokens * panel_blocks * product.rest_bytes() : 0;
+    const Address rests = workspace.scratch(tiles.max() * ceil_div(product.row_blocks(), panel_blocks) * rests_bytes);
 
     Launch prepare = product.launch("prepare", tiles, tile_tokens);
     product.pass_activations(prepare);
@@ -109,9 +109,9 @@ std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
     Launch multiply = product.launch("gemm", pairs * token_groups, tile_tokens);
     multiply.local_bytes = panel_blocks * 2 * product.weights_bytes() + sums_bytes;
     product.pass_pairs(multiply, product.lanes);
-    multiply.define("PANEL_BLOCKS", panel_blocks).pass("pairs", pairs);
+    multiply.define("GROUP_TOKENS", group_tokens).pass("pairs", pairs);
     for (Launch* launch : {&prepare, &multiply})
-        launch->define("GROUP_TOKENS", group_tokens).pass("blocks", blocks).pass("rests", rests);
+        launch->define("PANEL_BLOCKS", panel_blocks).pass("blocks", blocks).pass("rests", rests);
     launches.insert(launches.end(), {prepare, multiply});
     return launches;
 }
