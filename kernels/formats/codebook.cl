@@ -1,5 +1,6 @@
 // For formats whose groups name entries of a table: CODEBOOK, which has CODEBOOK_BYTES of CODEBOOK_ENTRY integers.
-// group.cl says where a kernel finds it. Their shared word is the f16 unit of their scales.
+// A decoder's `#codebook` line defines those, and group.cl says where a kernel finds the table. Their shared word is
+// the f16 unit of their scales.
 #pragma own look_up odd_scale with_signs with_parities nudged_digits signs_of_eight signs_of_bytes signs_of_sevens
 #include "formats/group.cl"
 

@@ -2,16 +2,13 @@
 // one that says which way all the values are nudged.
 #pragma own quants scale offset split_block
 #define GROUP_WORDS 1
-#define CODEBOOK iq1_codebook
-#define CODEBOOK_ENTRY uint
-#define CODEBOOK_BYTES (2048 * 4)
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 50
 #define QUANT_BITS 5
 #define QUANT_ZERO 9
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
-#include "formats/codebooks/iq1.cl"
+#codebook iq1_s
 #include "formats/codebook.cl"
 
 INLINE Word quants(const Group* group, int i) {

@@ -2,16 +2,13 @@
 // and then a nibble for each half's scale.
 #pragma own quants scale offset split_block
 #define GROUP_WORDS 2
-#define CODEBOOK iq2_s_codebook
-#define CODEBOOK_ENTRY ulong
-#define CODEBOOK_BYTES (1024 * 8)
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 82
 #define QUANT_BITS 7
 #define QUANT_ZERO 64
 #define SCALE_PARTS 2
 #define HAS_OFFSET 0
-#include "formats/codebooks/iq2_s.cl"
+#codebook iq2_s
 #include "formats/codebook.cl"
 
 INLINE Word quants(const Group* group, int i) {

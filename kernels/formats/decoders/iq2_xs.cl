@@ -4,16 +4,13 @@
 #define GROUP_WORDS 2
 #define HEAD_BYTES 0
 #define TAIL_BYTES 1
-#define CODEBOOK iq2_xs_codebook
-#define CODEBOOK_ENTRY ulong
-#define CODEBOOK_BYTES (512 * 8)
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 74
 #define QUANT_BITS 7
 #define QUANT_ZERO 64
 #define SCALE_PARTS 2
 #define HAS_OFFSET 0
-#include "formats/codebooks/iq2_xs.cl"
+#codebook iq2_xs
 #include "formats/codebook.cl"
 
 INLINE Word quants(const Group* group, int i) {

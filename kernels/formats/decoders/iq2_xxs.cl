@@ -2,16 +2,13 @@
 #pragma own quants scale offset split_block
 #define GROUP_WORDS 2
 #define HEAD_BYTES 0
-#define CODEBOOK iq2_xxs_codebook
-#define CODEBOOK_ENTRY ulong
-#define CODEBOOK_BYTES (256 * 8)
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 66
 #define QUANT_BITS 7
 #define QUANT_ZERO 64
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
-#include "formats/codebooks/iq2_xxs.cl"
+#codebook iq2_xxs
 #include "formats/codebook.cl"
 
 INLINE Word quants(const Group* group, int i) {

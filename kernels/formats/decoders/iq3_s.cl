@@ -2,16 +2,13 @@
 // entries' ninth bits and the scale.
 #pragma own quants scale offset split_block
 #define GROUP_WORDS 3
-#define CODEBOOK iq3_s_codebook
-#define CODEBOOK_ENTRY uint
-#define CODEBOOK_BYTES (512 * 4)
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 110
 #define QUANT_BITS 5
 #define QUANT_ZERO 16
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
-#include "formats/codebooks/iq3_s.cl"
+#codebook iq3_s
 #include "formats/codebook.cl"
 
 INLINE Word quants(const Group* group, int i) {

@@ -2,16 +2,13 @@
 #pragma own quants scale offset split_block
 #define GROUP_WORDS 3
 #define HEAD_BYTES 0
-#define CODEBOOK iq3_xxs_codebook
-#define CODEBOOK_ENTRY uint
-#define CODEBOOK_BYTES (256 * 4)
 #define BLOCK_GROUPS 8
 #define BLOCK_BYTES 98
 #define QUANT_BITS 7
 #define QUANT_ZERO 64
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
-#include "formats/codebooks/iq3_xxs.cl"
+#codebook iq3_xxs
 #include "formats/codebook.cl"
 
 INLINE Word quants(const Group* group, int i) {

@@ -7,6 +7,7 @@
 #include "ops/src/codegen/plain_kernel.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/base/text.hpp"
+#include "runtime/src/formats/codebook.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
@@ -92,6 +93,23 @@ std::string Includer::expand_as(const std::string& name, std::string_view path,
     return expand_in_scope(before, {}, path, own, '_' + name) + after;
 }
 
+std::string Includer::expand_codebook(std::string_view format) {
+    const auto codebook_of_format = format_of(parse_type(format)).codebook;
+    if (codebook_of_format == nullptr) fail<BuildError>("{} has no codebook", format);
+    const Codebook& codebook = codebook_of_format();
+    const auto words = codebook.words();
+    const bool is_wide = words.size() > codebook.size();
+    const std::string name = fmt::format("{}_codebook", format), entry = is_wide ? "ulong" : "uint";
+    if (seen_.insert(name).second) {
+        shared_text_ += fmt::format("static constant {} {}[] = {{\n", entry, name);
+        for (std::size_t i = 0; i < words.size(); i += is_wide ? 2 : 1)
+            shared_text_ += fmt::format("{:#x},\n", words[i] | (is_wide ? std::uint64_t{words[i + 1]} << 32 : 0));
+        shared_text_ += "};\n";
+    }
+    return fmt::format("#define CODEBOOK {}\n#define CODEBOOK_ENTRY {}\n#define CODEBOOK_BYTES {}\n", name, entry,
+                       words.size_bytes());
+}
+
 std::string Includer::expand(std::string_view path, const std::map<std::string, std::string>& defines) {
     if (seen_.contains(path)) return {};
     const std::string_view source = embedded_kernel(path);
@@ -102,7 +120,7 @@ std::string Includer::expand(std::string_view path, const std::map<std::string, 
 std::string Includer::expand_source(std::string_view path, std::string_view source,
                                     const std::map<std::string, std::string>& defines) {
     constexpr std::string_view include = "#include ", include_as = "#include_as ", once = "#pragma once",
-                               own = "#pragma own ";
+                               own = "#pragma own ", codebook = "#codebook ";
 
     // With these marks, the compiler's log names the files' own lines.
     const auto mark = [&](int line) { return fmt::format("#line {} \"{}\"\n", line, path); };
@@ -121,6 +139,8 @@ std::string Includer::expand_source(std::string_view path, std::string_view sour
             text += expand_as(std::string(line.substr(include_as.size(), quote - 1 - include_as.size())),
                               line.substr(quote + 1, line.size() - quote - 2), defines);
             text += mark(number + 1);
+        } else if (line.starts_with(codebook)) {
+            text += expand_codebook(line.substr(codebook.size())) + mark(number + 1);
         } else if (line.starts_with(own)) {
             if (!scopes_.empty())
                 for (std::string& name : split_words(line.substr(own.size()))) scopes_.back().insert(std::move(name));

@@ -15,7 +15,7 @@ std::string_view field_type(const Launch::Argument& argument);
 
 /// Replaces `#include "path"` and `#include MACRO` lines by the embedded files that they name. `#include_as NAME
 /// "path"` puts the file in a scope of its own, with the suffix _NAME, and with the launch's macros NAME_X standing for
-/// X.
+/// X. `#codebook FORMAT` gives the table that the host has for that format, as kernels/formats/codebook.cl reads it.
 class Includer {
 public:
     std::string expand(std::string_view path, const std::map<std::string, std::string>& defines);
@@ -35,6 +35,7 @@ public:
 private:
     std::string expand_as(const std::string& name, std::string_view path,
                           const std::map<std::string, std::string>& defines);
+    std::string expand_codebook(std::string_view format);
 
     std::set<std::string, std::less<>> seen_;
     std::string shared_text_;

@@ -14,6 +14,7 @@ public:
     /// Kernels see levels plus `zero`, a byte each, or if the first is negative, the digits in one word.
     Codebook(std::span<const std::uint16_t> packed, std::vector<float> levels, int zero);
 
+    std::size_t size() const { return entries_.size() / width_; }
     int width() const { return width_; }
     /// As kernels/formats/codebook.cl reads it.
     std::span<const std::uint32_t> words() const { return words_; }
