@@ -43,15 +43,17 @@ INLINE Word levels(const Group* group, int i) {
 }
 
 #elif LANES == 1 && defined(cl_intel_subgroups)
-// Intel's GPU compiler would keep the candidates below in 32 registers, so here each byte is shifted out of its word.
-INLINE uint level_of(uint nibble) {
-    const uint2 eight = nibble & 8 ? LEVEL_WORDS.hi : LEVEL_WORDS.lo;
-    return (nibble & 4 ? eight.y : eight.x) >> (nibble & 3) * 8 & 255;
-}
-
+// Intel's GPU compiler would keep the candidates below in 32 registers, and runs out of flags if each byte is chosen
+// alone. So the low two bits of the nibbles choose by sums, in all four bytes at once: what one borrows, it pays back.
 INLINE uint levels(const Group* group, int i) {
-    const uint word = group->words[i % 4] >> i / 4 * 4;
-    return level_of(word) | level_of(word >> 8) << 8 | level_of(word >> 16) << 16 | level_of(word >> 24) << 24;
+    uint bits[4], found[4];
+    UNROLL for (int bit = 0; bit < 4; ++bit) bits[bit] = group->words[i % 4] >> (i / 4 * 4 + bit) & 0x01010101u;
+    UNROLL for (int j = 0; j < 4; ++j) {
+        const uint a = level(4 * j), b = level(4 * j + 1), c = level(4 * j + 2), d = level(4 * j + 3);
+        found[j] = a * 0x01010101u + (b - a) * bits[0] + (c - a) * bits[1] + (a - b - c + d) * (bits[0] & bits[1]);
+    }
+    const uint odd = bits[2] * 255u;
+    return bitselect(bitselect(found[0], found[1], odd), bitselect(found[2], found[3], odd), bits[3] * 255u);
 }
 
 #else
