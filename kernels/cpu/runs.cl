@@ -2,7 +2,7 @@
 // their chains of arithmetic overlap. A vector has a `count` of values, which is 16 but at the ends of a run.
 #pragma own from_f16 to_f16 Run run_between
 #define LANES 16
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 
 // A plain store first reads its line. A result too large to stay in the caches is streamed past them instead.
 // Arm's cores see to that themselves.

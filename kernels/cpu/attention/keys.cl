@@ -2,7 +2,7 @@
 #pragma own Head HeldKeys hold_keys raised softmax_weight
 #include "lib/attention/cache.cl"
 #include "lib/attention/scores.cl"
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 
 #define SHARING (HEADS / KEY_HEADS)
 // A step reads its caches, where k and v are only the new rows.

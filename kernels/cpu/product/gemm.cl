@@ -6,7 +6,7 @@
 #define WEIGHT_SPACE local
 // How `multiply_tile` is declared, unless byte_dot.cl needs it otherwise.
 #define TILE_LOOP INLINE
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 #include "lib/product/pairs.cl"
 #include "cpu/product/product.cl"
 

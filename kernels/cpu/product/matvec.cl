@@ -5,7 +5,7 @@
 #define BANDS 1
 #define BLOCK_SPACE local
 #define WEIGHT_SPACE private
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 #include "lib/product/pairs.cl"
 #include "cpu/product/product.cl"
 

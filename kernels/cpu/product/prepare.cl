@@ -3,7 +3,7 @@
 #define BANDS 2
 #define BLOCK_SPACE global
 #define WEIGHT_SPACE local
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 #include "formats/matrix.cl"
 #include "cpu/product/product.cl"
 

@@ -1,7 +1,7 @@
 // A product of f32 matrices with any strides. A group takes one pair of bands and GROUP_TOKENS tokens. It packs DEPTH
 // columns of w into a panel that stays in the first-level cache, with a row in each lane. Then it passes the tokens
 // over that, TILE_TOKENS at a time, with their sums in registers. x is only ever broadcast, from where it lies.
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 #include "cpu/transpose.cl"
 #include "lib/product/pairs.cl"
 

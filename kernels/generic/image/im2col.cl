@@ -1,7 +1,7 @@
 // Writes each window as a row of y. An item takes one term for COLUMNS neighbouring windows, and neighbouring items
 // write side by side.
 #include "lib/lanes.cl"
-#include "generic/image/windows.cl"
+#include "lib/image/windows.cl"
 
 INLINE void im2col(const Args* a, int group, int groups, local uchar* scratch) {
     const Part part = part_of(a, 0, 0);

@@ -1,7 +1,7 @@
 // Pools, and convolutions with too few filters in a group to make a product of, such as depthwise ones. An item
 // computes ROWS rows of LANES neighbouring outputs of one filter.
 #include "lib/image/lines.cl"
-#include "generic/image/windows.cl"
+#include "lib/image/windows.cl"
 
 #ifdef W_TYPE
 #define START(part, filter) BIAS_OF(part, filter)

@@ -3,14 +3,14 @@
 #include "lib/common.cl"
 
 #if K_QUANTIZED
-#include_as K "generic/attention/blocks.cl"
+#include_as K "lib/attention/blocks.cl"
 #define K_BYTES(values) block_bytes_K(values)
 #else
 #define K_BYTES(values) ((long)(values) * BYTES_OF(K_TYPE))
 #endif
 
 #if V_QUANTIZED
-#include_as V "generic/attention/blocks.cl"
+#include_as V "lib/attention/blocks.cl"
 #define V_BYTES(values) block_bytes_V(values)
 #else
 #define V_BYTES(values) ((long)(values) * BYTES_OF(V_TYPE))

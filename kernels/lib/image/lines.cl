@@ -13,7 +13,7 @@ INLINE void store_line(const Args* a, Index at, Index gap, int count, Real value
 }
 
 #else
-#include "cpu/vectors.cl"
+#include "lib/vectors.cl"
 
 // Whole vectors may take in values of other rows, so long as they stay in the tensor.
 INLINE bool can_load_whole(const Args* a, Index at, int step) {

@@ -1,6 +1,6 @@
 // The share of a convolution that one group takes: TILE_FILTERS filters and TILE_PIXELS pixels of one part, and one
 // split of its terms, in whole steps of DEPTH. Each split has its own y, and sum_splits.cl adds them.
-#include "generic/image/windows.cl"
+#include "lib/image/windows.cl"
 
 typedef struct {
     Part part;

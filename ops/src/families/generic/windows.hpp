@@ -1,4 +1,4 @@
-// How kernels get windows. See kernels/generic/image/windows.cl.
+// How kernels get windows. See kernels/lib/image/windows.cl.
 #pragma once
 
 #include "ops/src/defs/image/convolution.hpp"
