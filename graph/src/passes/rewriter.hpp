@@ -63,4 +63,9 @@ private:
     std::vector<int> writer_;
 };
 
+/// False too for a node that must not be fused.
+inline bool is_op(const Node* node, std::string_view name) {
+    return node != nullptr && node->fusable && node->op->name == name;
+}
+
 }  // namespace quern::detail

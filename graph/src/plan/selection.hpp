@@ -30,9 +30,9 @@ private:
 };
 
 Call call_of(const Task& task, const PlannerSettings& settings);
-/// The op and the variant, as "mul_mat generic/matvec".
+/// The op and the variant, as "mul_mat family/matvec".
 std::string kind_of_use(const OpDefinition& op, const Variant& variant);
-/// Those and the inputs' types, as "mul_mat generic/matvec f32 q4_0".
+/// Those and the inputs' types, as "mul_mat family/matvec f32 q4_0".
 std::string kind_of_call(const Task& task, const Variant& variant);
 
 }  // namespace quern::detail

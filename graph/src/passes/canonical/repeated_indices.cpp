@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "graph/src/passes/fusion/fusion.hpp"
+#include "graph/src/passes/rewriter.hpp"
 #include "ops/src/defs/indexing/indexing.hpp"
 
 namespace quern::detail {

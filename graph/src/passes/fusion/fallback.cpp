@@ -51,7 +51,8 @@ void decompose_what_cannot_run(Rewriter& graph, const FusionTarget& target) {
     std::vector<Node> nodes;
     for (const Node& node : graph.graph().nodes) {
         std::vector<Node> parts;
-        if (node.fused && !runs(node))
+        // A map of numbers alone has no input to add parts to, and is left to its reference.
+        if (node.fused && !node.inputs.empty() && !runs(node))
             parts = parts_of(graph, node, traits_of(*graph.graph().registry, *node.op).decomposition);
         if (parts.empty() || !std::ranges::all_of(parts, runs)) parts = {node};
         std::ranges::move(parts, std::back_inserter(nodes));

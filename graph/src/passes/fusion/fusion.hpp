@@ -45,10 +45,6 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     decompose_what_cannot_run(graph, target);
 }
 
-/// False too for a node that must not be fused.
-inline bool is_op(const Node* node, std::string_view name) {
-    return node != nullptr && node->fusable && node->op->name == name;
-}
 inline bool is_norm(const Node* node) { return is_op(node, "rms_norm") || is_op(node, "layer_norm"); }
 /// A node's attributes and named inputs, for a pass to change. The inputs point into the node.
 template <class Form, template <class> class Inputs>
