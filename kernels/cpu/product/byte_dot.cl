@@ -6,7 +6,7 @@
 //   widened(partial)                 its sums as 32-bit integers
 //   PARTIAL_LIMIT(bits)              how many times bytes of that many bits can be added before it may overflow
 //   SIGNED_BYTES                     1 if the bytes are taken as signed after all, since Arm multiplies like with like
-#pragma own Partial Bytes add_products widened
+#pragma own Quad Partial Bytes add_products widened
 
 // PoCL's packages compile for the first CPU of each generation, so the compiler may not know of the host's VNNI.
 #if !defined(NO_INLINE_ASSEMBLY) && defined(__AVX512VL__) && (defined(__AVX512VNNI__) || HOST_HAS_VNNI)

@@ -7,7 +7,7 @@
 //   HAS_RESTS          whether some need a second Block for it, which `pick_rests` then lists
 //   Weights, unpack    one band's weights, in WEIGHT_SPACE
 //   accumulate         adds the products of BANDS Weights and the Blocks of up to TILE_TOKENS tokens to their sums
-#pragma own Values Rests rests_of slab_of unpack_tile
+#pragma own Values Rest Rests rests_of slab_of unpack_tile
 
 typedef union {
     Real vectors[32 / LANES];
