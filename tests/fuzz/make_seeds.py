@@ -5,21 +5,23 @@ import json
 import struct
 import sys
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 TEXT = " It's 1234 e\u0301t\u00e9s\n\n<|im_end|></s>\U0001f642 \u1112\u1161\u11ab "
 
 
-def as_json(value):
+def as_json(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def counted(text):
+def counted(text: str) -> bytes:
     return struct.pack("<Q", len(text.encode())) + text.encode()
 
 
-def gguf_value(value):
+def gguf_value(value: object) -> tuple[int, bytes]:
     """Its kind and its bytes."""
     if isinstance(value, list):
         items = [gguf_value(item) for item in value]
@@ -30,7 +32,7 @@ def gguf_value(value):
     return kind, struct.pack(form, value)
 
 
-def gguf_of(settings, shapes=()):
+def gguf_of(settings: dict[str, Any], shapes: dict[str, list[int]]) -> bytes:
     """The header alone, with f32 tensors of up to 1 KiB."""
     file = b"GGUF" + struct.pack("<IQQ", 3, len(shapes), len(settings))
     for key, value in settings.items():
@@ -42,7 +44,7 @@ def gguf_of(settings, shapes=()):
     return file
 
 
-def model_header(architecture):
+def model_header(architecture: str) -> bytes:
     """One layer, with the settings and the weights of the architectures that no GGUF fixture has."""
     counts = ["context_length", "embedding_length", "feed_forward_length", "expert_feed_forward_length", "expert_count"]
     counts += ["expert_used_count", "attention.sliding_window", "rope.scaling.original_context_length"]
@@ -59,18 +61,18 @@ def model_header(architecture):
     return gguf_of(settings, shapes)
 
 
-def gguf_seeds():
+def gguf_seeds() -> Iterator[bytes]:
     for path in sorted(FIXTURES.glob("**/*.gguf")):
         file = path.read_bytes()
         # The target supplies the data, and no fixture's header is longer than this.
         yield file[:4096]
     yield from map(model_header, ["gemma3", "qwen3moe"])
-    yield gguf_of({"general.alignment": 64, "a": [[1, 2], [0.5]], "b": [["c"], [True]], "d": False})
+    yield gguf_of({"general.alignment": 64, "a": [[1, 2], [0.5]], "b": [["c"], [True]], "d": False}, {})
     tensor = counted("w") + struct.pack("<IQIQ", 1, 32, 8, 0)
     yield (b"GGUF" + struct.pack("<IQQ", 2, 1, 0) + tensor).ljust(64, b"\0") + bytes(34)
 
 
-def safetensors_seeds():
+def safetensors_seeds() -> Iterator[bytes]:
     yield from (path.read_bytes() for path in sorted(FIXTURES.glob("**/*.safetensors")) if path.stat().st_size < 4096)
     for dtype, size in [("F32", 4), ("BF16", 2), ("I64", 8), ("BOOL", 1), ("F4", 0.5)]:
         first = {"dtype": dtype, "shape": [2, int(16 / size)], "data_offsets": [0, 32]}
@@ -79,12 +81,12 @@ def safetensors_seeds():
         yield as_json({"__metadata__": {"format": "pt"}, "a": first, "b": empty, "c": last})
 
 
-def graph_seeds():
+def graph_seeds() -> Iterator[bytes]:
     """A description for each op of the file of version 1, and a whole file with a weight and a state."""
     file = (FIXTURES / "version-1.quern").read_bytes()
     whole = json.loads(file[32 : 32 + struct.unpack("<Q", file[16:24])[0]])
 
-    def graph_of(nodes, output):
+    def graph_of(nodes: list[Any], output: int) -> bytes:
         names = [{"value": output, "name": "y"}]
         return as_json({**whole, "nodes": nodes, "names": names, "outputs": [output]})
 
@@ -100,7 +102,7 @@ def graph_seeds():
         [{"kind": "input", "name": "x", "type": "f32", "shape": ["min(past + tokens, 4) * (tokens / 2)"]}], 0
     )
 
-    def part(data):
+    def part(data: bytes) -> bytes:
         data += struct.pack("<I", zlib.crc32(data))
         return data + bytes(-len(data) % 64)
 
@@ -110,7 +112,7 @@ def graph_seeds():
     yield part(b"QUERNGRF" + struct.pack("<QQQ", 1, len(description), 128) + description) + 2 * part(bytes(8))
 
 
-def shrink(model):
+def shrink(model: dict[str, Any]) -> None:
     """Keeps a few merges and tokens, since the time that an input takes goes with its length."""
     model["merges"] = model["merges"][:6]
     kept = {"<0x0A>", "<0xC3>", *TEXT} | {
@@ -119,7 +121,7 @@ def shrink(model):
     model["vocab"] = {token: number for token, number in model["vocab"].items() if token in kept}
 
 
-def tokenizer_seeds():
+def tokenizer_seeds() -> Iterator[bytes]:
     for folder in sorted((FIXTURES / "tokenizers").iterdir()):
         files = {name: json.loads((folder / name).read_bytes()) for name in ["tokenizer.json", "tokenizer_config.json"]}
         shrink(files["tokenizer.json"]["model"])
@@ -132,31 +134,31 @@ def tokenizer_seeds():
         own |= {"merges": ["s t"], "scores": [-0.5] * 8, "bos_token_id": 0, "eos_token_id": 1, "add_bos_token": True}
         settings = {f"tokenizer.ggml.{key}": value for key, value in own.items()}
         settings["tokenizer.chat_template"] = template
-        yield gguf_of(settings)
+        yield gguf_of(settings, {})
         yield as_json({"text": TEXT, "settings": settings})
 
 
-def template_seeds():
+def template_seeds() -> Iterator[bytes]:
     for cases in json.loads((FIXTURES / "jinja.json").read_bytes())["cases"].values():
         yield from (case["template"].encode() for case in cases)
 
 
-def idx_seeds():
+def idx_seeds() -> Iterator[bytes]:
     for shape in [[6], [1, 2, 3]]:
         file = bytes([0, 0, 8, len(shape)]) + struct.pack(f">{len(shape)}I", *shape) + bytes(range(6))
         yield from [file, gzip.compress(file, mtime=0)]
 
 
-def tuning_seeds():
+def tuning_seeds() -> Iterator[bytes]:
     yield (FIXTURES / "tuning-1.txt").read_bytes()
 
 
-def hub_seeds():
+def hub_seeds() -> Iterator[bytes]:
     files = [{"rfilename": name} for name in ["a/m-Q4_0-00001-of-00002.gguf", "m.Q8_0.gguf"]]
     yield b'q4_0\nSun, 06 Nov 1994 08:50:07 GMT\n"api";r=0;t=5\n' + as_json({"sha": "c0ffee", "siblings": files})
 
 
-def audio_seeds():
+def audio_seeds() -> Iterator[bytes]:
     for start, size in [(b"RIFF\0\0\0\0WAVEdata", "<I"), (b"FORM\0\0\0\0AIFFSSND", ">I"), (b"caff\0\1\0\0data", ">Q")]:
         yield start + struct.pack(size, 8) + bytes(8) + b"LIST" + struct.pack(size, 4) + b"INFO"
     yield b"ID3\3\0\0\0\0\0\2.." + (b"OggS\0\2" + bytes(20) + b"\1\3abc") * 2 + b"TAG" + bytes(125)
@@ -164,7 +166,7 @@ def audio_seeds():
     yield (b"fLaC\x80\0\0\x22" + bytes(34)) * 2
 
 
-def main():
+def main() -> None:
     for seeds in [
         gguf_seeds,
         safetensors_seeds,

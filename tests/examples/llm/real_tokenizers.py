@@ -1,16 +1,13 @@
-"""Compares `quern-llm tokenize` with Hugging Face's tokenizers on real vocabularies and a real chat template.
-
-usage: real_tokenizers.py BIN_FOLDER
-"""
+"""Compares `quern-llm tokenize` with Hugging Face's tokenizers on real vocabularies and a real chat template."""
 
 import json
 import random
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import gguf
+from checks import program_from_arguments, run
 from huggingface_hub import hf_hub_download
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
@@ -84,7 +81,7 @@ def check(program: Path, name: str, tokenizer: Tokenizer, folder: Path) -> None:
         expected = tokenizer.encode(text).ids
         count += len(expected)
         for model in folder, folder / "model.gguf":
-            output = subprocess.check_output([program, "tokenize", "-m", model, "-f", folder / "text", "--verbatim"])
+            output, _ = run(program, "tokenize", "-m", model, "-f", folder / "text", "--verbatim")
             if [int(token) for token in output.split()] != expected:
                 sys.exit(f"{name}: {model} gives other tokens for {text[:40]!r}")
     print(f"{name}: all {count} tokens agree")
@@ -100,14 +97,14 @@ def check_chats(program: Path, model: str) -> None:
     ]
     for chat in messages, messages[1:], messages[3:]:
         expected = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
-        output = subprocess.check_output([program, "tokenize", "-m", model, "--chat", "-p", json.dumps(chat)])
+        output, _ = run(program, "tokenize", "-m", model, "--chat", "-p", json.dumps(chat))
         if [int(token) for token in output.split()] != expected:
             sys.exit(f"{model} gives other tokens for a chat of {len(chat)} messages")
     print(f"{model}: the chats agree")
 
 
 def main() -> None:
-    program = Path(sys.argv[1]) / "quern-llm"
+    program = program_from_arguments(__doc__)
     gpt2, smollm = (Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")) for model in (GPT2, SMOLLM))
     llama3, qwen2 = cut_by(gpt2, LLAMA3_PATTERN), cut_by(gpt2, LLAMA3_PATTERN.replace("{1,3}", ""))
     llama3.model.ignore_merges = True
