@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/standard_output.hpp"
+#include "common/command_line.hpp"
 
 namespace quern::bench {
 

@@ -1,15 +1,16 @@
 #include "common/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <cerrno>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <quern/error.hpp>
 #include <quern/version.hpp>
+#include <system_error>
 
 #include "common/os.hpp"
 #include "common/spelling.hpp"
-#include "common/standard_output.hpp"
 #include "common/strings.hpp"
 
 namespace quern::programs {
@@ -21,31 +22,6 @@ constexpr int bad_usage = 2;
 int report(const char* program, const char* message, int status) {
     std::fprintf(stderr, "%s: %s\n", program, message);
     return status;
-}
-
-Syntax syntax_of(const CLI::App& app, std::string command) {
-    Syntax syntax{std::move(command)};
-    for (const CLI::App* subcommand : app.get_subcommands(nullptr))
-        syntax.subcommands.push_back(subcommand->get_name());
-    for (const CLI::Option* option : app.get_options()) {
-        if (option->get_positional()) {
-            ++syntax.positionals;
-            continue;
-        }
-        Syntax::Flag flag{{}, option->get_items_expected_max() > 0};
-        for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
-        for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
-        syntax.flags.push_back(std::move(flag));
-    }
-    return syntax;
-}
-
-/// CLI11 alone reads -hf as -h -f and -prompt as -p rompt, and lets a call for help hide every mistake.
-void check_words(const CLI::App& program, std::span<const std::string> words) {
-    const auto at = check_spelling(syntax_of(program, program.get_name()), words);
-    if (!at) return;
-    const CLI::App& command = *program.get_subcommand(words[*at]);
-    check_spelling(syntax_of(command, program.get_name() + " " + command.get_name()), words.subspan(*at + 1));
 }
 
 }  // namespace
@@ -145,18 +121,16 @@ int run_program(const char* name, const char* description, int argc, char** argv
         declare(program);
         try {
             const std::vector<std::string> arguments = arguments_of(argc, argv);
-            check_words(app, arguments);
+            check_spelling(app, arguments);
             // CLI11 takes them from the back.
             app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+            const bool has_subcommands = !app.get_subcommands(nullptr).empty();
+            if (has_subcommands && app.get_subcommands().empty()) {
+                std::fputs(app.help().c_str(), stderr);
+                return bad_usage;
+            }
         } catch (const CLI::ParseError& error) {
             if (app.exit(error) != 0) return bad_usage;
-            flush_standard_output();
-            return 0;
-        }
-        const bool has_subcommands = !app.get_subcommands(nullptr).empty();
-        if (has_subcommands && app.get_subcommands().empty()) {
-            std::fputs(app.help().c_str(), stderr);
-            return bad_usage;
         }
         flush_standard_output();
         return 0;
@@ -169,6 +143,12 @@ int run_program(const char* name, const char* description, int argc, char** argv
         const bool is_from_printing = std::ferror(stdout) != 0 && dynamic_cast<const Error*>(&error) == nullptr;
         return report(name, is_from_printing ? "cannot write to standard output" : error.what(), failure);
     }
+}
+
+void flush_standard_output() {
+    if (std::fflush(stdout) != 0)
+        throw FileError("cannot write to standard output: " + std::generic_category().message(errno));
+    if (std::ferror(stdout) != 0) throw FileError("cannot write to standard output");
 }
 
 }  // namespace quern::programs

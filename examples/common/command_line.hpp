@@ -1,4 +1,4 @@
-// The command line of Quern's programs. It keeps CLI11, which is slow to compile, inside one source file.
+// The command line of Quern's programs. It keeps CLI11, which is slow to compile, out of their sources.
 #pragma once
 
 #include <cstdint>
@@ -75,5 +75,8 @@ private:
 /// Runs the subcommand that the arguments choose among those that `declare` adds, if any. Returns the exit status: 1
 /// after an error and 2 for bad usage, each with a message on standard error.
 int run_program(const char* name, const char* description, int argc, char** argv, void (*declare)(Command&)) noexcept;
+
+/// Sends on what has been printed. Throws a FileError if any of it was lost, as to a full disk or a closed pipe.
+void flush_standard_output();
 
 }  // namespace quern::programs

@@ -9,7 +9,6 @@
 
 #include "common/read_file.hpp"
 #include "common/strings.hpp"
-#include "common/text_file.hpp"
 
 namespace quern::programs {
 namespace {

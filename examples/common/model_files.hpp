@@ -34,4 +34,8 @@ struct GgufName {
 /// Every file that the model at `path` has or would be read with: a Hugging Face folder's, or a GGUF file's parts.
 std::vector<std::filesystem::path> files_of_model(const std::string& path);
 
+/// Whether `name`, joined to a folder, names an ordinary file in that folder on every system. A name that comes from a
+/// file or a server must pass this first.
+bool is_file_name(std::string_view name);
+
 }  // namespace quern::programs

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 #include <set>
 #include <utility>
 
-#include "common/command_line.hpp"
 #include "runtime/src/base/edit_distance.hpp"
 
 namespace quern::programs {
@@ -53,36 +53,54 @@ std::string nearest_name(std::string_view word, const std::vector<std::string>& 
     return nearest;
 }
 
-const Syntax::Flag* find_flag(const Syntax& syntax, std::string_view name) {
-    for (const Syntax::Flag& flag : syntax.flags)
-        if (std::ranges::count(flag.names, name) != 0) return &flag;
+/// With their dashes, and the long one last. A positional argument has none.
+std::vector<std::string> flag_names(const CLI::Option& option) {
+    std::vector<std::string> names;
+    for (const std::string& name : option.get_snames()) names.push_back("-" + name);
+    for (const std::string& name : option.get_lnames()) names.push_back("--" + name);
+    return names;
+}
+
+const CLI::Option* find_flag(const CLI::App& command, std::string_view name) {
+    for (const CLI::Option* option : command.get_options())
+        if (std::ranges::count(flag_names(*option), name) != 0) return option;
     return nullptr;
 }
 
-std::string hint_for_flag(const Syntax& syntax, const std::string& name) {
-    for (const auto& [theirs, ours] : peers_flags)
-        if (without_dashes(name) == theirs && find_flag(syntax, ours) != nullptr)
-            return fmt::format("did you mean {}?", ours);
+bool takes_value(const CLI::Option& flag) { return flag.get_items_expected_max() > 0; }
+
+std::vector<std::string> subcommands_of(const CLI::App& command) {
     std::vector<std::string> names;
-    for (const Syntax::Flag& flag : syntax.flags) names.insert(names.end(), flag.names.begin(), flag.names.end());
-    if (const std::string nearest = nearest_name(name, names); !nearest.empty())
-        return fmt::format("did you mean {}?", nearest);
-    if (const Syntax::Flag* flag = find_flag(syntax, name.substr(0, 2)); flag != nullptr && flag->takes_value)
-        return fmt::format("if you meant {}, put a space before its value", name.substr(0, 2));
-    return fmt::format("{}see `{} --help`", syntax.subcommands.empty() ? "" : "a command comes first; ",
-                       syntax.command);
+    for (const CLI::App* subcommand : command.get_subcommands(nullptr)) names.push_back(subcommand->get_name());
+    return names;
 }
 
-[[noreturn]] void refuse_stray(const Syntax& syntax, const std::string& word) {
-    if (syntax.subcommands.empty()) {
-        throw UsageError(
-            fmt::format("'{}' belongs to no flag; put quotes around a value that has spaces, or see `{} --help`", word,
-                        syntax.command));
-    }
-    const std::string nearest = nearest_name(word, syntax.subcommands);
-    throw UsageError(fmt::format(
-        "there is no command '{}'; {}", word,
-        nearest.empty() ? fmt::format("see `{} --help`", syntax.command) : "did you mean " + nearest + "?"));
+std::string pointer_to_help(const CLI::App& command) {
+    const CLI::App* program = command.get_parent();
+    return fmt::format("see `{}{} --help`", program != nullptr ? program->get_name() + " " : "", command.get_name());
+}
+
+std::string hint_for_flag(const CLI::App& command, const std::string& name) {
+    for (const auto& [theirs, ours] : peers_flags)
+        if (without_dashes(name) == theirs && find_flag(command, ours) != nullptr)
+            return fmt::format("did you mean {}?", ours);
+    std::vector<std::string> names;
+    for (const CLI::Option* option : command.get_options())
+        std::ranges::copy(flag_names(*option), std::back_inserter(names));
+    if (const std::string nearest = nearest_name(name, names); !nearest.empty())
+        return fmt::format("did you mean {}?", nearest);
+    if (const CLI::Option* flag = find_flag(command, name.substr(0, 2)); flag != nullptr && takes_value(*flag))
+        return fmt::format("if you meant {}, put a space before its value", name.substr(0, 2));
+    return (subcommands_of(command).empty() ? "" : "a command comes first; ") + pointer_to_help(command);
+}
+
+[[noreturn]] void refuse_stray(const CLI::App& command, const std::string& word) {
+    if (subcommands_of(command).empty())
+        throw UsageError(fmt::format("'{}' belongs to no flag; put quotes around a value that has spaces, or {}", word,
+                                     pointer_to_help(command)));
+    const std::string nearest = nearest_name(word, subcommands_of(command));
+    throw UsageError(fmt::format("there is no command '{}'; {}", word,
+                                 nearest.empty() ? pointer_to_help(command) : "did you mean " + nearest + "?"));
 }
 
 /// All of `word` but the value in "--seed=1", "-n5" or "-oout.txt". A mere word may not follow a letter directly, since
@@ -96,44 +114,44 @@ std::string flag_name_in(const std::string& word) {
 }
 
 /// A text such as "-m names the model" only starts like one.
-bool is_flag(const Syntax& syntax, const std::string& word) {
-    return word.find(' ') == std::string::npos && find_flag(syntax, flag_name_in(word)) != nullptr;
+bool is_flag(const CLI::App& command, const std::string& word) {
+    return word.find(' ') == std::string::npos && find_flag(command, flag_name_in(word)) != nullptr;
 }
 
 }  // namespace
 
-std::optional<std::size_t> check_spelling(const Syntax& syntax, std::span<const std::string> words) {
-    std::set<const Syntax::Flag*> given;
-    std::size_t positionals = 0;
+void check_spelling(const CLI::App& command, std::span<const std::string> words) {
+    std::set<const CLI::Option*> given;
+    auto free_positionals = std::ranges::count_if(command.get_options(), &CLI::Option::get_positional);
     bool flags_ended = false;
     for (std::size_t at = 0; at < words.size(); ++at) {
         const std::string& word = words[at];
         if (flags_ended || !looks_like_flag(word)) {
-            if (!flags_ended && std::ranges::count(syntax.subcommands, word) != 0) return at;
-            if (++positionals > syntax.positionals) refuse_stray(syntax, word);
+            if (!flags_ended && std::ranges::count(subcommands_of(command), word) != 0)
+                return check_spelling(*command.get_subcommand(word), words.subspan(at + 1));
+            if (free_positionals-- == 0) refuse_stray(command, word);
             continue;
         }
         flags_ended = word == "--";
         if (flags_ended) continue;
 
         const std::string name = flag_name_in(word);
-        const Syntax::Flag* flag = find_flag(syntax, name);
+        const CLI::Option* flag = find_flag(command, name);
         if (flag == nullptr)
-            throw UsageError(fmt::format("there is no flag {}; {}", name, hint_for_flag(syntax, name)));
-        const std::string& long_name = flag->names.back();
-        if (!flag->takes_value) {
+            throw UsageError(fmt::format("there is no flag {}; {}", name, hint_for_flag(command, name)));
+        const std::string long_name = flag_names(*flag).back();
+        if (!takes_value(*flag)) {
             if (word != name) throw UsageError(fmt::format("{} takes no value", name));
         } else if (!given.insert(flag).second) {
             throw UsageError(fmt::format("{} is given twice", long_name));
         } else if (word == name + '=' || (word == name && ++at == words.size())) {
             throw UsageError(fmt::format("{} needs a value", name));
-        } else if (word == name && is_flag(syntax, words[at])) {
+        } else if (word == name && is_flag(command, words[at])) {
             throw UsageError(
                 fmt::format("{0} needs a value, but the flag {1} follows; if that is the value, write {2}={1}", name,
                             words[at], long_name));
         }
     }
-    return std::nullopt;
 }
 
 }  // namespace quern::programs

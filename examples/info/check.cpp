@@ -4,7 +4,6 @@
 #include <quern/version.hpp>
 
 #include "common/command_line.hpp"
-#include "common/standard_output.hpp"
 #include "info/check/device_check.hpp"
 #include "info/commands.hpp"
 

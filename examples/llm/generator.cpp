@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/standard_output.hpp"
 #include "models/files/finite.hpp"
 
 namespace quern::llm {

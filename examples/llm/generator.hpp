@@ -4,7 +4,6 @@
 #include <chrono>
 
 #include "llm/model_options.hpp"
-#include "llm/tokenizer_options.hpp"
 #include "models/decoding/sampler.hpp"
 #include "models/text/chat_template.hpp"
 #include "models/text/unicode.hpp"

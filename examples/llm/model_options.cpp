@@ -8,9 +8,9 @@
 #include "common/os.hpp"
 #include "common/read_file.hpp"
 #include "common/strings.hpp"
-#include "common/text_file.hpp"
 #include "llm/ranks.hpp"
 #include "models/hub/hub.hpp"
+#include "models/text/pre_tokenizers.hpp"
 
 namespace quern::llm {
 namespace {
@@ -119,6 +119,22 @@ void ModelOptions::describe(const Session& session, const std::vector<Device>& d
 
 void ModelOptions::finish_session(Session& session) const {
     if (compute.profiling()) compute.save_profile(session.stop_profiling());
+}
+
+void TokenizerOptions::declare(programs::Command& command) {
+    command.option("--pre-tokenizer", pre_tokenizer_,
+                   "How a GGUF cuts text into words, such as llama-bpe or qwen2; default: its tokenizer.ggml.pre");
+}
+
+const std::string& TokenizerOptions::pre_tokenizer() const {
+    if (!pre_tokenizer_.empty() && find_pre_tokenizer(pre_tokenizer_) == nullptr)
+        throw programs::UsageError(
+            fmt::format("--pre-tokenizer is '{}', but must be one of {}", pre_tokenizer_, pre_tokenizer_names()));
+    return pre_tokenizer_;
+}
+
+Tokenizer TokenizerOptions::open(const std::filesystem::path& model) const {
+    return as_usage([&] { return Tokenizer::open(model, pre_tokenizer()); });
 }
 
 }  // namespace quern::llm

@@ -2,6 +2,7 @@
 
 #include "common/compute_options.hpp"
 #include "models/decoding/session.hpp"
+#include "models/text/tokenizer.hpp"
 #include "quern/error.hpp"
 
 namespace quern::llm {
@@ -59,6 +60,19 @@ struct ModelOptions {
     void describe(const Session& session, const std::vector<Device>& devices) const;
     /// Saves the profile, if one was asked for.
     void finish_session(Session& session) const;
+};
+
+/// The flags of the commands that use a model's tokenizer.
+class TokenizerOptions {
+public:
+    void declare(programs::Command& command);
+
+    /// Empty if none was given. Throws a UsageError for one that is unknown.
+    const std::string& pre_tokenizer() const;
+    Tokenizer open(const std::filesystem::path& model) const;
+
+private:
+    std::string pre_tokenizer_;
 };
 
 }  // namespace quern::llm

@@ -6,10 +6,9 @@
 
 #include "common/os.hpp"
 #include "common/progress_line.hpp"
-#include "common/text_file.hpp"
+#include "common/read_file.hpp"
 #include "llm/commands.hpp"
 #include "llm/model_options.hpp"
-#include "llm/tokenizer_options.hpp"
 #include "models/hub/hub.hpp"
 
 namespace quern::llm {

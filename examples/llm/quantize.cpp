@@ -7,7 +7,6 @@
 #include "llm/model_options.hpp"
 #include "llm/quantize/gguf_writer.hpp"
 #include "llm/quantize/recipe.hpp"
-#include "llm/tokenizer_options.hpp"
 #include "models/hub/hub.hpp"
 #include "models/text/pre_tokenizers.hpp"
 

@@ -2,7 +2,6 @@
 
 #include "llm/commands.hpp"
 #include "llm/model_options.hpp"
-#include "llm/tokenizer_options.hpp"
 #include "models/hub/hub.hpp"
 #include "models/text/chat_template.hpp"
 

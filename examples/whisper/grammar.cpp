@@ -8,8 +8,8 @@
 #include <quern/error.hpp>
 
 #include "common/json_file.hpp"
+#include "common/strings.hpp"
 #include "models/files/settings.hpp"
-#include "whisper/languages.hpp"
 
 namespace quern::whisper {
 namespace {
@@ -91,6 +91,21 @@ void read_usual_task(Grammar& grammar, const llm::Settings& settings) {
     grammar.usually_translates = task == "translate";
 }
 
+/// The names that a fine-tuned model's settings may hold.
+constexpr std::string_view language_codes =
+    ",afrikaans=af,albanian=sq,amharic=am,arabic=ar,armenian=hy,assamese=as,azerbaijani=az,bashkir=ba,basque=eu,"
+    "belarusian=be,bengali=bn,bosnian=bs,breton=br,bulgarian=bg,burmese=my,cantonese=yue,castilian=es,catalan=ca,"
+    "chinese=zh,croatian=hr,czech=cs,danish=da,dutch=nl,english=en,estonian=et,faroese=fo,finnish=fi,flemish=nl,"
+    "french=fr,galician=gl,georgian=ka,german=de,greek=el,gujarati=gu,haitian=ht,haitian creole=ht,hausa=ha,"
+    "hawaiian=haw,hebrew=he,hindi=hi,hungarian=hu,icelandic=is,indonesian=id,italian=it,japanese=ja,javanese=jw,"
+    "kannada=kn,kazakh=kk,khmer=km,korean=ko,lao=lo,latin=la,latvian=lv,letzeburgesch=lb,lingala=ln,lithuanian=lt,"
+    "luxembourgish=lb,macedonian=mk,malagasy=mg,malay=ms,malayalam=ml,maltese=mt,mandarin=zh,maori=mi,marathi=mr,"
+    "moldavian=ro,moldovan=ro,mongolian=mn,myanmar=my,nepali=ne,norwegian=no,nynorsk=nn,occitan=oc,panjabi=pa,"
+    "pashto=ps,persian=fa,polish=pl,portuguese=pt,punjabi=pa,pushto=ps,romanian=ro,russian=ru,sanskrit=sa,"
+    "serbian=sr,shona=sn,sindhi=sd,sinhala=si,sinhalese=si,slovak=sk,slovenian=sl,somali=so,spanish=es,sundanese=su,"
+    "swahili=sw,swedish=sv,tagalog=tl,tajik=tg,tamil=ta,tatar=tt,telugu=te,thai=th,tibetan=bo,turkish=tr,"
+    "turkmen=tk,ukrainian=uk,urdu=ur,uzbek=uz,valencian=ca,vietnamese=vi,welsh=cy,yiddish=yi,yoruba=yo,";
+
 }  // namespace
 
 Grammar Grammar::open(const std::filesystem::path& folder, std::int64_t vocabulary) {
@@ -141,6 +156,15 @@ void Grammar::restrict(std::span<float> logits, std::span<const Token> chosen) c
     if (chosen.empty())
         for (const Token token : banned_first) logits[token] = impossible;
     keep_segments_whole(*this, logits, chosen);
+}
+
+std::string language_code(std::string_view language) {
+    if (language.starts_with("<|") && language.ends_with("|>")) language = language.substr(2, language.size() - 4);
+    std::string name = programs::lower_case(language);
+    const std::size_t entry = language_codes.find(',' + name + '=');
+    if (entry == std::string_view::npos) return name;
+    const std::string_view rest = language_codes.substr(entry + name.size() + 2);
+    return std::string(rest.substr(0, rest.find(',')));
 }
 
 }  // namespace quern::whisper

@@ -38,4 +38,7 @@ struct Grammar {
     void restrict(std::span<float> logits, std::span<const Token> chosen) const;
 };
 
+/// "de" for "German", "DE" or "<|de|>". What it does not know comes back in lower case.
+std::string language_code(std::string_view language);
+
 }  // namespace quern::whisper

@@ -108,8 +108,7 @@ Metadata read_config(const std::filesystem::path& folder) {
 /// Refuses a model that was trained on other spectrograms than Whisper's.
 void check_front_end(const std::filesystem::path& path, const Model& model) {
     if (!std::filesystem::exists(path)) return;
-    const Metadata settings = llm::read_config_json(path);
-    const llm::Settings front_end(settings);
+    const llm::Settings front_end(llm::read_config_json(path));
     front_end.require("sampling_rate", sample_rate);
     front_end.require("hop_length", hop);
     front_end.require("n_fft", frame_samples);

@@ -6,7 +6,6 @@
 
 #include "common/compute_options.hpp"
 #include "common/progress_line.hpp"
-#include "common/standard_output.hpp"
 #include "models/hub/hub.hpp"
 #include "whisper/output.hpp"
 #include "whisper/session.hpp"

@@ -4,7 +4,6 @@
 
 #include "common/command_line.hpp"
 #include "common/strings.hpp"
-#include "whisper/languages.hpp"
 
 namespace quern::whisper {
 namespace {

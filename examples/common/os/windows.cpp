@@ -17,10 +17,7 @@ std::vector<std::string> arguments_of(int /*argc*/, char** /*argv*/) {
                                                                LocalFree);
     if (!wide) throw std::bad_alloc();
     std::vector<std::string> arguments;
-    for (int i = 1; i < count; ++i) {
-        const std::u8string text = std::filesystem::path(wide.get()[i]).u8string();
-        arguments.emplace_back(text.begin(), text.end());
-    }
+    for (int i = 1; i < count; ++i) arguments.push_back(text_of(wide.get()[i]));
     return arguments;
 }
 

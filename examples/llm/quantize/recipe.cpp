@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
+#include "common/strings.hpp"
 #include "models/architectures/loader.hpp"
 #include "quern/error.hpp"
 
@@ -80,9 +80,7 @@ std::vector<float> importance_for(const NamedWeight& named, Type type, const Imp
 }  // namespace
 
 Recipe parse_recipe(std::string_view name) {
-    std::string lower(name);
-    for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (const auto found = recipes().find(lower); found != recipes().end()) return found->second;
+    if (const auto found = recipes().find(programs::lower_case(name)); found != recipes().end()) return found->second;
     std::string names;
     for (const auto& entry : recipes()) names += (names.empty() ? "" : ", ") + entry.first;
     throw ArgumentError(fmt::format("there is no type '{}'; these are: {}", name, names));

@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "models/architectures/rope_settings.hpp"
-
 namespace quern::llm {
 namespace {
 

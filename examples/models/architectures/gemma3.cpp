@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "models/architectures/architecture.hpp"
-#include "models/architectures/rope_settings.hpp"
-#include "models/architectures/rope_translation.hpp"
 #include "models/files/weight_views.hpp"
 
 namespace quern::llm {
@@ -93,17 +91,13 @@ Decoder load_gemma3(const Loader& loader) {
 }
 
 Translation translate_gemma3(const Config& config) {
-    if (config.values.get<std::string>("model_type") == "gemma3_text") {
-        const Metadata values = config.with_defaults(gemma_defaults());
-        return translate_gemma3_text(Settings(values));
-    }
+    if (config.values.get<std::string>("model_type") == "gemma3_text")
+        return translate_gemma3_text(config.with_defaults(gemma_defaults()));
     // The models with images nest the text's settings, but the outer ones still tie its ends.
-    const Metadata text = config.with_defaults(gemma_defaults(), "text_config.");
-    const Metadata outer = config.with_defaults({{"tie_word_embeddings", true}});
-    Translation translation = translate_gemma3_text(Settings(text, "text_config."));
+    Translation translation = translate_gemma3_text(config.with_defaults(gemma_defaults(), "text_config."));
     // transformers caps the logits of the text model alone.
     translation.settings.erase("final_logit_softcapping");
-    const Settings settings(outer);
+    const Settings settings = config.with_defaults({{"tie_word_embeddings", true}});
     settings.require("is_causal", true);
     translate_common(settings, translation);
     return translation;

@@ -35,8 +35,7 @@ Decoder load_gpt2(const Loader& loader) {
 }
 
 Translation translate_gpt2(const Config& config) {
-    const Metadata values = config.with_defaults({{"tie_word_embeddings", true}});
-    const Settings settings(values);
+    const Settings settings = config.with_defaults({{"tie_word_embeddings", true}});
     require_tanh_gelu(settings, "activation_function");
     settings.require("scale_attn_weights", true);
     settings.require("scale_attn_by_inverse_layer_idx", false);

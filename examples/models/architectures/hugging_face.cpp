@@ -138,8 +138,8 @@ struct TranslatedConfig {
     Translation translation;
 };
 
-TranslatedConfig translate_config(const std::filesystem::path& path) {
-    const Config config = Config::read(path);
+TranslatedConfig translate_config(const std::filesystem::path& folder) {
+    const Config config = Config::read(folder / "config.json");
     const Architecture& architecture = architecture_of_config(config.values);
     Translation translation = architecture.translate(config);
     Metadata::Items settings{{"general.architecture", architecture.name}};
@@ -149,9 +149,7 @@ TranslatedConfig translate_config(const std::filesystem::path& path) {
 
 }  // namespace
 
-Metadata translated_settings(const std::filesystem::path& config_json) {
-    return translate_config(config_json).settings;
-}
+Metadata translated_settings(const std::filesystem::path& folder) { return translate_config(folder).settings; }
 
 Checkpoint open_hugging_face(const std::filesystem::path& folder) {
     // transformers applies an adapter if, and only if, the package peft is installed.
@@ -163,7 +161,7 @@ Checkpoint open_hugging_face(const std::filesystem::path& folder) {
     }
     if (!std::filesystem::exists(folder / "config.json"))
         throw FileError(fmt::format("{} is not a Hugging Face model's folder: it has no config.json", folder.string()));
-    const auto [settings, translation] = translate_config(folder / "config.json");
+    const auto [settings, translation] = translate_config(folder);
     check_settings(settings);
     return {settings, WeightTranslator(open_safetensors(folder), translation).translate()};
 }

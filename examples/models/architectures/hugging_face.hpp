@@ -5,8 +5,8 @@
 
 namespace quern::llm {
 
-/// GGUF's settings for a config.json.
-Metadata translated_settings(const std::filesystem::path& config_json);
+/// GGUF's settings for a folder's config.json.
+Metadata translated_settings(const std::filesystem::path& folder);
 
 /// Each of the folder's tensors is translated, or known to change nothing, or refused by name.
 Checkpoint open_hugging_face(const std::filesystem::path& folder);

@@ -1,14 +1,12 @@
 // Llama and Mistral: RMS norms, rotary positions, grouped-query attention and a SwiGLU network.
 #include "models/architectures/architecture.hpp"
-#include "models/architectures/rope_translation.hpp"
 #include "models/files/weight_views.hpp"
 
 namespace quern::llm {
 namespace {
 
 Translation translate_plain_llama(const Config& config) {
-    const Metadata values = config.with_defaults({{"max_position_embeddings", std::int64_t{2048}}});
-    const Settings settings(values);
+    const Settings settings = config.with_defaults({{"max_position_embeddings", std::int64_t{2048}}});
     Translation translation = translate_decoder(settings);
     translation.add_biases(settings, "attention_bias", "blk.#.attn");
     translation.add_biases(settings, "mlp_bias", "blk.#.ffn");
@@ -16,10 +14,9 @@ Translation translate_plain_llama(const Config& config) {
 }
 
 Translation translate_mistral(const Config& config) {
-    const Metadata values = config.with_defaults({{"max_position_embeddings", std::int64_t{131072}},
-                                                  {"num_key_value_heads", std::int64_t{8}},
-                                                  {"sliding_window", std::int64_t{4096}}});
-    const Settings settings(values);
+    const Settings settings = config.with_defaults({{"max_position_embeddings", std::int64_t{131072}},
+                                                    {"num_key_value_heads", std::int64_t{8}},
+                                                    {"sliding_window", std::int64_t{4096}}});
     Translation translation = translate_decoder(settings);
     translate_layer_types(settings, [&](std::int64_t) { return settings.contains("sliding_window"); }, translation);
     return translation;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "models/architectures/rope_settings.hpp"
 #include "models/files/weight_views.hpp"
 #include "quern/error.hpp"
 

@@ -33,7 +33,7 @@ bool is_spare(const std::string& name) {
 
 void check_settings(const Metadata& gguf) { design_of(gguf); }
 
-void check_config(const std::filesystem::path& config_json) { design_of(translated_settings(config_json)); }
+void check_config(const std::filesystem::path& folder) { design_of(translated_settings(folder)); }
 
 Checkpoint open_checkpoint(const std::filesystem::path& path) {
     return std::filesystem::is_directory(path) ? open_hugging_face(path) : Checkpoint(open_gguf(path));

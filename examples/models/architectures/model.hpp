@@ -37,8 +37,8 @@ Checkpoint open_checkpoint(const std::filesystem::path& path);
 /// other fault, it throws a FileError that names the cause.
 Model load_model(const Checkpoint& checkpoint, const LoadOptions& options = {});
 
-/// Throws the FileError that loading would, if a config.json alone shows that Quern cannot run its model.
-void check_config(const std::filesystem::path& config_json);
+/// Throws the FileError that loading would, if a folder's config.json alone shows that Quern cannot run its model.
+void check_config(const std::filesystem::path& folder);
 /// The same for the settings of a GGUF file.
 void check_settings(const Metadata& gguf);
 

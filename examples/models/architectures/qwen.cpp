@@ -5,12 +5,11 @@
 #include <set>
 
 #include "models/architectures/architecture.hpp"
-#include "models/architectures/rope_translation.hpp"
 
 namespace quern::llm {
 namespace {
 
-Metadata with_qwen_defaults(const Config& config, Metadata::Items own) {
+Settings with_qwen_defaults(const Config& config, Metadata::Items own) {
     own.insert({{"max_position_embeddings", std::int64_t{32768}},
                 {"num_key_value_heads", std::int64_t{32}},
                 {"sliding_window", std::int64_t{4096}}});
@@ -56,16 +55,14 @@ Design read_qwen3_moe(const Settings& settings) {
 Decoder load_qwen3(const Loader& loader) { return load_decoder(loader, /*head_norms=*/true); }
 
 Translation translate_qwen2(const Config& config) {
-    const Metadata values = with_qwen_defaults(config, {});
-    Translation translation = translate_dense_qwen(Settings(values));
+    Translation translation = translate_dense_qwen(with_qwen_defaults(config, {}));
     for (Module& module : translation.layer)
         module.biased = module.name == "blk.#.attn_q" || module.name == "blk.#.attn_k" || module.name == "blk.#.attn_v";
     return translation;
 }
 
 Translation translate_qwen3(const Config& config) {
-    const Metadata values = with_qwen_defaults(config, {{"head_dim", std::int64_t{128}}});
-    const Settings settings(values);
+    const Settings settings = with_qwen_defaults(config, {{"head_dim", std::int64_t{128}}});
     Translation translation = translate_dense_qwen(settings);
     translation.add_biases(settings, "attention_bias", "blk.#.attn");
     translation.add_head_norms();
@@ -73,9 +70,8 @@ Translation translate_qwen3(const Config& config) {
 }
 
 Translation translate_qwen3_moe(const Config& config) {
-    const Metadata values = with_qwen_defaults(
+    const Settings settings = with_qwen_defaults(
         config, {{"num_key_value_heads", std::int64_t{4}}, {"intermediate_size", std::int64_t{6144}}});
-    const Settings settings(values);
     Translation translation = translate_qwen(settings);
     translate_windows(settings, [&](std::int64_t) { return uses_window(settings); }, translation);
     translation.add_biases(settings, "attention_bias", "blk.#.attn");

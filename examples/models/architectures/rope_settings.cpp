@@ -1,10 +1,10 @@
-#include "models/architectures/rope_settings.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
+
+#include "models/architectures/design.hpp"
 
 namespace quern::llm {
 namespace {

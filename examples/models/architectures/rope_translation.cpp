@@ -1,12 +1,11 @@
-#include "models/architectures/rope_translation.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "models/architectures/rope_settings.hpp"
+#include "models/architectures/design.hpp"
+#include "models/architectures/translation.hpp"
 
 namespace quern::llm {
 namespace {

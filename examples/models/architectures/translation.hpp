@@ -60,4 +60,11 @@ void translate_layer_types(const Settings& config, const std::function<bool(std:
 void require_silu(const Settings& config, const std::string& key);
 void require_tanh_gelu(const Settings& config, const std::string& key);
 
+/// Rotary positions, for a model whose layers all turn alike. transformers 5 moved "rope_theta" and "rope_scaling" into
+/// "rope_parameters", and reads both forms.
+void translate_rope(const Settings& config, Translation& translation);
+/// The same for one whose layers with a window have a base of their own. The config must have "rope_theta" and
+/// "rope_local_base_freq", if only by default.
+void translate_rope_by_layer_type(const Settings& config, Translation& translation);
+
 }  // namespace quern::llm

@@ -94,11 +94,11 @@ Config Config::read(const std::filesystem::path& path) {
     return {{path.string(), std::move(flattener.items)}, std::move(flattener.nulls)};
 }
 
-Metadata Config::with_defaults(const Metadata::Items& defaults, const std::string& prefix) const {
+Settings Config::with_defaults(const Metadata::Items& defaults, const std::string& prefix) const {
     Metadata::Items items = values.items();
     for (const auto& [key, value] : defaults)
         if (!nulls.contains(prefix + key)) items.emplace(prefix + key, value);
-    return {values.source(), std::move(items)};
+    return Settings(Metadata(values.source(), std::move(items)), prefix);
 }
 
 Settings Settings::within(const std::string& group) const {
@@ -107,10 +107,11 @@ Settings Settings::within(const std::string& group) const {
     return inner;
 }
 
-std::vector<std::string> Settings::unread() const {
+std::vector<std::string> Settings::unread(const std::string& start) const {
+    const std::string stem = prefix_ + start;
     std::vector<std::string> keys;
     const Metadata::Items& items = metadata_->items();
-    for (auto item = items.lower_bound(prefix_); item != items.end() && item->first.starts_with(prefix_); ++item)
+    for (auto item = items.lower_bound(stem); item != items.end() && item->first.starts_with(stem); ++item)
         if (!read_->contains(item->first)) keys.push_back(item->first.substr(prefix_.size()));
     return keys;
 }
@@ -125,14 +126,14 @@ std::int64_t Settings::count(const std::string& key, std::optional<std::int64_t>
             refuse(key, "must be the same for all layers");
         value = counts.front();
     } else {
-        value = fallback && !contains(key) ? *fallback : metadata_->get<std::int64_t>(read(key));
+        value = fallback && !contains(key) ? *fallback : get<std::int64_t>(key);
     }
     if (value < 1 || value > most) refuse(key, fmt::format("must be from 1 to {}", most));
     return value;
 }
 
 float Settings::positive(const std::string& key, std::optional<double> fallback) const {
-    const double value = fallback && !contains(key) ? *fallback : metadata_->get<double>(read(key));
+    const double value = fallback && !contains(key) ? *fallback : get<double>(key);
     if (value >= std::numeric_limits<float>::min() && value <= std::numeric_limits<float>::max())
         return static_cast<float>(value);
     refuse(key, "must be positive and finite");

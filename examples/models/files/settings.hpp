@@ -9,24 +9,17 @@ namespace quern::llm {
 /// A JSON object as settings. Nested keys are joined by dots; nulls, and lists that Metadata cannot hold, are left out.
 Metadata read_config_json(const std::filesystem::path& path);
 
-/// A config.json, in which null differs from a missing key: only the latter takes a default.
-struct Config {
-    static Config read(const std::filesystem::path& path);
-    /// With these values for the keys, after `prefix`, that it lacks.
-    Metadata with_defaults(const Metadata::Items& defaults, const std::string& prefix = "") const;
-
-    Metadata values;
-    std::set<std::string> nulls;
-};
-
 /// The settings whose keys begin with a prefix, read with checks. Faults are FileErrors that name the file and the key.
 /// It notes which are read, also through its copies and groups, so that none is ignored.
 class Settings {
 public:
-    /// The metadata must outlive it.
+    /// The first only refers to the metadata, and the second keeps it.
     explicit Settings(const Metadata& metadata, std::string prefix = "")
-        : metadata_(&metadata), prefix_(std::move(prefix)) {}
+        : metadata_(std::shared_ptr<void>(), &metadata), prefix_(std::move(prefix)) {}
+    explicit Settings(Metadata&& metadata, std::string prefix = "")
+        : metadata_(std::make_shared<Metadata>(std::move(metadata))), prefix_(std::move(prefix)) {}
 
+    const Metadata& metadata() const { return *metadata_; }
     Settings within(const std::string& group) const;
 
     /// These three read nothing.
@@ -35,12 +28,20 @@ public:
     bool holds(const std::string& key) const {
         return contains(key) && std::holds_alternative<T>(metadata_->items().at(prefix_ + key));
     }
-    /// The keys, without the prefix, that have been neither read nor ignored.
-    std::vector<std::string> unread() const;
+    /// The keys, without the prefix, that begin with `start` and have been neither read nor ignored.
+    std::vector<std::string> unread(const std::string& start = "") const;
 
     template <class T>
+    std::optional<T> find(const std::string& key) const {
+        return metadata_->find<T>(read(key));
+    }
+    template <class T>
+    T get(const std::string& key) const {
+        return metadata_->get<T>(read(key));
+    }
+    template <class T>
     T get_or(const std::string& key, T fallback) const {
-        return metadata_->find<T>(read(key)).value_or(std::move(fallback));
+        return find<T>(key).value_or(std::move(fallback));
     }
     /// A setting that counts something, and so must be positive. It may be a list of equal counts, one for each layer.
     std::int64_t count(const std::string& key, std::optional<std::int64_t> fallback = {}) const;
@@ -64,9 +65,19 @@ private:
     /// Notes the key as read, and returns it in full.
     const std::string& read(const std::string& key) const { return *read_->insert(prefix_ + key).first; }
 
-    const Metadata* metadata_;
+    std::shared_ptr<const Metadata> metadata_;
     std::string prefix_;
     std::shared_ptr<std::set<std::string>> read_ = std::make_shared<std::set<std::string>>();
+};
+
+/// A config.json, in which null differs from a missing key: only the latter takes a default.
+struct Config {
+    static Config read(const std::filesystem::path& path);
+    /// Its settings after `prefix`, with these values for the keys that it lacks.
+    Settings with_defaults(const Metadata::Items& defaults, const std::string& prefix = "") const;
+
+    Metadata values;
+    std::set<std::string> nulls;
 };
 
 }  // namespace quern::llm

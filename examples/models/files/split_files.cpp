@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "common/file_name.hpp"
+#include "common/model_files.hpp"
 #include "common/os.hpp"
 #include "models/files/settings.hpp"
 #include "quern/error.hpp"

@@ -5,7 +5,7 @@
 #include <map>
 #include <quern/atomic_file.hpp>
 
-#include "common/file_name.hpp"
+#include "common/model_files.hpp"
 #include "common/read_file.hpp"
 #include "common/strings.hpp"
 
@@ -25,11 +25,9 @@ bool is_inner_path(std::string_view path) {
     return path.size() <= longest && std::ranges::all_of(programs::split(path, '/'), programs::is_file_name);
 }
 
-ModelCache::ModelCache(const fs::path& cache, std::string model) {
-    if (const std::size_t slash = model.find('/'); slash != std::string::npos) model.replace(slash, 1, "--");
-    folder_ = cache / ("models--" + model);
-    locks_ = cache / ".locks" / folder_.filename();
-}
+ModelCache::ModelCache(const fs::path& cache, const std::string& model)
+    : folder_(cache / ("models--" + programs::replaced(model, "/", "--"))),
+      locks_(cache / ".locks" / folder_.filename()) {}
 
 std::optional<std::string> ModelCache::main_commit() const {
     const fs::path reference = folder_ / "refs" / "main";

@@ -22,7 +22,7 @@ bool is_inner_path(std::string_view path);
 ///                         refs/main                 the last commit that was fetched
 class ModelCache {
 public:
-    ModelCache(const std::filesystem::path& cache, std::string model);
+    ModelCache(const std::filesystem::path& cache, const std::string& model);
 
     const std::filesystem::path& folder() const { return folder_; }
     std::filesystem::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }

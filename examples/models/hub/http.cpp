@@ -3,14 +3,20 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
+#include <ctime>
 #include <memory>
+#include <span>
+#include <thread>
 
 #include "common/strings.hpp"
 #include "models/hub/settings.hpp"
 
 namespace quern::llm::http {
 namespace {
+
+using std::chrono::seconds;
 
 constexpr int max_redirects = 10;
 constexpr long connect_seconds = 15;
@@ -144,22 +150,63 @@ Response follow(Request request, const Receiver& receive) {
     throw DownloadError(fmt::format("{} redirects more than {} times", site, max_redirects));
 }
 
-/// Each try starts at the first address, since the one that it redirects to may have expired.
+/// Each try starts at the first address, since the one that it redirects to may have expired. The number of tries and
+/// the pauses between them are the Python client's.
 Response persist(const Request& request, const Receiver& receive) {
-    for (Backoff backoff(request.patience);;) {
+    constexpr int most_retries = 5, longest_usual_pause = 8;
+    seconds waited{0};
+    for (int retries = 0;; ++retries) {
+        const auto pause_for_retry = [&](const std::string& cause, seconds asked) {
+            const seconds pause = std::max(seconds(std::min(1 << retries, longest_usual_pause)), asked);
+            if (retries == most_retries || pause > request.patience.most_waiting - waited) return false;
+            fmt::print(stderr, "{}; trying again in {} s\n", cause, pause.count());
+            std::this_thread::sleep_for(pause);
+            waited += pause;
+            return true;
+        };
         try {
             Response response = follow(request, receive);
             const bool may_improve = response.status == 408 || response.status == 429 || response.status / 100 == 5;
-            if (!may_improve || !backoff.wait(fmt::format("the server answered {}", response.status),
-                                              wait_asked_by(response).value_or(std::chrono::seconds(0))))
+            if (!may_improve || !pause_for_retry(fmt::format("the server answered {}", response.status),
+                                                 wait_asked_by(response).value_or(seconds(0))))
                 return response;
         } catch (const BrokenConnection& error) {
-            if (!backoff.wait(error.what())) throw;
+            if (!pause_for_retry(error.what(), seconds(0))) throw;
         }
     }
 }
 
+std::optional<seconds> seconds_in(std::string_view text) {
+    if (text.empty() || text.find_first_not_of("0123456789") != std::string_view::npos) return std::nullopt;
+    return seconds(programs::parse_integer<seconds::rep>(text).value_or(seconds::max().count()));
+}
+
+/// A parameter of a header such as `"resolvers";r=0;t=55`.
+std::optional<seconds> rate_limit_parameter(std::string_view header, std::string_view name) {
+    const std::vector<std::string_view> parts = programs::split(header, ';');
+    for (const std::string_view part : std::span(parts).subspan(1)) {
+        const std::string_view parameter = part.substr(0, part.find(','));
+        const std::size_t equals = parameter.find('=');
+        if (equals != std::string_view::npos && programs::trim(parameter.substr(0, equals)) == name)
+            return seconds_in(programs::trim(parameter.substr(equals + 1)));
+    }
+    return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<seconds> wait_asked_by(const Response& response) {
+    const std::string limit = response.header("ratelimit"), retry_after = response.header("retry-after");
+    if (response.status == 429 && rate_limit_parameter(limit, "r") == seconds(0))
+        if (const auto reset = rate_limit_parameter(limit, "t")) return reset;
+    if (const auto delay = seconds_in(retry_after)) return delay;
+    if (const std::time_t then = curl_getdate(retry_after.c_str(), nullptr); then >= 0) {
+        // By the server's own clock, if it tells the time.
+        const std::time_t now = curl_getdate(response.header("date").c_str(), nullptr);
+        return seconds(std::max<std::time_t>(then - (now >= 0 ? now : std::time(nullptr)), 0));
+    }
+    return std::nullopt;
+}
 
 std::string Response::refusal_of(const std::string& file) const {
     std::string text =

@@ -1,13 +1,13 @@
 // HTTP and HTTPS through libcurl, which reads the proxy variables itself.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <quern/error.hpp>
 #include <string>
-
-#include "models/hub/retry.hpp"
 
 namespace quern::llm {
 
@@ -18,6 +18,15 @@ public:
 };
 
 namespace http {
+
+/// How long one request may take.
+struct Patience {
+    /// All pauses together. The hub counts requests in windows of five minutes.
+    std::chrono::seconds most_waiting{330};
+    /// How long a request for headers, or for a body, may stand still. A mirror may first have to fetch the file
+    /// itself.
+    std::chrono::seconds head_timeout{120}, get_timeout{120};
+};
 
 struct Request {
     std::string url;
@@ -39,6 +48,9 @@ struct Response {
     /// As "answered 503 for config.json".
     std::string refusal_of(const std::string& file) const;
 };
+
+/// The wait that the server asks for: in Retry-After, as seconds or a date, or in the hub's RateLimit.
+std::optional<std::chrono::seconds> wait_asked_by(const Response& response);
 
 /// Takes a part of a body that has status 200 or 206. It may throw.
 using Receiver = std::function<void(const Response& response, std::string_view bytes)>;

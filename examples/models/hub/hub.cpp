@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <set>
 
 #include "common/model_files.hpp"
-#include "models/architectures/model.hpp"
 #include "models/hub/gguf_choice.hpp"
-#include "models/hub/gguf_start.hpp"
 #include "models/hub/repository.hpp"
 
 namespace quern::llm {
@@ -55,6 +54,22 @@ std::optional<std::string> gather(const ModelParts& parts, const fs::path& snaps
         if (!obtain(shard)) return shard;
     }
     return std::nullopt;
+}
+
+/// The settings of a GGUF file of which only the start has come, with `name` as their source. Empty unless they are all
+/// there and sound.
+std::optional<Metadata> settings_at_start_of(const fs::path& partial, const std::string& name) {
+    std::vector<std::byte> start(std::min<std::size_t>(fs::file_size(partial), most_inspected_bytes));
+    std::ifstream(partial, std::ios::binary).read(reinterpret_cast<char*>(start.data()), std::ssize(start));
+    // With its count of tensors at zero, the start is a whole file.
+    constexpr std::size_t count_at = 8, count_size = 8;
+    if (start.size() < count_at + count_size) return std::nullopt;
+    std::fill_n(start.begin() + count_at, count_size, std::byte{0});
+    try {
+        return WeightFile::borrow(start, name).metadata();
+    } catch (const FileError&) {
+        return std::nullopt;
+    }
 }
 
 /// The model is there, but Quern cannot run it. No cached copy stands in for it.
@@ -220,8 +235,6 @@ programs::Paths files_of_any_model(const std::string& model) {
 }
 
 }  // namespace
-
-void check_language_model(const fs::path& folder) { check_config(folder / programs::config_file); }
 
 fs::path fetch_model(const std::string& name, const ModelParts& parts, HubSettings settings) {
     const auto parsed = parse_model_name(name);

@@ -1,13 +1,10 @@
 #pragma once
 
 #include "common/command_line.hpp"
-#include "models/hub/http.hpp"
+#include "models/architectures/model.hpp"
 #include "models/hub/settings.hpp"
 
 namespace quern::llm {
-
-/// Throws a FileError if the folder's config.json is not that of a language model that Quern runs.
-void check_language_model(const std::filesystem::path& folder);
 
 /// The parts of a model that a command needs.
 struct ModelParts {
@@ -16,7 +13,7 @@ struct ModelParts {
     /// Whether a language model's GGUF file may serve in place of a folder.
     bool gguf = true;
     /// Throws a FileError if the folder's config.json shows that the weights would be of no use.
-    std::function<void(const std::filesystem::path& folder)> check = check_language_model;
+    std::function<void(const std::filesystem::path& folder)> check = check_config;
 };
 
 /// The folder or GGUF file of OWNER/NAME or OWNER/NAME:TAG in the cache, after downloading what it lacks. If the hub

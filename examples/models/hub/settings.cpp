@@ -7,8 +7,8 @@
 
 #include "common/command_line.hpp"
 #include "common/os.hpp"
+#include "common/read_file.hpp"
 #include "common/strings.hpp"
-#include "common/text_file.hpp"
 
 namespace quern::llm {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "models/hub/retry.hpp"
+#include "models/hub/http.hpp"
 
 namespace quern::llm {
 

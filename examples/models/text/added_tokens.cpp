@@ -1,22 +1,8 @@
 #include "models/text/added_tokens.hpp"
 
-#include "models/text/pattern.hpp"
 #include "models/text/unicode.hpp"
 
 namespace quern::llm {
-namespace {
-
-bool is_white_space(std::string_view character) {
-    static const auto search = compile_search(R"(\s)");
-    return search(character);
-}
-
-bool belongs_to_a_word(std::string_view character) {
-    static const auto search = compile_search(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
-    return search(character);
-}
-
-}  // namespace
 
 void AddedTokens::add(std::string_view spelling, Token token, TokenKind kind, Matching matching) {
     std::size_t node = 0;

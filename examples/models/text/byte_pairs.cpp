@@ -7,7 +7,6 @@
 #include <quern/error.hpp>
 #include <queue>
 
-#include "models/text/byte_alphabet.hpp"
 #include "models/text/unicode.hpp"
 
 namespace quern::llm {

@@ -105,13 +105,4 @@ Splitter compile_pattern(const std::string& expression) {
     return [code = compiled(expression)](std::span<const std::string_view> pieces) { return split(*code, pieces); };
 }
 
-std::function<bool(std::string_view)> compile_search(const std::string& expression) {
-    return [code = compiled(expression)](std::string_view text) {
-        const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-        if (!match) throw std::bad_alloc();
-        return !text.empty() &&
-               pcre2_match(code.get(), units_of(text), text.size(), 0, PCRE2_NO_UTF_CHECK, match.get(), nullptr) >= 0;
-    };
-}
-
 }  // namespace quern::llm

@@ -14,7 +14,4 @@ using Splitter = std::function<std::vector<std::string_view>(std::span<const std
 /// Hugging Face's tokenizers.
 Splitter compile_pattern(const std::string& expression);
 
-/// Tells whether a regular expression occurs in valid UTF-8.
-std::function<bool(std::string_view)> compile_search(const std::string& expression);
-
 }  // namespace quern::llm

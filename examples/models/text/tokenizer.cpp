@@ -9,7 +9,6 @@
 
 #include "common/strings.hpp"
 #include "models/files/split_files.hpp"
-#include "models/text/byte_alphabet.hpp"
 #include "models/text/pre_tokenizers.hpp"
 #include "models/text/unicode.hpp"
 

@@ -9,7 +9,6 @@
 
 #include "common/json_file.hpp"
 #include "common/read_file.hpp"
-#include "models/text/byte_alphabet.hpp"
 #include "models/text/pre_tokenizers.hpp"
 
 namespace quern::llm {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unicode/errorcode.h>
 #include <unicode/normalizer2.h>
+#include <unicode/uchar.h>
 #include <unicode/uniset.h>
 #include <utf8.h>
 
@@ -69,6 +70,17 @@ std::string_view last_character(std::string_view text) {
     auto start = static_cast<std::int32_t>(text.size());
     if (start > 0) U8_BACK_1(reinterpret_cast<const std::uint8_t*>(text.data()), 0, start);
     return text.substr(start);
+}
+
+bool is_white_space(std::string_view character) {
+    return !character.empty() && u_isUWhiteSpace(static_cast<UChar32>(utf8::unchecked::peek_next(character.begin())));
+}
+
+bool belongs_to_a_word(std::string_view character) {
+    static IcuStatus status;
+    static const icu::UnicodeSet word(uR"([[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]&[:age=14.0:]])", status);
+    status.assertSuccess();
+    return word.contains(icu::UnicodeString::fromUTF8(character));
 }
 
 std::string composed(std::string_view text) {

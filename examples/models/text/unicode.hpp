@@ -10,6 +10,10 @@ std::string_view first_character(std::string_view text);
 /// The same for the last, which may also be a malformed sequence.
 std::string_view last_character(std::string_view text);
 
+/// Whether one character matches \s, or \w, in Hugging Face's tokenizers. An empty text matches neither.
+bool is_white_space(std::string_view character);
+bool belongs_to_a_word(std::string_view character);
+
 /// Well-formed UTF-8 in Unicode's normalization form C, where "e" and a combining acute accent are the one letter "é".
 std::string composed(std::string_view text);
 

@@ -6,7 +6,26 @@
 #include "common/read_file.hpp"
 #include "common/strings.hpp"
 
+#include <utf8.h>
+
 namespace quern::llm {
+namespace {
+
+constexpr int no_byte = -1;
+
+/// Visible Latin-1 characters stand for themselves, and the other 68 bytes take the code points from 256 on.
+constexpr auto byte_of_code_point = [] {
+    std::array<int, 256 + 68> table{};
+    table.fill(no_byte);
+    int next_spare = 256;
+    for (int byte = 0; byte < 256; ++byte) {
+        const bool visible = (byte >= '!' && byte <= '~') || (byte >= 0xA1 && byte != 0xAD);
+        table[visible ? byte : next_spare++] = byte;
+    }
+    return table;
+}();
+
+}  // namespace
 
 void Vocabulary::add_stops(std::span<const std::int64_t> ids) {
     constexpr std::size_t most_stops = 1024;
@@ -46,6 +65,17 @@ void check_limits(const Vocabulary& vocabulary) {
     for (const std::string& pattern : vocabulary.word_patterns)
         programs::check_limit(source, pattern.size(), most_pattern_bytes, "bytes in a pattern");
     programs::check_limit(source, vocabulary.chat_template.size(), most_template_bytes, "bytes in its chat template");
+}
+
+std::optional<std::string> bytes_of_spelling(std::string_view spelling) {
+    if (!utf8::is_valid(spelling)) return std::nullopt;
+    std::string bytes;
+    for (const char* at = spelling.data(); at != spelling.data() + spelling.size();) {
+        const std::uint32_t code_point = utf8::unchecked::next(at);
+        if (code_point >= byte_of_code_point.size() || byte_of_code_point[code_point] == no_byte) return std::nullopt;
+        bytes += static_cast<char>(byte_of_code_point[code_point]);
+    }
+    return bytes;
 }
 
 }  // namespace quern::llm

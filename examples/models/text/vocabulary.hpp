@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <quern/weight_file.hpp>
 #include <span>
 
@@ -24,7 +25,7 @@ enum class TokenKind : std::uint8_t {
 
 /// What merges start from.
 enum class Alphabet : std::uint8_t {
-    /// Bytes, each spelt with a visible character, as in GPT-2.
+    /// Bytes, each spelt with a visible character, as in GPT-2: a space is "Ġ", a newline "Ċ".
     bytes,
     /// Characters, with `space_sign` for a space, as in SentencePiece.
     characters
@@ -109,6 +110,8 @@ constexpr std::size_t most_template_bytes = 1 << 20, most_framing_tokens = 16;
 TokenKind added_kind(std::string_view spelling, bool special);
 /// The byte that a spelling such as <0xE2> stands for.
 std::optional<unsigned char> byte_named(std::string_view spelling);
+/// The bytes that `spelling` stands for, or none if it has a character from outside `Alphabet::bytes`.
+std::optional<std::string> bytes_of_spelling(std::string_view spelling);
 
 /// Throws a FileError if it passes one of the limits in docs/limits.md, which bound the work of making a tokenizer.
 void check_limits(const Vocabulary& vocabulary);

@@ -10,7 +10,6 @@
 
 #include "common/json_file.hpp"
 #include "common/read_file.hpp"
-#include "common/text_file.hpp"
 #include "models/text/pre_tokenizers.hpp"
 #include "models/text/tokenizer_json.hpp"
 

@@ -5,33 +5,25 @@
 #include <algorithm>
 #include <cmath>
 #include <quern/error.hpp>
-#include <set>
 
+#include "models/files/settings.hpp"
 #include "models/text/gguf_keys.hpp"
 #include "models/text/pre_tokenizers.hpp"
 
 namespace quern::llm {
 namespace {
 
-/// A GGUF's settings, which remember which of them have been read.
-class TokenizerKeys {
+/// A GGUF's settings, by their full keys.
+class TokenizerKeys : public Settings {
 public:
-    explicit TokenizerKeys(const Metadata& metadata) : metadata_(metadata) {}
+    using Settings::Settings;
 
-    template <class T>
-    std::optional<T> find(const std::string& key) {
-        return metadata_.find<T>(*read_.insert(key).first);
-    }
-    template <class T>
-    T get(const std::string& key) {
-        return metadata_.get<T>(*read_.insert(key).first);
-    }
     /// Empty if it is missing. An empty list has no type, and so reads as any.
     template <class T>
     std::vector<T> list(const std::string& key) {
-        read_.insert(key);
-        if (!metadata_.contains(key) || is_empty_list(metadata_.items().at(key))) return {};
-        return metadata_.get<std::vector<T>>(key);
+        ignore({key});
+        return !contains(key) || is_empty_list(metadata().items().at(key)) ? std::vector<T>()
+                                                                           : get<std::vector<T>>(key);
     }
     /// The token's id under a name such as "bos_token_id", or else the one that was assumed for it.
     std::optional<std::int64_t> find_id(const std::string& name) {
@@ -39,21 +31,14 @@ public:
         return !id && assumed_ids_.contains(name) ? assumed_ids_.at(name) : id;
     }
     void assume_id(const std::string& name, std::int64_t id) { assumed_ids_[name] = id; }
-    /// Those that start with `prefix`, and have not been read.
-    std::vector<std::string> unread(std::string_view prefix) const {
-        std::vector<std::string> keys;
-        for (const auto& [key, item] : metadata_.items())
-            if (key.starts_with(prefix) && !read_.contains(key)) keys.push_back(key);
-        return keys;
-    }
     /// Whether it is false or an empty list.
     bool is_off(const std::string& key) const {
-        const Metadata::Item& item = metadata_.items().at(key);
+        const Metadata::Item& item = metadata().items().at(key);
         return item == Metadata::Item(false) || is_empty_list(item);
     }
 
     [[noreturn]] void refuse(const std::string& reason) const {
-        throw FileError(fmt::format("{}: {}", metadata_.source(), reason));
+        throw FileError(fmt::format("{}: {}", metadata().source(), reason));
     }
 
 private:
@@ -62,8 +47,6 @@ private:
                item == Metadata::Item(std::vector<std::string>{});
     }
 
-    const Metadata& metadata_;
-    std::set<std::string> read_;
     std::map<std::string, std::int64_t> assumed_ids_;
 };
 
@@ -223,7 +206,7 @@ void read_own_keys(TokenizerKeys& keys, Vocabulary& vocabulary) {
             keys.refuse(fmt::format("{} cannot be '{}'", own_key("leading_space"), *name));
         vocabulary.leading_space = static_cast<LeadingSpace>(found - leading_space_names.begin());
     }
-    for (const std::string& key : keys.unread(own_name_prefix)) {
+    for (const std::string& key : keys.unread(std::string(own_name_prefix))) {
         const std::string name = key.substr(own_name_prefix.size());
         if ((vocabulary.named_tokens[name] = keys.get<std::string>(key)).empty()) vocabulary.named_tokens.erase(name);
     }

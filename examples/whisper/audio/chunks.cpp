@@ -1,10 +1,11 @@
-#include "whisper/audio/chunks.hpp"
-
+// WAV and its kin keep their sound in one chunk, whose length a recorder can only fill in last. FFmpeg either believes
+// that length or takes whatever follows for sound, so the true one is found here.
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <vector>
 
-#include "whisper/audio/numbers.hpp"
+#include "whisper/audio/part.hpp"
 #include "whisper/audio/tags.hpp"
 
 namespace quern::whisper {

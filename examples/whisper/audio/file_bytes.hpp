@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstdio>
 #include <string>
@@ -36,5 +37,11 @@ private:
     std::FILE* pipe_ = nullptr;
     std::int64_t size_ = 0;
 };
+
+/// An unsigned number of up to eight bytes. One that no file is as long as comes out smaller, so that it can be added
+/// to an offset.
+std::int64_t stored_length(std::string_view bytes, std::endian order);
+/// All ones if it does not fit.
+std::string length_to_store(std::int64_t length, int width, std::endian order);
 
 }  // namespace quern::whisper

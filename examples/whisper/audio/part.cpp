@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "whisper/audio/chunks.hpp"
-#include "whisper/audio/numbers.hpp"
 #include "whisper/audio/tags.hpp"
+
+#include <algorithm>
 
 namespace quern::whisper {
 namespace {

@@ -28,4 +28,7 @@ struct Part {
     std::string read(FileBytes& file, std::int64_t offset, std::int64_t count) const;
 };
 
+/// If `part` starts as WAV, RF64, Wave64, AIFF or CAF, gives it its true end and corrects its lengths.
+void fit_to_chunks(FileBytes& file, Part& part);
+
 }  // namespace quern::whisper

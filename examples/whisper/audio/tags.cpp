@@ -1,8 +1,7 @@
 #include "whisper/audio/tags.hpp"
 
+#include <algorithm>
 #include <charconv>
-
-#include "whisper/audio/numbers.hpp"
 
 namespace quern::whisper {
 namespace {

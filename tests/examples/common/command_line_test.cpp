@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "common/text_file.hpp"
+#include "common/read_file.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/run_program.hpp"
 
@@ -13,8 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// It is built only with the libraries that the commands on text need too.
-bool has_every_command() { return fs::exists(QUERN_BIN_DIR "/quern-whisper"); }
+bool has_whisper() { return fs::exists(QUERN_BIN_DIR "/quern-whisper"); }
 
 /// A folder in which commands run. The files are no models, since a refusal comes before any is read.
 struct CommandFolder : ScratchFolder {
@@ -24,7 +23,7 @@ struct CommandFolder : ScratchFolder {
             write(name, "kept");
         write("hf/model.safetensors.index.json", R"({"weight_map": {"w": "shard.bin"}})");
         fs::create_symlink("../blob", *this / "hf/tokenizer.json");
-        fs::create_symlink("m.gguf", *this / "soft");
+        for (const char* name : {"soft", "soft.csv"}) fs::create_symlink("m.gguf", *this / name);
         fs::create_symlink("new.csv", *this / "dangling");
         fs::create_symlink(".", *this / "here");
         fs::create_hard_link(*this / "m.gguf", *this / "hard");
@@ -36,10 +35,17 @@ struct CommandFolder : ScratchFolder {
         const std::string script = fmt::format(R"(cd '{}' && exec "$0" {})", path().string(), line.substr(space + 1));
         return run_program(line.substr(0, space), {}, "", {"sh", "-c", script});
     }
+    void check_fails(const std::string& line, int status, const std::string& cause) const {
+        CAPTURE(line);
+        const Outcome outcome = run(line);
+        CHECK(outcome.status == status);
+        CHECK(outcome.out.empty());
+        CHECK_THAT(outcome.err, ContainsSubstring(cause));
+    }
 };
 
 TEST_CASE_METHOD(CommandFolder, "no output replaces an input or another output", "[faults][programs]") {
-    if (!has_every_command()) SKIP("needs quern-whisper");
+    if (!has_whisper()) SKIP("needs quern-whisper");
     for (const char* line : {"quern-llm logits -m m.gguf --tokens 1,2 --out m.gguf",
                              "quern-llm export -m m.gguf --out soft",
                              "quern-llm export -m soft --out hard",
@@ -57,19 +63,16 @@ TEST_CASE_METHOD(CommandFolder, "no output replaces an input or another output",
                              "quern-llm perplexity -m m.gguf -f p.csv --profile p",
                              "quern-llm logits -m m.gguf --tokens 1 --out new.trace.json --profile here/new",
                              "quern-llm logits -m m.gguf --tokens 1 --out dangling --profile new",
+                             "quern-llm logits -m m.gguf --tokens 1 --out new --profile soft",
                              "quern-whisper text -m hf -o hf/config.json",
                              "quern-whisper - -m hf -o text <text",
                              "quern-whisper soft -m hf -o hard",
                              "quern-train --data data --checkpoint data/t10k-labels-idx1-ubyte.gz",
                              "quern-train --checkpoint p.csv --profile p",
                              "quern-bench graph p.csv --profile p",
-                             "quern-bench llm -m p.csv --profile p"}) {
-        CAPTURE(line);
-        const Outcome outcome = run(line);
-        CHECK(outcome.status == 2);
-        CHECK_THAT(outcome.err, ContainsSubstring("would replace"));
-    }
-    for (const char* name : {"m.gguf", "p.csv", "text", "blob"}) CHECK(read(name) == "kept");
+                             "quern-bench llm -m p.csv --profile p"})
+        check_fails(line, 2, "would replace");
+    for (const char* name : {"m.gguf", "p.csv", "text", "blob", "hf/config.json"}) CHECK(read(name) == "kept");
 }
 
 TEST_CASE_METHOD(CommandFolder, "an output may lie beside its inputs, or be standard output", "[faults][programs]") {
@@ -85,17 +88,13 @@ TEST_CASE_METHOD(CommandFolder, "an output may lie beside its inputs, or be stan
 TEST_CASE_METHOD(CommandFolder, "an output that cannot be written is found before any work", "[faults][programs]") {
     for (const char* line : {"quern-llm logits -m m.gguf --tokens 1 --out new --profile missing/p",
                              "quern-llm export -m m.gguf --out missing/graph", "quern-llm export -m m.gguf --out hf",
-                             "quern-train --data data --checkpoint missing/saved"}) {
-        CAPTURE(line);
-        const Outcome outcome = run(line);
-        CHECK(outcome.status == 1);
-        CHECK_THAT(outcome.err, ContainsSubstring("cannot write"));
-    }
+                             "quern-train --data data --checkpoint missing/saved"})
+        check_fails(line, 1, "cannot write");
     CHECK_FALSE(fs::exists(*this / "new"));
 }
 
 TEST_CASE_METHOD(CommandFolder, "a mistake in a command is status 2, with a hint", "[faults][programs]") {
-    if (!has_every_command()) SKIP("needs quern-whisper");
+    if (!has_whisper()) SKIP("needs quern-whisper");
     const std::vector<std::pair<std::string, std::string>> mistakes{
         {"quern-llm generate -hf a/b -p x", "did you mean --model?"},
         {"quern-llm generate -m m.gguf -prompt", "did you mean --prompt?"},
@@ -120,29 +119,18 @@ TEST_CASE_METHOD(CommandFolder, "a mistake in a command is status 2, with a hint
         {"quern-info devices ops", "'ops' belongs to no flag"},
         {"quern-bench ops --list --growth", "excludes"},
         {"quern-bench ops --list 'no such case'", "no case has"}};
-    for (const auto& [line, hint] : mistakes) {
-        CAPTURE(line);
-        const Outcome outcome = run(line);
-        CHECK(outcome.status == 2);
-        CHECK(outcome.out.empty());
-        CHECK_THAT(outcome.err, ContainsSubstring(hint));
-    }
+    for (const auto& [line, hint] : mistakes) check_fails(line, 2, hint);
 }
 
 TEST_CASE_METHOD(CommandFolder, "values may look like flags, and numbers or paths follow a letter",
                  "[faults][programs]") {
-    if (!has_every_command()) SKIP("needs quern-whisper");
     // These get as far as the model.
     for (const char* line :
          {"quern-llm generate -m m.gguf -n5 -p -x", "quern-llm generate --model=m.gguf --prompt=--raw",
           "quern-llm generate -m m.gguf -p '- a list' --seed 1", "quern-info inspect -- m.gguf",
           "quern-llm generate -mm.gguf -p'two words'",
-          "quern-llm generate -m./m.gguf -p '-m names it. --seed=1 does not'"}) {
-        CAPTURE(line);
-        const Outcome outcome = run(line);
-        CHECK(outcome.status == 1);
-        CHECK_THAT(outcome.err, ContainsSubstring("m.gguf"));
-    }
+          "quern-llm generate -m./m.gguf -p '-m names it. --seed=1 does not'"})
+        check_fails(line, 1, "m.gguf");
 }
 
 TEST_CASE("text is read from a FIFO as from a file", "[faults][files]") {

@@ -9,33 +9,16 @@
 namespace quern::test {
 namespace {
 
-Capabilities sampled_nvidia(int compute_capability) {
-    Capabilities gpu = amd_gfx908();
-    gpu.family = Family::nvidia;
-    gpu.compute_capability = compute_capability;
-    gpu.max_group_size = 1024;
-    gpu.local_bytes = 48 << 10;
-    return gpu;
-}
-
-Capabilities sampled_cpu() {
-    Capabilities cpu = amd_gfx908();
-    cpu.kind = DeviceKind::cpu;
-    cpu.family = Family::cpu;
-    cpu.vector_width = 8;
-    cpu.local_bytes = 512 << 10;
-    return cpu;
-}
-
 bool takes_a_sample(const OpDefinition& op, const Variant& variant) {
+    Capabilities pascal = hopper();
+    pascal.compute_capability = 61;
     for (const info::Sample& sample : info::samples_of(op)) {
         detail::Trial trial(device());
         trial.outputs = sample(trial);
-        for (const Capabilities& on : {mali_g610(), sampled_cpu(), sampled_nvidia(61), sampled_nvidia(90), adreno_740(),
-                                       adreno_x1(), iris_xe(), arc_a750()})
+        for (const Capabilities& on :
+             {mali_g610(), eight_cores(), pascal, hopper(), adreno_740(), adreno_x1(), iris_xe(), arc_a750()})
             if ((variant.family == on.family || variant.family == Family::generic) &&
-                detail::task_run_by(trial.steps({on, {.preferred = variant.full_name()}}), variant) !=
-                    nullptr)
+                detail::task_run_by(trial.steps({on, {.preferred = variant.full_name()}}), variant) != nullptr)
                 return true;
     }
     return false;

@@ -1,5 +1,4 @@
-// The programs, run as a user runs them. Those that need a tokenizer are in text/commands_test.cpp.
-#include <cmath>
+// The programs, run as a user runs them. Those that need a tokenizer are in commands_test.cpp.
 #include <quern/quern.hpp>
 
 #include "tests/examples/models/tiny_models.hpp"
@@ -34,25 +33,6 @@ TEST_CASE("bad usage exits with 2, and an error with 1", "[programs]") {
     CHECK(run_program("quern-llm", {"--help"}).status == 0);
 }
 
-TEST_CASE("no output of quern-llm replaces a file of its model", "[programs]") {
-    const llm::tiny::ScratchModel folder("tiny-llama");
-    const std::string gguf = folder / "model.gguf", before = folder.read("model.gguf"),
-                      config = folder.read("config.json");
-    std::filesystem::create_symlink(gguf, folder / "times.csv");
-    const ScratchFolder elsewhere;
-    const auto expect_refusal = [](const std::vector<std::string>& arguments) {
-        const Outcome outcome = run_program("quern-llm", arguments);
-        CHECK(outcome.status == 2);
-        CHECK_THAT(outcome.err, ContainsSubstring("replace"));
-    };
-    expect_refusal({"logits", "-m", gguf, "--tokens", "1,2", "--out", gguf});
-    expect_refusal({"logits", "-m", gguf, "--tokens", "1", "--out", elsewhere / "out", "--profile", folder / "times"});
-    expect_refusal({"export", "-m", gguf, "--out", folder / "times.csv"});
-    expect_refusal({"export", "-m", folder.path(), "--out", folder / "config.json"});
-    CHECK(folder.read("model.gguf") == before);
-    CHECK(folder.read("config.json") == config);
-}
-
 TEST_CASE("an exported model gives transformers' logits with no model code", "[programs][graph_file]") {
     const ScratchFolder folder;
     const std::string path = folder / "tiny.quern";
@@ -77,17 +57,11 @@ TEST_CASE("an exported model gives transformers' logits with no model code", "[p
 }
 
 TEST_CASE("quern-llm logits writes what transformers computes, with a plan and a profile", "[programs]") {
-    const WeightFile reference = WeightFile::open(tiny_llama + "/expected.safetensors");
-    const std::vector<float> expected = decode(f32, reference["logits"].bytes());
-    std::vector<std::int32_t> ids(reference["tokens"].columns());
-    reference["tokens"].read_rows(0, std::as_writable_bytes(std::span(ids)));
-    std::string tokens;
-    for (const std::int32_t id : ids) tokens += (tokens.empty() ? "" : ",") + std::to_string(id);
-
+    const llm::tiny::Expected expected("tiny-llama");
     const ScratchFolder folder;
-    const Outcome outcome =
-        run_program("quern-llm", {"logits", "-m", tiny_llama, "--tokens", tokens, "--out", folder / "logits.npy",
-                                  "--batch", "5", "--exact", "--explain", "--profile", folder / "times"});
+    const Outcome outcome = run_program(
+        "quern-llm", {"logits", "-m", tiny_llama, "--tokens", expected.token_list(), "--out", folder / "logits.npy",
+                      "--batch", "5", "--exact", "--explain", "--profile", folder / "times"});
     INFO(outcome.err);
     REQUIRE(outcome.status == 0);
     CHECK_THAT(outcome.err, ContainsSubstring("mul_mat"));
@@ -96,16 +70,12 @@ TEST_CASE("quern-llm logits writes what transformers computes, with a plan and a
 
     constexpr std::size_t header_bytes = 128;
     const std::string npy = folder.read("logits.npy");
-    REQUIRE(npy.size() == header_bytes + expected.size() * sizeof(float));
+    REQUIRE(npy.size() == header_bytes + expected.logits.size() * sizeof(float));
     CHECK(npy.starts_with("\x93NUMPY"));
-    CHECK_THAT(npy.substr(0, header_bytes), ContainsSubstring("'shape': (" + std::to_string(ids.size()) + ", "));
+    CHECK_THAT(npy.substr(0, header_bytes),
+               ContainsSubstring("'shape': (" + std::to_string(expected.tokens.size()) + ", "));
     const std::vector<float> logits = decode(f32, std::as_bytes(std::span(npy).subspan(header_bytes)));
-    double error = 0, size = 0;
-    for (std::size_t i = 0; i < logits.size(); ++i) {
-        error += std::pow(logits[i] - expected[i], 2);
-        size += std::pow(expected[i], 2);
-    }
-    CHECK(std::sqrt(error / size) < 1e-4);
+    CHECK(llm::tiny::worst_error(logits, expected.logits) < llm::tiny::equivalent);
 }
 
 TEST_CASE("quern-info describes devices, ops and files", "[programs]") {

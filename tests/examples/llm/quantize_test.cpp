@@ -34,12 +34,6 @@ Model model_to_quantize(std::int64_t layers) {
     return model;
 }
 
-std::string types_of(const std::vector<NamedWeight>& weights) {
-    std::string types;
-    for (const NamedWeight& named : weights) types += fmt::format("{} ", name_of(named.weight.type()));
-    return types;
-}
-
 TEST_CASE("A written GGUF reads back, with every kind of setting and every type", "[llm]") {
     const Metadata::Items settings{{"yes", true},
                                    {"count", std::int64_t{4'000'000'000}},
@@ -132,14 +126,16 @@ TEST_CASE("Every architecture keeps its logits as GGUF", "[llm]") {
         const Checkpoint checkpoint = open_checkpoint(fixtures / name);
         write_gguf(folder / name, checkpoint.metadata().items(),
                    apply_recipe(parse_recipe("F32"), load_model(checkpoint)));
-        const Expected expected(name);
-        CHECK(worst_error(logits_on_host(load(folder / name), expected.tokens), expected.logits) < equivalent);
+        CHECK(error_on_host(folder / name, name) < equivalent);
     }
 }
 
 TEST_CASE("A recipe spares the weights that suffer most", "[llm]") {
     const auto types = [](const char* recipe, std::int64_t layers) {
-        return types_of(apply_recipe(parse_recipe(recipe), model_to_quantize(layers)));
+        std::string names;
+        for (const NamedWeight& named : apply_recipe(parse_recipe(recipe), model_to_quantize(layers)))
+            names += fmt::format("{} ", name_of(named.weight.type()));
+        return names;
     };
     CHECK(types("f16", 1) == "f16 f16 f32 f16 f32 f16 f16 ");
     CHECK(types("q4_0", 1) == "q4_0 q6_k f32 q4_0 f32 q4_0 q4_0 ");

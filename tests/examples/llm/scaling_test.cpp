@@ -70,9 +70,7 @@ TEST_CASE("every architecture runs on several devices", "[llm][stages][.slow]") 
 class LogitsCommand {
 public:
     Words arguments(const Words& more, const std::string& model = fixtures / "tiny-llama") const {
-        std::string tokens;
-        for (const Token token : expected_.tokens) tokens += (tokens.empty() ? "" : ",") + std::to_string(token);
-        Words words{"logits",  "-m", model,    "--tokens", tokens, "--out", folder_ / "logits.npy",
+        Words words{"logits",  "-m", model,    "--tokens", expected_.token_list(), "--out", folder_ / "logits.npy",
                     "--batch", "5",  "--exact"};
         words.insert(words.end(), more.begin(), more.end());
         return words;

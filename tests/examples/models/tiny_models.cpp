@@ -69,6 +69,11 @@ std::vector<float> logits_on_host(const Model& model, std::span<const Token> tok
     return logits;
 }
 
+double error_on_host(const std::filesystem::path& path, const std::string& name, const HostOptions& options) {
+    const Expected expected(name);
+    return worst_error(logits_on_host(load(path), expected.tokens, options), expected.logits);
+}
+
 std::string as_utf16(std::string_view ascii) {
     std::string bytes = "\xFF\xFE";
     for (const char letter : ascii) bytes += letter == '\n' ? std::string("\r\0\n\0", 4) : std::string{letter, '\0'};

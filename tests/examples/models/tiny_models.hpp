@@ -1,6 +1,8 @@
 // The tiny random models that tests/fixtures/make_tiny_models.py writes, and transformers' logits for them.
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include "models/decoding/session.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -19,6 +21,8 @@ struct Expected {
     std::span<const float> logits_at(std::size_t position) const {
         return std::span(logits).subspan(position * vocabulary, vocabulary);
     }
+    /// As --tokens takes them.
+    std::string token_list() const { return fmt::format("{}", fmt::join(tokens, ",")); }
 
     std::vector<Token> tokens;
     std::vector<float> logits;
@@ -39,6 +43,8 @@ struct HostOptions {
 /// The logits from a plan that leaves every step to its reference, and so compiles nothing. Most of the tokens are fed
 /// at once, and the rest one by one.
 std::vector<float> logits_on_host(const Model& model, std::span<const Token> tokens, const HostOptions& options = {});
+/// How far those of the model at `path` are from transformers' for the fixture `name`.
+double error_on_host(const std::filesystem::path& path, const std::string& name, const HostOptions& options = {});
 
 /// A copy of a fixture's folder for a test to change.
 class ScratchModel : public test::ScratchFolder {

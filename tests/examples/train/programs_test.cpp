@@ -41,8 +41,6 @@ struct StripeData : ScratchFolder {
     }
 };
 
-bool lacks_quern_train() { return !std::filesystem::exists(QUERN_BIN_DIR "/quern-train"); }
-
 /// The number after the last `label` in the text.
 double number_after(const std::string& text, const std::string& label) {
     REQUIRE_THAT(text, ContainsSubstring(label));
@@ -67,7 +65,6 @@ void check_saved_net(const std::string& path) {
 }
 
 TEST_CASE("quern-train learns from plain and gzipped files, and resumes", "[training][programs]") {
-    if (lacks_quern_train()) SKIP("quern-train needs zlib");
     const StripeData data;
     data.zip("train-images-idx3-ubyte");
     const std::string saved = data / "saved";
@@ -90,7 +87,6 @@ TEST_CASE("quern-train learns from plain and gzipped files, and resumes", "[trai
 }
 
 TEST_CASE("quern-train names what is wrong with its data", "[training][programs]") {
-    if (lacks_quern_train()) SKIP("quern-train needs zlib");
     const StripeData data;
     const auto refuses = [&](const std::string& name, const std::string& contents, const std::string& message) {
         const std::string good = data.read(name);

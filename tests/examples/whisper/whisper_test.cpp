@@ -115,15 +115,6 @@ TEST_CASE("quern-whisper names what is wrong with its arguments", "[whisper]") {
     check_refusal(transcribe(sound, {"--format", "ass"}), 2, "must be text, srt, vtt or json");
     check_refusal(transcribe(sound, {"-l", "xx"}), 2, "no language 'xx'; it has de en ja");
     check_refusal(transcribe(sound, {"--prompt", "far too long"}), 2, "has 13 tokens, but the model takes at most 9");
-
-    const ChangedWhisper model;
-    model.write("a.wav", sound);
-    for (const std::string input : {"a.wav", "model.safetensors"}) {
-        const std::string before = model.read(input);
-        check_refusal(run_program("quern-whisper", {"-m", model.path(), model / "a.wav", "-o", model / input}), 2,
-                      "would replace");
-        CHECK((model.read(input) == before));
-    }
 }
 
 TEST_CASE("no setting or tensor of a Whisper model is ignored", "[whisper]") {

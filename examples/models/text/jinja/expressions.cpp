@@ -1,24 +1,113 @@
 #include <utility>
 
-#include "models/text/jinja/builtins/access.hpp"
-#include "models/text/jinja/builtins/filters.hpp"
-#include "models/text/jinja/builtins/tests.hpp"
-#include "models/text/jinja/evaluator.hpp"
+#include "models/text/jinja/scope.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/printing.hpp"
 
 namespace quern::llm::jinja {
+namespace {
 
-Value Evaluator::evaluate(syntax::Operand expression, const Scope& scope) {
+Value value_of(const syntax::Literal& literal, const Scope& /*scope*/) { return literal.value; }
+
+Value value_of(const syntax::Variable& variable, const Scope& scope) { return look_up(variable.name, scope); }
+
+Value value_of(const syntax::Sequence& sequence, const Scope& scope) {
+    List items;
+    for (const syntax::Operand item : sequence.items) items.push_back(evaluate(item, scope));
+    return {std::move(items), sequence.kind};
+}
+
+Value value_of(const syntax::Mapping& mapping, const Scope& scope) {
+    Dict dict;
+    for (const auto& entry : mapping.entries) {
+        const Value key = evaluate(entry.first, scope);
+        dict.set(key, evaluate(entry.second, scope));
+    }
+    return dict;
+}
+
+Value value_of(const syntax::Attribute& attribute, const Scope& scope) {
+    return attribute_of(evaluate(attribute.subject, scope), attribute.name);
+}
+
+Value value_of(const syntax::Item& item, const Scope& scope) {
+    const Value subject = evaluate(item.subject, scope);
+    return item_of(subject, evaluate(item.key, scope));
+}
+
+Value value_of(const syntax::Slice& slice, const Scope& scope) {
+    const Value subject = evaluate(slice.subject, scope), start = evaluate(slice.start, scope),
+                stop = evaluate(slice.stop, scope);
+    return slice_of(subject, start, stop, evaluate(slice.step, scope));
+}
+
+Value value_of(const syntax::Call& call, const Scope& scope) { return make_call(call, scope); }
+
+Value value_of(const syntax::Filter& filter, const Scope& scope) {
+    const Value subject = evaluate(filter.subject, scope);
+    return apply_filter(filter.filter.name, subject, evaluate(filter.filter.arguments, scope));
+}
+
+Value value_of(const syntax::Test& test, const Scope& scope) {
+    const Value subject = evaluate(test.subject, scope);
+    return apply_test(test.test.name, subject, evaluate(test.test.arguments, scope));
+}
+
+Value value_of(const syntax::Sign& sign, const Scope& scope) {
+    const Value number = evaluate(sign.operand, scope);
+    if (!number.is_number()) number.reject("a number");
+    return sign.is_minus ? negated(number) : calculate(number, Operator::multiply, 1);
+}
+
+Value value_of(const syntax::Arithmetic& arithmetic, const Scope& scope) {
+    const Value left = evaluate(arithmetic.left, scope);
+    return calculate(left, arithmetic.operation, evaluate(arithmetic.right, scope));
+}
+
+Value value_of(const syntax::Concatenation& concatenation, const Scope& scope) {
+    std::optional<Shared<Character>> text;
+    for (const syntax::Operand operand : concatenation.parts) {
+        const Value part = string_of(evaluate(operand, scope));
+        text = text ? text->followed_by(part.characters()) : part.characters();
+    }
+    return *std::move(text);
+}
+
+Value value_of(const syntax::Comparison& comparison, const Scope& scope) {
+    Value left = evaluate(comparison.first, scope);
+    for (const auto& [relation, operand] : comparison.links) {
+        Value right = evaluate(operand, scope);
+        if (!holds(left, relation, right)) return false;
+        left = std::move(right);
+    }
+    return true;
+}
+
+Value value_of(const syntax::Not& negation, const Scope& scope) { return !evaluate(negation.operand, scope).truth(); }
+
+Value value_of(const syntax::Logic& logic, const Scope& scope) {
+    const Value left = evaluate(logic.left, scope);
+    return left.truth() == logic.is_or ? left : evaluate(logic.right, scope);
+}
+
+Value value_of(const syntax::Conditional& conditional, const Scope& scope) {
+    if (evaluate(conditional.condition, scope).truth()) return evaluate(conditional.then, scope);
+    return conditional.otherwise ? evaluate(conditional.otherwise, scope)
+                                 : Value::undefined("an 'if' that is false has no 'else'");
+}
+
+}  // namespace
+
+Value evaluate(syntax::Operand expression, const Scope& scope) {
     if (!expression) return {};
     const Nesting nesting;
-    const int outer_line = std::exchange(line_, expression->line);
+    const int outer_line = std::exchange(scope.rendering.line, expression->line);
     Value value = std::visit([&](const auto& form) { return value_of(form, scope); }, expression->form);
-    line_ = outer_line;
+    scope.rendering.line = outer_line;
     return value;
 }
 
-Arguments Evaluator::evaluate(const std::vector<syntax::Argument>& arguments, const Scope& scope) {
+Arguments evaluate(const std::vector<syntax::Argument>& arguments, const Scope& scope) {
     using Form = syntax::Argument::Form;
     const Nesting nesting;
     Arguments values;
@@ -34,115 +123,23 @@ Arguments Evaluator::evaluate(const std::vector<syntax::Argument>& arguments, co
     return values;
 }
 
-Value Evaluator::look_up(std::string_view name, const Scope& scope) {
+Value look_up(std::string_view name, const Scope& scope) {
     if (const Value* variable = scope.find(name)) return *variable;
     if (!scope.hides_input(name)) {
-        if (const auto input = inputs_.find(name); input != inputs_.end()) return input->second;
-        if (std::optional<Value> global = globals_.find(name)) return *std::move(global);
+        const Inputs& inputs = scope.rendering.inputs;
+        if (const auto input = inputs.find(name); input != inputs.end()) return input->second;
+        if (std::optional<Value> global = scope.rendering.globals.find(name)) return *std::move(global);
     }
     return Value::undefined(fmt::format("'{}' is undefined", name));
 }
 
-Value Evaluator::call(const syntax::Call& call, const Scope& scope, const std::optional<Value>& caller) {
+Value make_call(const syntax::Call& call, const Scope& scope, const std::optional<Value>& caller) {
     const Nesting nesting;
     const Value callee = evaluate(call.callee, scope);
     Arguments arguments = evaluate(call.arguments, scope);
     if (caller) arguments.add(text_of("caller"), *caller);
     if (!callee.object()) callee.reject("a function");
     return callee.object()->call(std::move(arguments));
-}
-
-Value Evaluator::value_of(const syntax::Literal& literal, const Scope& /*scope*/) { return literal.value; }
-
-Value Evaluator::value_of(const syntax::Variable& variable, const Scope& scope) {
-    return look_up(variable.name, scope);
-}
-
-Value Evaluator::value_of(const syntax::Sequence& sequence, const Scope& scope) {
-    List items;
-    for (const syntax::Operand item : sequence.items) items.push_back(evaluate(item, scope));
-    return {std::move(items), sequence.kind};
-}
-
-Value Evaluator::value_of(const syntax::Mapping& mapping, const Scope& scope) {
-    Dict dict;
-    for (const auto& entry : mapping.entries) {
-        const Value key = evaluate(entry.first, scope);
-        dict.set(key, evaluate(entry.second, scope));
-    }
-    return dict;
-}
-
-Value Evaluator::value_of(const syntax::Attribute& attribute, const Scope& scope) {
-    return attribute_of(evaluate(attribute.subject, scope), attribute.name);
-}
-
-Value Evaluator::value_of(const syntax::Item& item, const Scope& scope) {
-    const Value subject = evaluate(item.subject, scope);
-    return item_of(subject, evaluate(item.key, scope));
-}
-
-Value Evaluator::value_of(const syntax::Slice& slice, const Scope& scope) {
-    const Value subject = evaluate(slice.subject, scope), start = evaluate(slice.start, scope),
-                stop = evaluate(slice.stop, scope);
-    return slice_of(subject, start, stop, evaluate(slice.step, scope));
-}
-
-Value Evaluator::value_of(const syntax::Call& call, const Scope& scope) { return this->call(call, scope); }
-
-Value Evaluator::value_of(const syntax::Filter& filter, const Scope& scope) {
-    const Value subject = evaluate(filter.subject, scope);
-    return apply_filter(filter.filter.name, subject, evaluate(filter.filter.arguments, scope));
-}
-
-Value Evaluator::value_of(const syntax::Test& test, const Scope& scope) {
-    const Value subject = evaluate(test.subject, scope);
-    return apply_test(test.test.name, subject, evaluate(test.test.arguments, scope));
-}
-
-Value Evaluator::value_of(const syntax::Sign& sign, const Scope& scope) {
-    const Value number = evaluate(sign.operand, scope);
-    if (!number.is_number()) number.reject("a number");
-    return sign.is_minus ? negated(number) : calculate(number, Operator::multiply, 1);
-}
-
-Value Evaluator::value_of(const syntax::Arithmetic& arithmetic, const Scope& scope) {
-    const Value left = evaluate(arithmetic.left, scope);
-    return calculate(left, arithmetic.operation, evaluate(arithmetic.right, scope));
-}
-
-Value Evaluator::value_of(const syntax::Concatenation& concatenation, const Scope& scope) {
-    std::optional<Shared<Character>> text;
-    for (const syntax::Operand operand : concatenation.parts) {
-        const Value part = string_of(evaluate(operand, scope));
-        text = text ? text->followed_by(part.characters()) : part.characters();
-    }
-    return *std::move(text);
-}
-
-Value Evaluator::value_of(const syntax::Comparison& comparison, const Scope& scope) {
-    Value left = evaluate(comparison.first, scope);
-    for (const auto& [relation, operand] : comparison.links) {
-        Value right = evaluate(operand, scope);
-        if (!holds(left, relation, right)) return false;
-        left = std::move(right);
-    }
-    return true;
-}
-
-Value Evaluator::value_of(const syntax::Not& negation, const Scope& scope) {
-    return !evaluate(negation.operand, scope).truth();
-}
-
-Value Evaluator::value_of(const syntax::Logic& logic, const Scope& scope) {
-    const Value left = evaluate(logic.left, scope);
-    return left.truth() == logic.is_or ? left : evaluate(logic.right, scope);
-}
-
-Value Evaluator::value_of(const syntax::Conditional& conditional, const Scope& scope) {
-    if (evaluate(conditional.condition, scope).truth()) return evaluate(conditional.then, scope);
-    return conditional.otherwise ? evaluate(conditional.otherwise, scope)
-                                 : Value::undefined("an 'if' that is false has no 'else'");
 }
 
 }  // namespace quern::llm::jinja

@@ -1,16 +1,30 @@
+// Variables, and the values of the expressions that read them.
 #pragma once
 
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/syntax/syntax.hpp"
+#include "models/text/jinja/template.hpp"
 
 namespace quern::llm::jinja {
+
+/// What all the scopes of one rendering share.
+struct Rendering {
+    const Inputs& inputs;
+    std::size_t most_characters;
+    Globals globals{};
+    /// That of the innermost statement or expression under way, for errors.
+    int line = 1;
+};
 
 /// The variables of one run of a block. What it sets ends with it, and hides what the blocks around it have set.
 class Scope {
 public:
-    Scope(const syntax::Block& block, const Scope* outer) : block_(block), outer_(outer) {
+    Scope(const syntax::Block& block, const Scope* outer, Rendering& shared)
+        : rendering(shared), block_(block), outer_(outer) {
         // Filling and freeing one takes as long as several operations.
         spend(8);
     }
+    Scope(const syntax::Block& block, const Scope* outer) : Scope(block, outer, outer->rendering) {}
     Scope(const Scope&) = delete;
 
     /// The name must outlive the scope.
@@ -37,11 +51,20 @@ public:
         return life_;
     }
 
+    Rendering& rendering;
+
 private:
     const syntax::Block& block_;
     const Scope* outer_;
     std::map<std::string_view, Value, std::less<>, Metered<std::pair<const std::string_view, Value>>> variables_;
     std::shared_ptr<const Scope> life_;
 };
+
+/// None for an operand that is left out.
+Value evaluate(syntax::Operand expression, const Scope& scope);
+Arguments evaluate(const std::vector<syntax::Argument>& arguments, const Scope& scope);
+/// A variable, an input or a global function.
+Value look_up(std::string_view name, const Scope& scope);
+Value make_call(const syntax::Call& call, const Scope& scope, const std::optional<Value>& caller = {});
 
 }  // namespace quern::llm::jinja

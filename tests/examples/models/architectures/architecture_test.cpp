@@ -15,11 +15,6 @@ namespace {
 #define EVERY_TINY_MODEL \
     GENERATE("tiny-llama", "tiny-mistral", "tiny-qwen2", "tiny-qwen3", "tiny-qwen3-moe", "tiny-gemma3", "tiny-gpt2")
 
-double error_on_host(const std::filesystem::path& path, const std::string& name, const HostOptions& options = {}) {
-    const Expected expected(name);
-    return worst_error(logits_on_host(load(path), expected.tokens, options), expected.logits);
-}
-
 void check_on_device(const std::string& name) {
     CAPTURE(name);
     const Expected expected(name);

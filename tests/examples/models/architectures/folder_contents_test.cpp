@@ -10,7 +10,7 @@
 namespace quern::llm::tiny {
 namespace {
 
-Metadata settings_of(const EditedFolder& edited) { return translated_settings(edited.folder / "config.json"); }
+Metadata settings_of(const EditedFolder& edited) { return translated_settings(edited.folder.path()); }
 
 TEST_CASE("A config that cannot be followed is refused by name, without its weights", "[llm]") {
     const auto [fixture, json, cause] = GENERATE(table<std::string, std::string, std::string>({
@@ -32,10 +32,10 @@ TEST_CASE("A config that cannot be followed is refused by name, without its weig
     }));
     CAPTURE(json);
     EditedFolder edited(fixture);
-    CHECK_NOTHROW(check_config(edited.folder / "config.json"));
+    CHECK_NOTHROW(check_config(edited.folder.path()));
     edited.set(json);
     const std::string named = cause;
-    CHECK_ERROR(FileError, named, check_config(edited.folder / "config.json"));
+    CHECK_ERROR(FileError, named, check_config(edited.folder.path()));
     CHECK_ERROR(FileError, named, edited.load());
 }
 

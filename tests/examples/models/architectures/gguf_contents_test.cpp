@@ -195,8 +195,7 @@ TEST_CASE("Quantizing keeps a head that changes no logits", "[llm]") {
     const test::ScratchFolder folder;
     write_gguf(folder / "m.gguf", edited.settings, apply_recipe(parse_recipe("f32"), edited.load()));
     CHECK(WeightFile::open(folder / "m.gguf").contains("cls.output.weight"));
-    CHECK(worst_error(logits_on_host(load(folder / "m.gguf"), edited.expected.tokens), edited.expected.logits) <
-          equivalent);
+    CHECK(error_on_host(folder / "m.gguf", "tiny-qwen3") < equivalent);
 }
 
 }  // namespace

@@ -28,8 +28,7 @@ TEST_CASE("A session refuses what it cannot take, and carries on", "[llm]") {
     Session session = exact_session(load("tiny-llama"), {.context = 16});
     session.feed(tokens.first(15));
 
-    CHECK_THROWS_AS(session.feed(tokens.first(2)), ArgumentError);
-    CHECK_THROWS_WITH(session.feed(tokens.first(2)), ContainsSubstring("KV cache is full: it holds 15 of 16"));
+    CHECK_ERROR(ArgumentError, "KV cache is full: it holds 15 of 16", session.feed(tokens.first(2)));
     CHECK_THROWS_WITH(session.feed(std::vector<Token>{67}), ContainsSubstring("token id 67 is outside the vocabulary"));
     CHECK_THROWS_WITH(session.feed(std::vector<Token>{-1}), ContainsSubstring("token id -1"));
     CHECK_THROWS_WITH(session.feed({}), ContainsSubstring("no tokens"));

@@ -1,7 +1,7 @@
 // What the files of a model's folder may hold, and the names that they may give.
 #include <nlohmann/json.hpp>
 
-#include "common/file_name.hpp"
+#include "common/model_files.hpp"
 #include "models/files/settings.hpp"
 #include "tests/examples/models/tiny_models.hpp"
 #include "tests/support/quick_refusal.hpp"

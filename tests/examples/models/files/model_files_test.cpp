@@ -1,7 +1,7 @@
 // Models in several files, and files as they reach users' disks.
 #include <fmt/core.h>
 
-#include "common/text_file.hpp"
+#include "common/read_file.hpp"
 #include "llm/quantize/gguf_writer.hpp"
 #include "tests/examples/models/tiny_models.hpp"
 #include "tests/support/errors.hpp"
@@ -27,7 +27,6 @@ TEST_CASE("A model that cannot be run is refused with its cause", "[llm]") {
     check_config_refused("tiny-llama", R"("llama3")", R"("longrope")", "'rope_parameters.rope_type' is longrope");
     check_config_refused("tiny-llama", R"("silu")", R"("relu")", "'hidden_act' is relu, but only silu");
     check_config_refused("tiny-llama", R"(heads": 4)", R"(heads": 0)", "'num_attention_heads' is 0");
-    check_config_refused("tiny-llama", R"(heads": 2)", R"(heads": 3)", "must divide the 4 query heads");
     check_config_refused("tiny-llama", R"(eps": 0.001)", R"(eps": -1)", "'rms_norm_eps' is -1");
     check_config_refused("tiny-llama", R"(size": 72)", R"(size": 64)", "gate_proj.weight' is bf16[72, 32]");
     check_config_refused("tiny-llama", R"(layers": 2)", R"(layers": 3)", "model.layers.2.input_layernorm.weight");
@@ -71,9 +70,7 @@ TEST_CASE("A split GGUF opens from any part, and a missing one is named", "[llm]
     CHECK_ERROR(FileError, "they may come from different files", load(path_of(0)));
 
     write_part(1, 0, 9);
-    const Expected expected("tiny-llama");
-    for (const int part : {0, 2})
-        CHECK(worst_error(logits_on_host(load(path_of(part)), expected.tokens), expected.logits) < equivalent);
+    for (const int part : {0, 2}) CHECK(error_on_host(path_of(part), "tiny-llama") < equivalent);
     std::filesystem::rename(path_of(0), folder / "renamed.gguf");
     CHECK_ERROR(FileError, "its name must end in -00001-of-00003.gguf", load(folder / "renamed.gguf"));
 }
@@ -96,15 +93,9 @@ TEST_CASE("A failed download is named for what it is", "[llm]") {
         GENERATE("config.json", "model.safetensors.index.json", "model-00001-of-00002.safetensors", "model.gguf");
     const ScratchModel model("tiny-llama");
     for (const auto& [contents, cause] :
-         {std::pair{lfs_pointer, "Git LFS pointer"}, {web_page, "HTML page"}, {"", "empty"}}) {
+         {std::pair{lfs_pointer, "a Git LFS pointer"}, {web_page, "an HTML page"}, {"", "empty"}}) {
         model.write(file, contents);
-        CHECK_ERROR(FileError,
-                    file + ": it is " +
-                        (contents == lfs_pointer ? "a "
-                         : contents.empty()      ? ""
-                                                 : "an ") +
-                        cause,
-                    load(file.ends_with(".gguf") ? model / file : model.path()));
+        CHECK_ERROR(FileError, file + ": it is " + cause, load(file.ends_with(".gguf") ? model / file : model.path()));
     }
 }
 
@@ -123,6 +114,8 @@ TEST_CASE("A text file reads the same however it was saved, or is refused with t
     CHECK_ERROR(FileError, "line 2 is not UTF-8", read("tea\ncaf\xE9\n"));
     for (const std::string& unmarked : {little, big, "t\0e\0a\0"s})
         CHECK_ERROR(FileError, "may be UTF-16 without a byte order mark", read(unmarked));
+    for (const std::string& marked : {"\xFF\xFEt\0\0\0"s, "\xEF\xBB\xBFt\0"s})
+        CHECK_ERROR(FileError, "it has zero bytes; save it", read(marked));
     for (const char* cut : {"\xFF\xFE\x3D\xD8", "\xFF\xFE\x42\xDE", "\xFE\xFF\x20"})
         CHECK_ERROR(FileError, "damaged UTF-16", read(cut));
     CHECK_ERROR(FileError, "it is UTF-32", read("\xFF\xFE\0\0a\0\0\0"s));

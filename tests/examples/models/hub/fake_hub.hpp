@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "common/read_file.hpp"
 #include "models/hub/hub.hpp"
 #include "tests/support/loopback_server.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -38,9 +39,7 @@ private:
 };
 
 inline std::string fixture_file(const std::string& name) {
-    std::ostringstream contents;
-    contents << std::ifstream(QUERN_FIXTURES "/tiny-llama/" + name, std::ios::binary).rdbuf();
-    return contents.str();
+    return programs::read_file(QUERN_FIXTURES "/tiny-llama/" + name);
 }
 
 inline std::string distinct_bytes() {

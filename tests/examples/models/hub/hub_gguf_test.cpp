@@ -1,6 +1,5 @@
 // Repositories of GGUF files.
 #include <set>
-
 #include <sstream>
 
 #include "models/hub/gguf_choice.hpp"
@@ -12,7 +11,6 @@
 namespace quern::llm {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace fake_hub;
 using programs::UsageError;
 

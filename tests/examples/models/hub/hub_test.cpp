@@ -25,7 +25,6 @@ int sleep_or_skip(const timespec* wanted, timespec* left) {
 namespace quern::llm {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace fake_hub;
 
 TEST_CASE_METHOD(FakeHub, "a download fills the cache as the Python client would", "[hub]") {

@@ -1,5 +1,4 @@
 // The fixtures come from tests/fixtures/make_tiny_tokenizers.py. real_tokenizers.py compares real vocabularies.
-#include <ctime>
 
 #include "models/files/settings.hpp"
 #include "models/text/chat_template.hpp"

@@ -1,6 +1,5 @@
-#include "models/text/jinja/builtins/access.hpp"
 
-#include "models/text/jinja/builtins/methods.hpp"
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/comparison.hpp"
 #include "models/text/jinja/values/failure.hpp"

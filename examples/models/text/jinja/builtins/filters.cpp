@@ -1,12 +1,10 @@
 // The filters of one string or number, and transformers' tojson.
-#include "models/text/jinja/builtins/filters.hpp"
-
 #include <cmath>
 
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/formatting.hpp"
-#include "models/text/jinja/values/numerals.hpp"
 #include "models/text/jinja/values/printing.hpp"
 #include "models/text/jinja/values/unicode.hpp"
 

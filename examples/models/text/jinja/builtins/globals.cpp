@@ -1,8 +1,7 @@
-#include "models/text/jinja/builtins/globals.hpp"
-
 #include <array>
 #include <ctime>
 
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/printing.hpp"
 

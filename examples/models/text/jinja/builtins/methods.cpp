@@ -1,7 +1,6 @@
-#include "models/text/jinja/builtins/methods.hpp"
-
 #include <set>
 
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/values/comparison.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/object.hpp"

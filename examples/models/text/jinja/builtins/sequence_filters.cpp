@@ -1,13 +1,10 @@
 // The filters of many items. Those that are lazy in jinja2 are so here, since a template can tell.
 #include <numeric>
 
-#include "models/text/jinja/builtins/access.hpp"
-#include "models/text/jinja/builtins/filters.hpp"
-#include "models/text/jinja/builtins/tests.hpp"
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/comparison.hpp"
 #include "models/text/jinja/values/failure.hpp"
-#include "models/text/jinja/values/numerals.hpp"
 #include "models/text/jinja/values/object.hpp"
 #include "models/text/jinja/values/printing.hpp"
 #include "models/text/jinja/values/unicode.hpp"

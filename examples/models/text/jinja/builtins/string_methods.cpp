@@ -1,4 +1,4 @@
-#include "models/text/jinja/builtins/methods.hpp"
+#include "models/text/jinja/builtins/builtins.hpp"
 #include "models/text/jinja/values/failure.hpp"
 #include "models/text/jinja/values/formatting.hpp"
 #include "models/text/jinja/values/unicode.hpp"

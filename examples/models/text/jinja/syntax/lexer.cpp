@@ -5,7 +5,6 @@
 #include "common/strings.hpp"
 #include "models/text/jinja/values/arithmetic.hpp"
 #include "models/text/jinja/values/failure.hpp"
-#include "models/text/jinja/values/numerals.hpp"
 #include "models/text/jinja/values/unicode.hpp"
 
 namespace quern::llm::jinja {

@@ -1,5 +1,3 @@
-#include "models/text/jinja/syntax/parser.hpp"
-
 #include <utility>
 
 #include "models/text/jinja/syntax/expression_parser.hpp"
@@ -218,7 +216,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<const syntax::Program> parse(std::string_view source) {
+std::unique_ptr<const syntax::Program> syntax::parse(std::string_view source) {
     auto program = std::make_unique<syntax::Program>();
     Parser parser(source, *program);
     try {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <set>
 #include <string>
 
@@ -175,5 +176,7 @@ struct Program {
     std::deque<Statement> statements;
     std::deque<Expression> expressions;
 };
+
+std::unique_ptr<const Program> parse(std::string_view source);
 
 }  // namespace quern::llm::jinja::syntax

@@ -1,4 +1,4 @@
-// Python's operators. Its integers have no bound; here one that passes 64 bits is a Failure.
+// Python's operators and numbers. Its integers have no bound; here one that passes 64 bits is a Failure.
 #pragma once
 
 #include "models/text/jinja/values/value.hpp"
@@ -13,5 +13,8 @@ Value negated(const Value& number);
 std::int64_t truncated(double number);
 
 [[noreturn]] void integer_overflow();
+
+/// The number that Python's float() finds in a text. If an integer is wanted and the text is one, it is read exactly.
+std::optional<Value> read_number(TextView text, Kind wanted);
 
 }  // namespace quern::llm::jinja

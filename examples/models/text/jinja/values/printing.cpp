@@ -47,20 +47,9 @@ std::string json_escape(char32_t code, bool ascii_only) {
 }
 
 std::string html_escape(char32_t code) {
-    switch (code) {
-        case '&':
-            return "&amp;";
-        case '<':
-            return "&lt;";
-        case '>':
-            return "&gt;";
-        case '\'':
-            return "&#39;";
-        case '"':
-            return "&#34;";
-        default:
-            return {};
-    }
+    static const std::map<char32_t, std::string> entities{
+        {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'\'', "&#39;"}, {'"', "&#34;"}};
+    return entities.contains(code) ? entities.at(code) : "";
 }
 
 void write_quoted(TextView text, Text& out) {
