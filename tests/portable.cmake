@@ -21,9 +21,9 @@ target_link_libraries(quern_test_support PUBLIC quern::quern fmt::fmt nlohmann_j
 # The host's side: system calls, files, formats, sizes and planning. Some need a device, if only to hold tensors.
 quern_add_portable_tests(quern-host-tests
     graph/distributed/cut_test.cpp graph/files/graph_file_faults_test.cpp graph/plan/described_devices_test.cpp
-    graph/plan/planner_test.cpp runtime/device/identity_test.cpp runtime/files/weight_file_test.cpp
-    runtime/formats/formats_test.cpp runtime/memory/data_test.cpp runtime/memory/tensor_io_test.cpp
-    runtime/os/os_test.cpp)
+    graph/plan/planner_test.cpp runtime/base/checksum_test.cpp runtime/device/identity_test.cpp
+    runtime/files/weight_file_test.cpp runtime/formats/formats_test.cpp runtime/memory/data_test.cpp
+    runtime/memory/tensor_io_test.cpp runtime/os/os_test.cpp)
 
 # Products and whole models on a device.
 quern_add_portable_tests(quern-model-tests

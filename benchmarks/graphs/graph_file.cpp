@@ -82,10 +82,11 @@ std::vector<double> time_runs(Plan& plan, const LoadedGraph& loaded, const Symbo
     std::vector<detail::Binding> bindings;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
         plan.set(loaded.symbols[i], sizes[i]);
-        bindings.push_back({loaded.graph.data().symbols[i].id, sizes[i]});
+        bindings.push_back({detail::data_of(loaded.graph).symbols[i].id, sizes[i]});
     }
     std::set<int> used;
-    for (const detail::Node& node : loaded.graph.data().nodes) used.insert(node.inputs.begin(), node.inputs.end());
+    for (const detail::Node& node : detail::data_of(loaded.graph).nodes)
+        used.insert(node.inputs.begin(), node.inputs.end());
     for (const Value& output : loaded.outputs) used.insert(output.index());
     for (const Value& input : loaded.inputs) {
         if (!used.contains(input.index())) continue;
@@ -125,7 +126,7 @@ void print_graph_timings(const GraphOptions& options, const std::string& device,
 void run_graph(const GraphOptions& options) {
     const std::vector<Device> devices = options.compute.devices();
     detail::ReadGraph file = detail::read_graph(programs::path_of(options.file), devices.front(), made_up_tensor);
-    const std::vector<detail::Symbol>& symbols = file.loaded.graph.data().symbols;
+    const std::vector<detail::Symbol>& symbols = detail::data_of(file.loaded.graph).symbols;
     const std::set<SymbolValues> all_sizes = sizes_to_time(options, symbols);
     file.fill_states();
     Plan plan = compile(file.loaded.graph, file.loaded.outputs, devices, options.compute.compile_options());

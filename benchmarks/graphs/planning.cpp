@@ -98,7 +98,7 @@ PlanningCost planning_cost(const GraphKind& kind, const Device& device, std::int
     Graph graph;
     const double seconds =
         seconds_of([&] { estimate_memory(graph, kind.build({graph, device, count}), device.capabilities()); });
-    PlanningCost cost{graph.data().nodes.size(), seconds};
+    PlanningCost cost{detail::data_of(graph).nodes.size(), seconds};
     std::ifstream status("/proc/self/status");
     for (std::string line; std::getline(status, line);)
         if (line.starts_with("VmHWM:")) cost.megabytes = std::stod(line.substr(6)) * 1.024e-3;

@@ -62,8 +62,9 @@ std::string last_op_of(const OpCase& op, const Device& device) {
     Graph graph;
     Operands operands(graph, device);
     op.build(operands);
-    const auto& nodes = graph.data().nodes;
-    return std::find_if(nodes.rbegin(), nodes.rend(), [](const auto& node) { return !node.op->view; })->op->name;
+    const auto& nodes = detail::data_of(graph).nodes;
+    return std::find_if(nodes.rbegin(), nodes.rend(), [](const auto& node) { return !node.op->traits->view; })
+        ->op->name;
 }
 
 void list_cases(const OpsOptions& options, const Device& device) {

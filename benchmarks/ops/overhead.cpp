@@ -55,7 +55,7 @@ double planning_seconds(const Capabilities& device, std::size_t nodes) {
     const Size tokens = graph.symbol("tokens", {.max = 512});
     const Value positions = graph.input("positions", i32, {tokens});
     Value x = graph.input("x", f32, {tokens, 1024});
-    while (graph.data().nodes.size() < nodes) x = transformer_layer(graph, x, positions);
+    while (detail::data_of(graph).nodes.size() < nodes) x = transformer_layer(graph, x, positions);
     // A plan keeps its blueprint, so freeing that is no part of planning.
     detail::Blueprint blueprint;
     return seconds_of([&] { blueprint = detail::Planner({device}).plan(graph, {x}); });
@@ -75,8 +75,8 @@ LaunchCost launch_cost(const Device& device, int steps) {
 
     const Launch launch = detail::Planner(settings).plan(graph, {y}).lists[0].steps.back().launch;
     std::vector<detail::Buffer> buffers;
-    const detail::Kernel kernel = bound_kernel(launch, device.context(), bytes_of(f32, values), buffers);
-    const detail::Queue& queue = device.context().queue();
+    const detail::Kernel kernel = bound_kernel(launch, detail::Context::of(device), bytes_of(f32, values), buffers);
+    const detail::Queue& queue = detail::Context::of(device).queue();
     const auto enqueue_bare = [&, groups = launch.groups.value()] {
         for (int step = 0; step < steps; ++step) queue.launch(kernel, groups, launch.group_size);
         queue.finish();

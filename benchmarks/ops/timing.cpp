@@ -96,7 +96,7 @@ void OpTimer::build_ahead(const std::vector<Job>& jobs) const {
     for (const Job& job : jobs)
         for (const Launch& launch : job.launches) distinct.insert(detail::program_text(launch));
     const std::vector<std::string> texts(distinct.begin(), distinct.end());
-    detail::ProgramCache& programs = device_.context().programs();
+    detail::ProgramCache& programs = detail::Context::of(device_).programs();
     detail::parallel_for(std::ssize(texts), [&](std::int64_t i) {
         try {
             programs.get(texts[i]);

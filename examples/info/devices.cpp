@@ -2,6 +2,7 @@
 
 #include "info/commands.hpp"
 #include "info/json.hpp"
+#include "runtime/src/device/identity.hpp"
 
 namespace quern::info {
 namespace {
@@ -32,9 +33,10 @@ Json to_json(std::size_t index, const Capabilities& device) {
             {"shared_memory", device.shared_memory},
             {"mutable_command_buffers", device.mutable_command_buffers},
             {"plain_allocation_bytes", device.plain_allocation_bytes},
-            {"adreno_generation", generation_name(device.adreno)},
-            {"adreno_compiler", {{"line", device.adreno_compiler.line}, {"release", device.adreno_compiler.release}}},
-            {"intel_generation", generation_name(device.intel)},
+            {"adreno_generation", generation_name(device.identity->adreno)},
+            {"adreno_compiler",
+             {{"line", device.identity->adreno_compiler.line}, {"release", device.identity->adreno_compiler.release}}},
+            {"intel_generation", generation_name(device.identity->intel)},
             {"extensions", device.extensions}};
 }
 
@@ -59,9 +61,10 @@ void print_capabilities(const Capabilities& device) {
     fmt::print("   platform  {}, driver {}\n", device.platform, device.driver);
     fmt::print("   version   {}\n", device.version);
     fmt::print("   kind      {}, with the {} family of kernels\n", name_of(device.kind), name_of(device.family));
-    if (device.adreno != detail::AdrenoGeneration::none)
-        fmt::print("   series    {}\n", generation_name(device.adreno));
-    if (device.intel != detail::IntelGeneration::none) fmt::print("   series    {}\n", generation_name(device.intel));
+    if (device.identity->adreno != detail::AdrenoGeneration::none)
+        fmt::print("   series    {}\n", generation_name(device.identity->adreno));
+    if (device.identity->intel != detail::IntelGeneration::none)
+        fmt::print("   series    {}\n", generation_name(device.identity->intel));
     fmt::print("   features  {}\n", features_of(device));
     fmt::print("   compute   {} units, up to {} items and {} KiB in a work-group\n", device.compute_units,
                device.max_group_size, device.local_bytes >> 10);

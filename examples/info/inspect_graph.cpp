@@ -31,7 +31,7 @@ Json graph_file_json(const std::string& path) {
         return never_read;
     };
     const detail::ReadGraph file = detail::read_graph(programs::path_of(path), std::nullopt, leave_out);
-    const detail::GraphData& graph = file.loaded.graph.data();
+    const detail::GraphData& graph = detail::data_of(file.loaded.graph);
 
     Json about{
         {"name", path}, {"format", fmt::format("Quern graph v{}", file.version)}, {"metadata", file.loaded.notes}};

@@ -116,20 +116,20 @@ void try_types(const OpExample& example, CatalogueEntry& entry) {
         }
         entry.types.emplace_back(name_of(type));
         if (type != f32) continue;
-        entry.has_gradient = is_differentiable(probe.graph.data());
+        entry.has_gradient = is_differentiable(detail::data_of(probe.graph));
         if (entry.kind != "composite") continue;
-        for (const detail::Node& node : probe.graph.data().nodes)
-            if (!node.op->internal && std::ranges::count(entry.parts, node.op->name) == 0)
+        for (const detail::Node& node : detail::data_of(probe.graph).nodes)
+            if (!node.op->traits->internal && std::ranges::count(entry.parts, node.op->name) == 0)
                 entry.parts.push_back(node.op->name);
     }
 }
 
 std::map<std::string, CatalogueEntry, std::less<>> registered_ops(const OpRegistry& registry) {
     std::map<std::string, CatalogueEntry, std::less<>> ops;
-    for (const std::string& name : registry.composites()) ops[name] = {"Other", name, "composite"};
-    for (const OpDefinition* op : registry.definitions()) {
-        if (op->internal) continue;
-        CatalogueEntry& entry = ops[op->name] = {"Other", op->name, op->view ? "view" : "kernel"};
+    for (const char* name : detail::composite_ops) ops[name] = {"Other", name, "composite"};
+    for (const OpDefinition* op : detail::definitions_of(registry)) {
+        if (op->traits->internal) continue;
+        CatalogueEntry& entry = ops[op->name] = {"Other", op->name, op->traits->view ? "view" : "kernel"};
         for (const Variant& variant : op->variants) entry.variants.push_back(variant.full_name());
     }
     return ops;

@@ -10,7 +10,7 @@ typedef struct {
     uint first_base, second_base;
 } Entry;
 
-// A link's record is this, as in nvidia/links.cl, and then its Args. Each link is a wave of its own.
+// A link's record is this, as in nvidia/links.cl, and then its Args. Each link is a round of its own.
 typedef struct {
     long kind, first_group, groups, counter, groups_before, fault, fault_code;
 } Link;

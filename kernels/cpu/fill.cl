@@ -1,6 +1,6 @@
 // Fills y, whose rows are dense. The including file defines a `Row`, `begin_row(a, number)`, and
 // `evaluate(a, row, column, count)`, which gives a vector of it. See `cpu_fill_launch` in
-// ops/src/families/cpu/runs.hpp.
+// ops/src/families/cpu/map.cpp.
 
 INLINE void fill_row(const Args* a, const Row* row, Index number, long first, long end) {
     const bool is_streamed = IS_STREAMED(a->items);

@@ -5,7 +5,7 @@
 // A link's record is this, and then its Args.
 typedef struct {
     long kind, first_group, groups;
-    // Counts the finished groups of its wave: the links that run side by side. That of the wave before lies below it.
+    // Counts the finished groups of its round: the links that run side by side. The round before has the int below.
     global int* finished;
     long groups_before;
     global uchar* fault;

@@ -1,7 +1,6 @@
 // Quern's own ops, and the families that run them.
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/registry_details.hpp"
-#include "ops/src/defs/training/optimizer_ops.hpp"
 #include "ops/src/families/families.hpp"
 
 namespace quern {
@@ -11,36 +10,14 @@ using namespace detail;
 const OpRegistry& OpRegistry::standard() {
     static const OpRegistry registry = [] {
         OpRegistry ops;
-        add_attention(ops);
-        add_construction(ops);
-        add_convolutions(ops);
-        add_copies(ops);
-        add_cross_entropy(ops);
-        add_elementwise(ops);
-        add_im2col(ops);
-        add_indexing(ops);
-        add_norms(ops);
-        add_optimizer_ops(ops);
-        add_partitions(ops);
-        add_pooling(ops);
-        add_positions(ops);
-        add_products(ops);
-        add_rearranging(ops);
-        add_reductions(ops);
-        add_rope(ops);
-        add_row_gradients(ops);
-        add_scans(ops);
-        add_scatter(ops);
-        add_shifts(ops);
-        add_slices(ops);
-        add_softmax(ops);
-        add_sorting(ops);
-        add_ssm_conv(ops);
-        add_superseded(ops);
-        add_transposed_products(ops);
-        add_upscale(ops);
-        add_views(ops);
-        add_weighted_sum(ops);
+        for (const auto add : {add_attention,     add_construction,  add_convolutions, add_copies,
+                               add_cross_entropy, add_elementwise,   add_im2col,       add_indexing,
+                               add_norms,         add_optimizer_ops, add_pooling,      add_product_gradients,
+                               add_products,      add_rearranging,   add_reductions,   add_repeated_indices,
+                               add_rope,          add_row_gradients, add_scans,        add_shifts,
+                               add_slices,        add_softmax,       add_sorting,      add_ssm_conv,
+                               add_upscale,       add_views,         add_weighted_sum})
+            add(ops);
 
         // An app's ops get the default that is hardest to misuse, and Quern's own the one that is fastest.
         for (const auto& [name, op] : ops.ops_)

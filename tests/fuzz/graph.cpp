@@ -21,7 +21,7 @@ void quern::fuzz::try_input(std::string_view input) {
     const detail::ReadGraph file = detail::read_graph(folder / "graph", std::nullopt, left_out);
     for (const auto& state : file.state_values)
         if (state) attempt([&] { state->bytes(); });
-    for (const detail::ValueData& value : file.loaded.graph.data().values)
+    for (const detail::ValueData& value : detail::data_of(file.loaded.graph).values)
         if (value.weight && value.type.count().value() < 1 << 16) attempt([&] { value.weight->bytes(); });
     attempt<Error>([&] { explain(file.loaded.graph, file.loaded.outputs, devices[input.size() % devices.size()]); });
 }

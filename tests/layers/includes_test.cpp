@@ -184,8 +184,8 @@ TEST_CASE("the layers' rules refuse what they are meant to", "[layers]") {
     CHECK_FALSE(may_hold("examples/a.cpp", R"(#include "common/command_line.hpp")"));
     CHECK(may_hold("graph/src/run/a.cpp", R"(#include "graph/src/plan/planner.hpp")"));
     CHECK_FALSE(may_hold("graph/src/ir/a.cpp", R"(#include "graph/src/plan/planner.hpp")"));
-    CHECK_FALSE(may_hold("graph/src/plan/a.cpp", R"(#include "ops/src/families/nvidia/hardware.hpp")"));
-    CHECK_FALSE(may_hold("ops/src/families/cpu/a.cpp", R"(#include "ops/src/families/nvidia/hardware.hpp")"));
+    CHECK_FALSE(may_hold("graph/src/plan/a.cpp", R"(#include "ops/src/families/nvidia/family.hpp")"));
+    CHECK_FALSE(may_hold("ops/src/families/cpu/a.cpp", R"(#include "ops/src/families/nvidia/family.hpp")"));
     CHECK_FALSE(may_hold("kernels/a.cl", R"(#include "quern/type.hpp")"));
 }
 

@@ -11,7 +11,7 @@ std::string platform_of(const Device& device) { return device.capabilities().pla
 
 std::vector<DeviceList> make_device_lists() {
     std::vector<DeviceList> lists{{"one context", fresh_devices(3)}, {"a context each", fresh_devices(3)}};
-    for (const Device& apart : lists[1].devices) apart.context().queue();
+    for (const Device& apart : lists[1].devices) detail::Context::of(apart).queue();
     if (std::vector<Device> mixed = gpu_and_pocl(); !mixed.empty()) {
         mixed.push_back(gpu_and_pocl()[0]);
         lists.push_back({"a GPU and PoCL", mixed});
@@ -35,7 +35,7 @@ std::vector<Device> small_devices(std::int64_t memory_bytes, std::int64_t max_al
         Capabilities claims = small.capabilities();
         claims.memory_bytes = memory_bytes;
         claims.max_allocation_bytes = max_allocation_bytes;
-        small = Device(std::make_shared<detail::Context>(small.context().handle(), claims, ""));
+        small = detail::Context::make_device(detail::Context::of(small).handle(), claims, "");
     }
     return devices;
 }

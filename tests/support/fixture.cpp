@@ -44,7 +44,8 @@ std::vector<float> Fixture::floats(std::string_view name) const {
 void Fixture::check(std::string_view name, const Value& value, double tolerance) {
     INFO("'" << name << "' of " << file_.name());
     std::map<int, HostArray> known;
-    const HostArray actual = reference_of(graph.data(), value.index(), known), expected = contents_of(file_[name]);
+    const HostArray actual = reference_of(detail::data_of(graph), value.index(), known),
+                    expected = contents_of(file_[name]);
     CHECK(actual.shape == expected.shape);
     CHECK(difference(actual.values, expected.values, tolerance) == "");
 }

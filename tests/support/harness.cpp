@@ -30,7 +30,7 @@ Fill below(std::int64_t end) {
 }
 
 Fill counting(const Size& first, std::int64_t step) {
-    return [=](const Spot& spot) { return static_cast<double>(first.evaluate(spot.bindings) + spot.index * step); };
+    return [=](const Spot& spot) { return static_cast<double>(evaluate(first, spot.bindings) + spot.index * step); };
 }
 
 Fill repeating(std::vector<double> values) {
@@ -153,7 +153,7 @@ bool may_round(const Task* task) {
 void record_run(const Blueprint& blueprint, std::span<const Binding> bindings, Coverage& coverage) {
     const StepList& list = blueprint.lists[blueprint.list_for(bindings)];
     for (const Step& step : list.steps) {
-        if (step.kind == Step::Kind::kernel && step.launch.groups.evaluate(bindings) == 0) continue;
+        if (step.kind == Step::Kind::kernel && evaluate(step.launch.groups, bindings) == 0) continue;
         const Task& task = list.tasks[step.task];
         coverage.variants.insert(task.node.op->name + " " + step.variant_name(task));
         coverage.labels.insert(task.node.label);
@@ -178,7 +178,7 @@ void log_coverage(const Coverage& coverage) {
 
 }  // namespace
 
-bool runs_gpu_forms() { return !has_quirk(device().capabilities(), Quirk::loses_values_at_barriers); }
+bool runs_gpu_forms() { return !has_quirk(device().capabilities(), Quirk::miscompiles_barriers); }
 
 Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const PlannerSettings& settings) {
     return make_plan(graph, build_executable(graph, outputs, device(), settings));
@@ -186,7 +186,7 @@ Plan compile_with(const Graph& graph, const std::vector<Value>& outputs, const P
 
 PlannerSettings host_only(const Graph& graph, bool fuse) {
     PlannerSettings settings{device().capabilities(), {.fuse = fuse}};
-    for (const OpDefinition* op : graph.data().registry->definitions())
+    for (const OpDefinition* op : definitions_of(*data_of(graph).registry))
         for (const Variant& variant : op->variants) settings.lessons.excluded[kind_of_use(*op, variant)] = "is off";
     return settings;
 }
@@ -210,7 +210,7 @@ Value Case::input(Type type, const Shape& shape, const Fill& fill) {
 Value Case::weight(Type type, const Extents& shape, const Fill& fill) {
     const double limit = std::sqrt(3.0 / static_cast<double>(shape.back()));
     const auto bytes = to_bytes(make(type, shape, fill ? fill : uniform(-limit, limit)));
-    return graph.weight(Weight(fmt::format("weight{}", graph.data().values.size()), type, shape, bytes));
+    return graph.weight(Weight(fmt::format("weight{}", data_of(graph).values.size()), type, shape, bytes));
 }
 
 Value Case::state(Type type, const Extents& shape, const Fill& fill) {
@@ -229,17 +229,17 @@ std::vector<Case::Expected> Case::run_references(const std::vector<Value>& outpu
     for (std::size_t number = 0; number < runs.size(); ++number) {
         Expected& run = runs[number];
         for (const auto& [size, values] : symbols_)
-            for (const Symbol& symbol : size.symbols()) run.bindings.push_back({symbol.id, values.at(number)});
+            for (const Symbol& symbol : symbols_in(size)) run.bindings.push_back({symbol.id, values.at(number)});
         for (const auto& [value, fill] : inputs_) {
             const Extents shape = evaluate(value.shape(), run.bindings);
             const auto& bytes = run.input_bytes[value.index()] =
                 to_bytes(make(value.type(), shape, fill, run.bindings));
             run.inputs[value.index()] = to_host_array(value.type(), shape, bytes);
         }
-        const auto values = interpret(graph.data(), run.inputs, run.bindings);
+        const auto values = interpret(data_of(graph), run.inputs, run.bindings);
         for (const Value& output : outputs) run.outputs.push_back(values[output.index()]);
         for (State& state : states_) {
-            run.states.push_back(values[last_version(graph.data(), state.value.index())]);
+            run.states.push_back(values[last_version(data_of(graph), state.value.index())]);
             state.tensor.write(to_bytes(run.states.back()));
         }
     }
@@ -256,8 +256,8 @@ void Case::compare(Plan& plan, const std::vector<Value>& outputs, const std::vec
     for (const Expected& run : runs) {
         std::string sizes;
         for (const auto& [size, values] : symbols_) {
-            if (!size.is_constant()) plan.set(size, size.evaluate(run.bindings));
-            sizes += fmt::format(" {} = {}", size.to_string(), size.evaluate(run.bindings));
+            if (!size.is_constant()) plan.set(size, evaluate(size, run.bindings));
+            sizes += fmt::format(" {} = {}", size.to_string(), evaluate(size, run.bindings));
         }
         for (const Input& input : inputs_) plan.set(input.value, run.input_bytes.at(input.value.index()));
         for (PoisonedOutput& output : watched) output.poison();

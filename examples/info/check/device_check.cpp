@@ -74,7 +74,7 @@ private:
 
 void check_variants(const Device& device, std::string_view filter,
                     const std::function<void(const VariantReport&)>& on_report, const OpRegistry& registry) {
-    for (const OpDefinition* op : registry.definitions())
+    for (const OpDefinition* op : definitions_of(registry))
         for (const Variant& variant : op->variants) {
             if (!serves(registry, variant, device.capabilities().family)) continue;
             VariantCheck check(device, *op, variant, filter);

@@ -136,7 +136,8 @@ std::vector<Sample> samples_of(const OpDefinition& op) {
     static const auto table = all_samples().table;
     std::vector<Sample> samples;
     for (auto [entry, end] = table.equal_range(op.name); entry != end; ++entry) samples.push_back(entry->second);
-    if (samples.empty() && op.expression) samples.emplace_back([&op](Trial& t) { return elementwise_sample(t, op); });
+    if (samples.empty() && op.traits->expression)
+        samples.emplace_back([&op](Trial& t) { return elementwise_sample(t, op); });
     return samples;
 }
 

@@ -1,5 +1,5 @@
 #include "info/check/samples.hpp"
-#include "ops/src/defs/image/convolution.hpp"
+#include "ops/src/defs/image/images.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::info {

@@ -7,9 +7,8 @@ namespace quern {
 
 class OpRegistry;
 namespace detail {
-class Differentiation;
-struct GraphData;
-}  // namespace detail
+struct GraphAccess;
+}
 
 /// A computation, as data. Ops add to it, and `compile` plans it for a device.
 class Graph final : public Builder {
@@ -42,18 +41,11 @@ public:
     /// A drawing, in Graphviz's language.
     std::string to_dot() const;
 
-    /// Internal: see `named`.
-    void set_name(const Value& value, std::string name) override;
-    /// Internal: whether the value is a version of a state, or a view of one.
-    bool is_state(const Value& value) const;
-    /// Internal: what the planner reads.
-    const detail::GraphData& data() const;
-
 private:
-    friend class detail::Differentiation;
+    friend struct detail::GraphAccess;
     struct Contents;
     Contents& contents() const;
-    detail::GraphData& changeable_data();
+    void set_name(const Value& value, std::string&& name) override;
     Value value_at(int index) const;
     std::unique_ptr<Contents> contents_;
 };

@@ -96,8 +96,6 @@ private:
 /// A graph made ready for its devices. One thread at a time may use it. It does not need the graph to live on.
 class Plan {
 public:
-    /// Internal: apps get a plan from `compile`.
-    explicit Plan(std::shared_ptr<detail::PlanState> state) : state_(std::move(state)) {}
     Plan(Plan&&) noexcept = default;
     Plan& operator=(Plan&&) noexcept = default;
     Plan(const Plan&) = delete;
@@ -149,6 +147,8 @@ public:
     Profile stop_profiling();
 
 private:
+    friend class detail::PlanState;
+    explicit Plan(std::shared_ptr<detail::PlanState> state) : state_(std::move(state)) {}
     detail::PlanState& state() const;
     std::shared_ptr<detail::PlanState> state_;
 };

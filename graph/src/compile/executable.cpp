@@ -7,7 +7,9 @@
 namespace quern::detail {
 
 PlannerSettings settings_on(const Device& device, PlanOptions options) {
-    const auto placed_layout = [device](const Weight& weight) { return device.context().weights().layout_of(weight); };
+    const auto placed_layout = [device](const Weight& weight) {
+        return Context::of(device).weights().layout_of(weight);
+    };
     return {device.capabilities(), std::move(options), {load_tuning(device), placed_layout}};
 }
 
@@ -28,7 +30,7 @@ Executable build_executable(const GraphData& graph, const std::vector<int>& outp
 
 Executable build_executable(const Graph& graph, const std::vector<Value>& outputs, const Device& device,
                             PlannerSettings settings) {
-    return build_executable(graph.data(), checked_outputs(graph, outputs), device, std::move(settings));
+    return build_executable(data_of(graph), checked_outputs(graph, outputs), device, std::move(settings));
 }
 
 }  // namespace quern::detail

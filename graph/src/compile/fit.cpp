@@ -11,13 +11,13 @@
 namespace quern::detail {
 
 std::int64_t free_bytes(const Device& device, const GraphData& graph, const std::vector<int>& own) {
-    std::int64_t taken = device.context().allocated_bytes();
+    std::int64_t taken = Context::of(device).allocated_bytes();
     for (const int value : own) {
         const auto& weight = graph.values[value].weight;
         const auto& state = graph.values[value].state;
-        if (const auto layout = weight ? device.context().weights().layout_of(*weight) : std::nullopt)
+        if (const auto layout = weight ? Context::of(device).weights().layout_of(*weight) : std::nullopt)
             taken -= round_up(LaidOutWeight{*weight, *layout}.bytes(), Region::alignment);
-        if (state && state->device() == device && state->storage().is_allocated())
+        if (state && state->device() == device && TensorStorage::of(*state).is_allocated())
             taken -= bytes_of(state->type(), state->count());
     }
     const std::int64_t all = device.capabilities().memory_bytes;

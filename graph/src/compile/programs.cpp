@@ -46,7 +46,7 @@ std::map<std::string, Build> build_all(const Blueprint& blueprint, ProgramCache&
         try {
             const Launch* launch = build.launch;
             // Some drivers abort instead of refusing. Quern's own variants know the limits, which some understate.
-            if (launch != nullptr && !build.task->variant->built_in &&
+            if (launch != nullptr && !build.task->variant->traits->built_in &&
                 launch->local_bytes > blueprint.device.local_bytes)
                 fail<BuildError>("it needs {} of local memory, but the device has {}",
                                  describe_bytes(launch->local_bytes), describe_bytes(blueprint.device.local_bytes));
@@ -93,7 +93,7 @@ void avoid(const Build& build, const Blueprint& blueprint, Lessons& lessons) {
         return &other != &variant && is_fallback(other) && !lessons.excluded.contains(kind_of_use(*node.op, other));
     };
     // A fused op that only tuned families run falls back on its parts.
-    const bool has_parts = node.op->internal && !is_fallback(variant);
+    const bool has_parts = node.op->traits->internal && !is_fallback(variant);
     if (!has_parts && std::ranges::none_of(node.op->variants, is_alternative)) throw BuildError(message);
     if (lessons.excluded.emplace(kind_of_use(*node.op, variant), "did not build").second)
         log(LogLevel::warning, "{}", message);
@@ -104,7 +104,7 @@ void avoid(const Build& build, const Blueprint& blueprint, Lessons& lessons) {
 std::optional<Programs> build_programs(const Blueprint& blueprint, const Device& device, Lessons& lessons,
                                        const ProgressHandler& on_progress) {
     Programs programs;
-    const auto builds = build_all(blueprint, device.context().programs(), on_progress);
+    const auto builds = build_all(blueprint, Context::of(device).programs(), on_progress);
     for (const auto& [key, build] : builds) {
         if (build.failure.empty())
             programs[key] = build.program;

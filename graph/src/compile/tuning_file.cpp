@@ -63,7 +63,7 @@ std::string tuning_text(const Tuning& tuning) {
 }
 
 std::filesystem::path tuning_path(const Device& device) {
-    const auto& directory = device.context().cache_directory();
+    const auto& directory = Context::of(device).cache_directory();
     const Capabilities& about = device.capabilities();
     const std::uint64_t identity = hash_of(join({about.platform, about.name, about.driver}, "\n"));
     return directory.empty() ? directory : directory / "tuning" / fmt::format("{:016x}.txt", identity);

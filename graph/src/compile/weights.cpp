@@ -21,7 +21,7 @@ PlacedWeights place_weights(const Blueprint& blueprint, const Device& device, co
         if (const auto& weight = blueprint.graph.values[value].weight)
             progress.total += wanted.emplace_back(LaidOutWeight{*weight, layout}).bytes();
     const auto handles =
-        device.context().weights().place(wanted, shared_buffer_bytes(blueprint.device), [&](std::int64_t bytes) {
+        Context::of(device).weights().place(wanted, shared_buffer_bytes(blueprint.device), [&](std::int64_t bytes) {
             progress.done += bytes;
             if (on_progress) on_progress(progress);
         });
@@ -34,12 +34,12 @@ bool pass_weight_range(const Blueprint& blueprint, const PlacedWeights& weights,
     bool passed = true;
     for (const StepList& list : blueprint.lists) {
         const auto fits = [&](const Operand& input) {
-            return !input.layout.is_tiled() ||
+            return !input.layout->is_tiled() ||
                    suits_f16(weights.at(list.storages[input.address.storage].owner)->greatest_scale);
         };
         for (const Step& step : list.steps) {
             const Task& task = list.tasks[step.task];
-            if (!step.launch.decodes_to_f16 || std::ranges::all_of(task.inputs, fits)) continue;
+            if (!step.launch.traits->decodes_to_f16 || std::ranges::all_of(task.inputs, fits)) continue;
             lessons.excluded.emplace(kind_of_call(task, *task.variant), "cannot hold the weights' range in f16");
             passed = false;
         }

@@ -35,7 +35,7 @@ void check_choices(const Graph& graph, const CompileOptions& options, std::size_
         if (value.graph_id() != graph.id()) fail<GraphError>("compile: the placed {} belongs to another graph", type);
         if (device < 0 || static_cast<std::size_t>(device) >= sites)
             fail<ArgumentError>("compile: {} is placed on device {}, but there are {}, from 0 on", type, device, sites);
-        const ValueData& data = graph.data().values[value.index()];
+        const ValueData& data = data_of(graph).values[value.index()];
         if (data.origin == ValueData::Origin::input || data.weight)
             fail<ArgumentError>(
                 "compile: '{}' cannot be placed, since it goes where it is used; place the ops that use it", data.name);
@@ -51,7 +51,7 @@ Pins pins_of(const Flow& flow, const std::vector<Device>& devices, const Compile
         if (!state) continue;
         const auto home = std::ranges::find(devices, state->device());
         if (home == devices.end()) refuse_foreign_state(*state);
-        if (state->storage().is_allocated()) pins.emplace(value, static_cast<int>(home - devices.begin()));
+        if (TensorStorage::of(*state).is_allocated()) pins.emplace(value, static_cast<int>(home - devices.begin()));
     }
     return pins;
 }
@@ -98,7 +98,7 @@ Plan compile_on_sites(const Graph& graph, const std::vector<Value>& outputs,
     for (const auto& site : sites)
         buffer_bytes = std::min(buffer_bytes, budgets.emplace_back(Budget{site->facts()}).facts.buffer_bytes);
     const std::vector<int> numbers = checked_outputs(graph, outputs);
-    const Flow flow(graph.data(), numbers, buffer_bytes);
+    const Flow flow(data_of(graph), numbers, buffer_bytes);
 
     std::vector<Allowance> allowances;
     for (const int site : order) {
@@ -122,8 +122,7 @@ Plan compile_on_sites(const Graph& graph, const std::vector<Value>& outputs,
         const MemoryUse& use = budgets[site].use;
         memory = {memory.weights + use.weights, memory.state + use.state, memory.activations + use.activations};
     }
-    return Plan(std::make_shared<PlanState>(graph, numbers,
-                                            std::make_unique<Pipeline>(flow, pieces, std::move(stages), memory)));
+    return PlanState::make_plan(graph, numbers, std::make_unique<Pipeline>(flow, pieces, std::move(stages), memory));
 }
 
 }  // namespace detail
@@ -143,7 +142,7 @@ Plan compile(const Graph& graph, const std::vector<Value>& outputs, const std::v
             fail<ArgumentError>("compile: {} is in the list twice", device.name());
         order.push_back(static_cast<int>(sites.size()));
         sites.push_back(std::make_unique<LocalSite>(order.back(), device, options));
-        contexts.push_back(&device.context());
+        contexts.push_back(&Context::of(device));
     }
     Context::open_together(contexts);
     return compile_on_sites(graph, outputs, sites, order, devices, options);

@@ -4,6 +4,7 @@
 
 #include "ops/src/core/definition.hpp"
 #include "runtime/src/base/text.hpp"
+#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern::detail {
 namespace {
@@ -36,7 +37,7 @@ Fingerprint fingerprint_of(const GraphData& graph, const std::vector<int>& outpu
     for (const ValueData& value : graph.values) {
         structure.add(value.origin, value.name, value.type.to_string());
         // Machines may round differently when they work a constant out.
-        if (value.weight && value.weight->name() != "constant") samples.add(value.weight->sample_checksum());
+        if (value.weight && value.weight->name() != "constant") samples.add(WeightSample::checksum(*value.weight));
     }
     for (const Node& node : graph.nodes) {
         structure.add(node.op->name, node.inputs, node.outputs);

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "graph/src/passes/canonical/split_weights.hpp"
+#include "graph/src/passes/canonical/canonical.hpp"
 #include "graph/src/plan/planner.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
@@ -82,7 +82,7 @@ private:
         if (reached_.contains(value)) value = reached_[value];
         for (; !way.empty(); way.pop_back()) {
             // An earlier stage has written a version, so that is what this stage finds in the state.
-            if (Node node = *flow_.live_.producer(way.back()); node.op->view) {
+            if (Node node = *flow_.live_.producer(way.back()); node.op->traits->view) {
                 node.inputs[0] = std::exchange(value, way.back());
                 pieces.back().graph.nodes.push_back(std::move(node));
             }
@@ -113,7 +113,7 @@ Flow::Flow(GraphData graph, const std::vector<int>& outputs, std::int64_t buffer
 
     for (const Node& node : live_.graph().nodes) {
         std::vector<int>& used = residents_.emplace_back();
-        if (node.op->view) {
+        if (node.op->traits->view) {
             resident_[node.outputs[0]] = resident_[node.inputs[0]];
             continue;
         }

@@ -49,7 +49,7 @@ public:
 
 private:
     class PieceBuilder;
-    bool is_resident_view(const Node& node) const { return node.op->view && is_resident(node.inputs[0]); }
+    bool is_resident_view(const Node& node) const { return node.op->traits->view && is_resident(node.inputs[0]); }
 
     Rewriter live_;
     std::map<int, int> results_;

@@ -137,7 +137,7 @@ Plan compile(const Graph& graph, const std::vector<Value>& outputs, const Device
     // These come first, so that any error lets the other ranks go.
     std::vector<std::shared_ptr<Server>> servers;
     for (int rank = 1; rank < cluster->size(); ++rank) servers.push_back(std::make_shared<Server>(cluster, rank));
-    const Fingerprint own = fingerprint_of(graph.data(), checked_outputs(graph, outputs), options);
+    const Fingerprint own = fingerprint_of(data_of(graph), checked_outputs(graph, outputs), options);
 
     std::vector<std::unique_ptr<Site>> sites;
     sites.push_back(std::make_unique<LocalSite>(0, device, options));

@@ -19,7 +19,7 @@ std::vector<Symbol> symbols_used_by(const GraphData& graph) {
     std::map<std::uint64_t, Symbol> used;
     const auto note = [&](std::span<const Size> sizes) {
         for (const Size& size : sizes)
-            for (const Symbol& symbol : size.symbols()) used.emplace(symbol.id, symbol);
+            for (const Symbol& symbol : symbols_in(size)) used.emplace(symbol.id, symbol);
     };
     for (const Node& node : graph.nodes) {
         for (const int output : node.outputs) note(graph.values[output].type.shape);

@@ -10,7 +10,7 @@ bool Pipeline::is_direct(std::size_t from, std::size_t to, bool overlapped) cons
     if (profiling_ || (overlapped && to != from + 1)) return false;
     const DevicePlan *sender = members_[from].stage->local(), *receiver = members_[to].stage->local();
     return sender != nullptr && receiver != nullptr &&
-           sender->device().context().is_open_with(receiver->device().context());
+           Context::of(sender->device()).is_open_with(Context::of(receiver->device()));
 }
 
 bool Pipeline::is_wanted_on_host(int value, std::size_t stage, bool overlapped) const {
@@ -25,7 +25,7 @@ bool Pipeline::is_wanted_on_host(int value, std::size_t stage, bool overlapped) 
 
 std::int64_t Pipeline::bytes_in(const Flight& flight, int value) const {
     const TensorType& type = values_[value].type;
-    return bytes_of(type.type, type.count().evaluate(flight.bindings));
+    return bytes_of(type.type, evaluate(type.count(), flight.bindings));
 }
 
 Pipeline::Flight Pipeline::take_off(std::vector<Binding> bindings, bool overlapped) const {

@@ -14,8 +14,8 @@ std::map<std::size_t, int> pinned_nodes(const Flow& flow, const Pins& pins) {
         const auto node = flow.producer(value);
         if (!node) continue;
         if (const int first = nodes.try_emplace(*node, site).first->second; first != site)
-            reject(flow.graph().nodes[*node].label, fmt::format("it is placed on both device {} and {}", first, site),
-                   flow.graph().nodes[*node].where);
+            reject(flow.graph().nodes[*node].where, flow.graph().nodes[*node].label,
+                   "it is placed on both device {} and {}", first, site);
     }
     return nodes;
 }
@@ -66,7 +66,7 @@ void keep_states_together(const Flow& flow, const Pins& pins, Assignment& sites)
             fail<GraphError>(
                 "compile: the state {} is wanted on both device {} and {}, but its ops, and other states that they "
                 "use, must all be on one",
-                flow.graph().values[group].type.to_string(), home, site);
+                flow.graph().values[group].type, home, site);
     };
     for (const auto& [value, site] : pins)
         if (flow.graph().values[value].state) pin(groups.of_state(value), site);

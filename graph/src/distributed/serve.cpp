@@ -18,7 +18,7 @@ public:
     Message answer(const Message& request) {
         switch (request.field<Request>("request")) {
             case Request::facts: {
-                const Fingerprint own = fingerprint_of(graph_.data(), checked_outputs(graph_, outputs_), options_);
+                const Fingerprint own = fingerprint_of(data_of(graph_), checked_outputs(graph_, outputs_), options_);
                 const Site::Facts facts = site_.facts();
                 return {{{"graph", own.graph},
                          {"weights", own.weights},
@@ -28,7 +28,7 @@ public:
             }
             case Request::adopt: {
                 const auto buffer_bytes = request.field<std::int64_t>("buffer_bytes");
-                flow_.emplace(graph_.data(), checked_outputs(graph_, outputs_), buffer_bytes);
+                flow_.emplace(data_of(graph_), checked_outputs(graph_, outputs_), buffer_bytes);
                 return {{{"free_bytes", site_.adopt(*flow_, buffer_bytes)}}};
             }
             case Request::estimate: {
@@ -44,7 +44,7 @@ public:
                 return {{{"explanation", stage_->explain()}}};
             case Request::run: {
                 if (!stage_) break;
-                const Order order = order_in(request, graph_.data().symbols);
+                const Order order = order_in(request, data_of(graph_).symbols);
                 stage_->begin(order, nullptr);
                 return {.values = stage_->finish(order)};
             }

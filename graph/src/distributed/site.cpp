@@ -31,7 +31,7 @@ MemoryUse LocalSite::estimate(const Assignment& sites) {
 
 std::unique_ptr<Stage> LocalSite::build(const Piece& piece) {
     for (const int value : piece.residents)
-        if (const auto& state = piece.graph.values[value].state) state->storage().move_to(device_);
+        if (const auto& state = piece.graph.values[value].state) TensorStorage::of(*state).move_to(device_);
     Executable executable = build_checked(piece.graph, piece.outputs, device_, settings(), options_.on_progress);
     return std::make_unique<LocalStage>(
         std::make_unique<DevicePlan>(std::move(executable), options_.debug, piece.crossing));

@@ -14,7 +14,7 @@ HostValues LocalStage::finish(const Order& order) {
     HostValues outputs;
     for (const int value : order.wanted) {
         const TensorType& type = plan_->type_of(value);
-        const std::int64_t count = type.count().evaluate(order.bindings);
+        const std::int64_t count = evaluate(type.count(), order.bindings);
         const auto bytes = std::make_shared<std::vector<std::byte>>(bytes_of(type.type, count));
         plan_->read_output(value, count, *bytes);
         outputs[value] = bytes;

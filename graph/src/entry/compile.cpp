@@ -20,7 +20,8 @@ Plan compile(const Graph& graph, const std::vector<Value>& outputs, const Device
     using namespace detail;
     const PlannerSettings settings = settings_on(device, plan_options_of(options));
     const std::vector<int> numbers = checked_outputs(graph, outputs);
-    return make_plan(graph, build_checked(graph.data(), numbers, device, settings, options.on_progress), options.debug);
+    return make_plan(graph, build_checked(data_of(graph), numbers, device, settings, options.on_progress),
+                     options.debug);
 }
 
 std::string explain(const Graph& graph, const std::vector<Value>& outputs, const Capabilities& device,

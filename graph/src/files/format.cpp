@@ -49,7 +49,7 @@ struct AttributeNames {
 const std::map<std::string, AttributeNames>& attribute_names() {
     static const auto by_op = [] {
         std::map<std::string, AttributeNames> all;
-        for (const OpDefinition* op : OpRegistry::standard().definitions()) all.try_emplace(op->name);
+        for (const OpDefinition* op : definitions_of(OpRegistry::standard())) all.try_emplace(op->name);
         for (const auto& [ops, names] : saved_attributes)
             for (const std::string& op : split_words(ops)) all.at(op).required = split_words(names);
         for (const Elementwise& row : elementwise_table())
@@ -64,7 +64,7 @@ const std::map<std::string, AttributeNames>& attribute_names() {
 
 Attributes implied_attributes(const OpDefinition& definition) {
     const std::string& op = definition.name;
-    if (definition.internal && std::ranges::count(saved_internal_ops, op) == 0)
+    if (definition.traits->internal && std::ranges::count(saved_internal_ops, op) == 0)
         fail<GraphError>(
             "the op '{}' is internal, and has no form in a file; add gradients and optimisers after loading", op);
     if (op == "mul_mat" || op == "mul_mat_id") return Attributes::from(ProductAttributes{.routed = op == "mul_mat_id"});

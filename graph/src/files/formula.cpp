@@ -80,7 +80,7 @@ private:
             return checked(min(first, sum_before(')')));
         }
         if (const auto symbol = std::ranges::find(symbols_, word, &Symbol::name); symbol != symbols_.end())
-            return Size(*symbol);
+            return size_of(*symbol);
         std::int64_t number = 0;
         const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
         if (error != std::errc{} || end != word.data() + word.size())

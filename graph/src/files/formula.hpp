@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "quern/size.hpp"
+#include "runtime/src/base/symbols.hpp"
 
 namespace quern::detail {
 

@@ -23,7 +23,7 @@ Size LoadedGraph::symbol(std::string_view name) const {
 }
 
 Tensor LoadedGraph::state(std::string_view name) const {
-    const auto& tensor = graph.data().values[(*this)[name].index()].state;
+    const auto& tensor = data_of(graph).values[(*this)[name].index()].state;
     if (!tensor) fail<ArgumentError>("the value '{}' is not a state", name);
     return *tensor;
 }

@@ -9,6 +9,7 @@
 #include "graph/src/files/item.hpp"
 #include "graph/src/files/sections.hpp"
 #include "ops/src/core/definition.hpp"
+#include "runtime/src/device/context.hpp"
 #include "runtime/src/files/json.hpp"
 #include "runtime/src/files/limits.hpp"
 #include "runtime/src/formats/format.hpp"
@@ -40,7 +41,7 @@ public:
         loaded_.outputs = values_of(description["outputs"]);
         check_apart(stored_);
         for (const Value& value : values_)
-            if (const ValueData& data = graph_.data().values[value.index()];
+            if (const ValueData& data = data_of(graph_).values[value.index()];
                 data.watched || data.weight || data.origin == ValueData::Origin::input)
                 loaded_.values.emplace(data.name, value);
     }
@@ -69,7 +70,7 @@ private:
     }
 
     Size size_of(const JsonItem& item) const {
-        return item.is_text() ? parse_formula(item.text(), graph_.data().symbols) : item.integer();
+        return item.is_text() ? parse_formula(item.text(), data_of(graph_).symbols) : item.integer();
     }
     Shape shape_of(const JsonItem& list) const {
         Shape shape;
@@ -104,7 +105,7 @@ private:
 
     void add_name(const JsonItem& item) {
         item.allow_only({"value", "name"});
-        graph_.set_name(value_of(item["value"]), item["name"].text());
+        named(value_of(item["value"]), item["name"].text());
     }
 
     void add_node(const JsonItem& node) {
@@ -158,7 +159,7 @@ private:
     const OpDefinition& definition_of(const JsonItem& node) const {
         const std::string op = node["op"].text();
         try {
-            return (*graph_.data().registry)[op];
+            return (*data_of(graph_).registry)[op];
         } catch (const GraphError&) {
             node.refuse(
                 fmt::format("uses the unknown op {}, which needs a newer Quern or the registry of the app that "
@@ -213,7 +214,7 @@ ReadGraph read_graph(const std::filesystem::path& path, const std::optional<Devi
         GraphReader(result, {utf8_of(path),
                              data,
                              {mapping.bytes(), std::bind_front(&ReadableFile::read, file)},
-                             device.value_or(Device(nullptr)),
+                             device.value_or(Context::no_device()),
                              find_weight,
                              where})
             .read({parse_json(as_text(description), "description"), ""});

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <ostream>
 
 #include "graph/src/files/format.hpp"
 #include "graph/src/files/formula.hpp"
@@ -9,7 +8,7 @@
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/files/json.hpp"
 #include "runtime/src/files/limits.hpp"
-#include "runtime/src/files/pieces.hpp"
+#include "runtime/src/files/writers.hpp"
 #include "runtime/src/memory/tensor_storage.hpp"
 #include "runtime/src/os/os.hpp"
 
@@ -74,7 +73,7 @@ private:
     }
 
     bool is_stored(const ValueData& value) const {
-        if (value.state) return options_.state_values && value.state->storage().is_allocated();
+        if (value.state) return options_.state_values && TensorStorage::of(*value.state).is_allocated();
         if (!value.weight) return false;
         const std::string& name = value.weight->name();
         return options_.weights || name.empty() || name == "constant" || weight_names_.at(name) > 1;
@@ -101,7 +100,7 @@ private:
                 attributes[name][std::string(attribute_kinds[field.index()])] =
                     std::visit([this](const auto& value) { return json_of(value); }, field);
             else if (usual->second != field)
-                reject(node.label, fmt::format("only fusion may set the attribute '{}'", name), node.where);
+                reject(node.where, node.label, "only fusion may set the attribute '{}'", name);
         }
         for (const int output : node.outputs) results.push_back(json_of(graph_.values[output].type));
         return {{"kind", "op"},
@@ -119,23 +118,23 @@ private:
 /// Writes a file's parts, each with its checksum: the head with the description, and then each tensor.
 class PartWriter {
 public:
-    explicit PartWriter(std::ostream& file) : file_(file) {}
+    explicit PartWriter(AtomicFile& file) : file_(file) {}
 
     void write(Bytes piece) {
-        file_ << as_text(piece);
+        file_.write(piece);
         checksum_ = crc32_of(piece, checksum_);
         bytes_ += std::ssize(piece);
     }
     void finish() {
         std::string end(as_text(std::as_bytes(std::span(&checksum_, 1))));
         end.resize(part_bytes(bytes_) - bytes_);
-        file_ << end;
+        file_.write(end);
         checksum_ = 0;
         bytes_ = 0;
     }
 
 private:
-    std::ostream& file_;
+    AtomicFile& file_;
     Checksum checksum_ = 0;
     std::int64_t bytes_ = 0;
 };
@@ -150,10 +149,10 @@ void save_graph(const std::filesystem::path& path, const Graph& graph, const std
     std::vector<int> indices;
     for (const Value& output : outputs) {
         if (output.graph_id() != graph.id())
-            fail<GraphError>("save_graph: the output {} belongs to another graph", output.tensor_type().to_string());
+            fail<GraphError>("save_graph: the output {} belongs to another graph", output.tensor_type());
         indices.push_back(output.index());
     }
-    GraphDescriber describer(graph.data(), options);
+    GraphDescriber describer(data_of(graph), options);
     std::string description;
     try {
         description = describer.describe(indices);
@@ -161,25 +160,24 @@ void save_graph(const std::filesystem::path& path, const Graph& graph, const std
         fail<GraphError>("save_graph: names, notes and attributes must be UTF-8: {}", error.what());
     }
     try {
-        limits::check(graph.data().symbols.size(), limits::symbols, "symbols");
+        limits::check(data_of(graph).symbols.size(), limits::symbols, "symbols");
         check_json(description, "description");
     } catch (const FileError& error) {
         fail<GraphError>("save_graph: the file could not be read again: {}", error.what());
     }
 
     const GraphFileHead head{graph_file_version, description.size(), static_cast<std::uint64_t>(describer.data_bytes)};
-    const auto write = [&](std::ostream& file) {
-        PartWriter part(file);
-        part.write(std::as_bytes(std::span(graph_file_magic)));
-        part.write(std::as_bytes(std::span(&head, 1)));
-        part.write(std::as_bytes(std::span(description)));
+    AtomicFile file(path);
+    PartWriter part(file);
+    part.write(std::as_bytes(std::span(graph_file_magic)));
+    part.write(std::as_bytes(std::span(&head, 1)));
+    part.write(std::as_bytes(std::span(description)));
+    part.finish();
+    for (const Weight& tensor : describer.tensors) {
+        for_each_piece(tensor, [&](Bytes piece) { part.write(piece); });
         part.finish();
-        for (const Weight& tensor : describer.tensors) {
-            for_each_piece(tensor, [&](Bytes piece) { part.write(piece); });
-            part.finish();
-        }
-    };
-    write_file(path, write, Flush::to_disk);
+    }
+    file.commit();
 }
 
 }  // namespace quern

@@ -19,7 +19,7 @@ std::string escaped(std::string_view text) {
 
 std::string Graph::to_dot() const {
     using Origin = detail::ValueData::Origin;
-    const auto& [registry, symbols, values, nodes] = data();
+    const auto& [registry, symbols, values, nodes] = detail::data_of(*this);
     std::string text = "digraph quern {\n  node [shape=box, style=rounded];\n";
     std::vector<std::string> sources(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) {

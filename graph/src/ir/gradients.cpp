@@ -35,21 +35,20 @@ std::vector<bool> values_behind(const GraphData& graph, const Value& loss) {
 class Differentiation {
 public:
     Differentiation(Graph& graph, const std::vector<Value>& parameters)
-        : graph_(graph), varies_(varying_values(graph.data(), parameters)), totals_(varies_.size()) {}
+        : graph_(graph), varies_(varying_values(data_of(graph), parameters)), totals_(varies_.size()) {}
 
     void run(const Value& loss, const Location& where) {
-        const std::size_t forward_nodes = graph_.data().nodes.size();
+        const std::size_t forward_nodes = data_of(graph_).nodes.size();
         totals_[loss.index()] = full(graph_, f32, loss.shape(), 1, where);
         for (std::size_t number = forward_nodes; number-- > 0;) {
             // A copy, since the list grows.
-            const Node node = graph_.data().nodes[number];
+            const Node node = data_of(graph_).nodes[number];
             if (!is_on_the_way(node)) continue;
-            const std::size_t first_added = graph_.data().nodes.size();
+            const std::size_t first_added = data_of(graph_).nodes.size();
             try {
                 pass_back(node);
             } catch (const GraphError& error) {
-                reject("gradients", fmt::format("{} at {}: {}", node.op->name, describe(node.where), error.what()),
-                       where);
+                reject(where, "gradients", "{} at {}: {}", node.op->name, describe(node.where), error.what());
             }
             credit_to(node, first_added);
         }
@@ -70,11 +69,11 @@ private:
         if (!node.op->gradient) throw GraphError("this op has no gradient");
         Backward call{node.attributes};
         for (const int input : node.inputs) {
-            call.inputs.push_back(graph_.value_at(input));
+            call.inputs.push_back(GraphAccess::value_at(graph_, input));
             call.wanted.push_back(varies_[input]);
         }
         for (const int output : node.outputs)
-            call.gradients.push_back(total(call.outputs.emplace_back(graph_.value_at(output))));
+            call.gradients.push_back(total(call.outputs.emplace_back(GraphAccess::value_at(graph_, output))));
 
         const Gradients parts = node.op->gradient(call);
         if (parts.size() > call.inputs.size())
@@ -86,17 +85,17 @@ private:
     void add_to(const Value& input, const Value& part) {
         if (part.graph_id() != graph_.id()) throw GraphError("it gave a gradient that belongs to another graph");
         if (!is_float(part.type()) || broadcast(input.shape(), part.shape()) != part.shape())
-            fail<GraphError>("it gave {} as the gradient of {}", part.tensor_type().to_string(),
-                             input.tensor_type().to_string());
+            fail<GraphError>("it gave {} as the gradient of {}", part.tensor_type(), input.tensor_type());
         // An app's op may give one of its operands, and later ops may write to what they are given.
-        const Value fitted = sum_to(graph_.is_state(part) ? cast(part, f32) : as_type(part, f32), input.shape());
+        const Value fitted =
+            sum_to(GraphAccess::is_state(graph_, part) ? cast(part, f32) : as_type(part, f32), input.shape());
         auto& total = totals_[input.index()];
         total = total ? *total + fitted : fitted;
     }
 
     /// Profiles and errors then point to the forward op and the caller's line, and not into Quern.
     void credit_to(const Node& forward, std::size_t first_added) {
-        for (Node& added : std::span(graph_.changeable_data().nodes).subspan(first_added)) {
+        for (Node& added : std::span(GraphAccess::data(graph_).nodes).subspan(first_added)) {
             added.where = forward.where;
             if (added.op->name == "map") added.label = forward.label + "_gradient";
         }
@@ -112,12 +111,10 @@ private:
 
 std::vector<Value> gradients(const Value& loss, const std::vector<Value>& parameters, Location where) {
     const auto demand = [&](bool holds, std::string_view role, const Value& value, std::string_view rule) {
-        if (!holds)
-            detail::reject("gradients", fmt::format("{} is {}, but {}", role, value.tensor_type().to_string(), rule),
-                           where);
+        if (!holds) detail::reject(where, "gradients", "{} is {}, but {}", role, value.tensor_type(), rule);
     };
     auto* graph = dynamic_cast<Graph*>(&loss.builder());
-    if (graph == nullptr) detail::reject("gradients", "the loss does not belong to a Graph", where);
+    if (graph == nullptr) detail::reject(where, "gradients", "the loss does not belong to a Graph");
     demand(is_float(loss.type()) && loss.tensor_type().count() == 1, "the loss", loss, "must be a single float");
     for (std::size_t i = 0; i < parameters.size(); ++i) {
         const std::string role = fmt::format("parameter {}", i);

@@ -36,7 +36,7 @@ struct Graph::Contents {
     }
 
     void check(const Size& size) const {
-        for (const auto& symbol : size.symbols())
+        for (const auto& symbol : symbols_in(size))
             if (!std::ranges::binary_search(data.symbols, symbol.id, {}, &Symbol::id))
                 fail<GraphError>("the symbol '{}' belongs to another graph", symbol.name);
     }
@@ -63,12 +63,12 @@ struct Graph::Contents {
                 (overwritten.contains(versions.at(input)) || !written.insert(versions.at(input)).second))
                 throw GraphError(
                     "this version of the state has been written already; write to the result of that write");
-        node.requirements = std::move(inference.requirements);
+        node.requirements = *inference.requirements;
         return outputs;
     }
 
     void track_versions(const Node& node) {
-        if (node.op->view && versions.contains(node.inputs[0]))
+        if (node.op->traits->view && versions.contains(node.inputs[0]))
             versions.emplace(node.outputs[0], versions.at(node.inputs[0]));
         for (std::size_t i = 0; i < node.op->updated_inputs; ++i) {
             if (!versions.contains(node.inputs[i])) continue;
@@ -90,26 +90,23 @@ Graph::Contents& Graph::contents() const {
     return *contents_;
 }
 
-const GraphData& Graph::data() const { return contents().data; }
-GraphData& Graph::changeable_data() { return contents().data; }
+GraphData& GraphAccess::data(const Graph& graph) { return graph.contents().data; }
 
-Value Graph::value_at(int index) const { return make_value(index, data().values[index].type); }
+Value Graph::value_at(int index) const { return make_value(index, contents().data.values[index].type); }
 
 Size Graph::symbol(std::string name, Bounds bounds, Location where) {
     static std::atomic<std::uint64_t> next_id;
     auto& symbols = contents().data.symbols;
     if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
-        reject("symbol", "a name cannot hold control characters", where);
+        reject(where, "symbol", "a name cannot hold control characters");
     if (bounds.min < 0 || bounds.max < bounds.min)
-        reject("symbol", fmt::format("'{}' needs 0 <= min <= max, not min {} and max {}", name, bounds.min, bounds.max),
-               where);
+        reject(where, "symbol", "'{}' needs 0 <= min <= max, not min {} and max {}", name, bounds.min, bounds.max);
     // Plans and graph files tell sizes apart by their text.
     if (name.find_first_not_of("0123456789 ") != 0 || name.ends_with(' ') ||
         name.find_first_of("+-*/(),") != std::string::npos)
-        reject("symbol", fmt::format("the name '{}' could be read as a number or a formula", name), where);
-    if (!contents().symbol_names.insert(name).second)
-        reject("symbol", fmt::format("the name '{}' is taken", name), where);
-    return Size(symbols.emplace_back(Symbol{++next_id, std::move(name), bounds}));
+        reject(where, "symbol", "the name '{}' could be read as a number or a formula", name);
+    if (!contents().symbol_names.insert(name).second) reject(where, "symbol", "the name '{}' is taken", name);
+    return size_of(symbols.emplace_back(Symbol{++next_id, std::move(name), bounds}));
 }
 
 Value Graph::input(std::string name, Type type, Shape shape, Location where) {
@@ -117,7 +114,7 @@ Value Graph::input(std::string name, Type type, Shape shape, Location where) {
     try {
         contents().check(value.type);
     } catch (const GraphError& error) {
-        reject(fmt::format("input '{}'", value.name), error.what(), where);
+        reject(where, fmt::format("input '{}'", value.name), "{}", error.what());
     }
     return value_at(contents().add(std::move(value)));
 }
@@ -137,25 +134,24 @@ Value Graph::constant(const std::vector<float>& values) {
     return value_at(known[bytes]);
 }
 
-void Graph::set_name(const Value& value, std::string name) {
-    if (value.graph_id() != id())
-        fail<GraphError>("cannot name this {} '{}': it belongs to another graph", value.tensor_type().to_string(),
-                         name);
+void Graph::set_name(const Value& value, std::string&& name) {
     ValueData& named = contents().data.values[value.index()];
     named.name = std::move(name);
     named.watched = true;
 }
 
-bool Graph::is_state(const Value& value) const { return contents().versions.contains(value.index()); }
+bool GraphAccess::is_state(const Graph& graph, const Value& value) {
+    return graph.contents().versions.contains(value.index());
+}
 
 Value Graph::state(const Tensor& tensor) {
-    if (tensor.storage().is_read_only())
+    if (TensorStorage::of(tensor).is_read_only())
         fail<GraphError>("the tensor {} cannot be a state: its buffer is read-only",
                          describe(tensor.type(), tensor.shape()));
     auto& known = contents().states;
-    if (known.contains(&tensor.storage())) return value_at(known[&tensor.storage()]);
+    if (known.contains(&TensorStorage::of(tensor))) return value_at(known[&TensorStorage::of(tensor)]);
     const int index = contents().add({{tensor.type(), to_shape(tensor.shape())}, Origin::state, "state", {}, tensor});
-    known[&tensor.storage()] = contents().versions[index] = index;
+    known[&TensorStorage::of(tensor)] = contents().versions[index] = index;
     return value_at(index);
 }
 
@@ -163,15 +159,15 @@ std::vector<Value> Graph::apply(std::string_view op, std::vector<Value> inputs, 
     Node node{.attributes = std::move(attributes), .where = where, .label = std::string(op)};
     std::vector<TensorType> types;
     try {
-        node.op = &(*data().registry)[op];
+        node.op = &(*contents().data.registry)[op];
         for (const auto& input : inputs) {
             if (input.graph_id() != id())
-                fail<GraphError>("the operand {} belongs to another graph", input.tensor_type().to_string());
+                fail<GraphError>("the operand {} belongs to another graph", input.tensor_type());
             node.inputs.push_back(input.index());
         }
         types = contents().infer(node);
     } catch (const GraphError& error) {
-        reject(op, error.what(), where);
+        reject(where, op, "{}", error.what());
     }
     std::vector<Value> outputs;
     outputs.reserve(types.size());

@@ -4,9 +4,9 @@ namespace quern::detail {
 
 void substitute(Attributes& attributes, std::uint64_t symbol, const Size& replacement) {
     for (auto& [name, field] : attributes.entries) {
-        if (auto* size = std::get_if<Size>(&field)) *size = size->substitute(symbol, replacement);
+        if (auto* size = std::get_if<Size>(&field)) *size = substituted(*size, symbol, replacement);
         if (auto* shape = std::get_if<Shape>(&field))
-            for (auto& size : *shape) size = size.substitute(symbol, replacement);
+            for (auto& size : *shape) size = substituted(size, symbol, replacement);
     }
 }
 
@@ -16,7 +16,7 @@ bool GraphData::is_plain_copy(const Node& node) const {
 
 void GraphData::substitute(std::uint64_t symbol, const Size& replacement) {
     for (auto& value : values)
-        for (auto& size : value.type.shape) size = size.substitute(symbol, replacement);
+        for (auto& size : value.type.shape) size = substituted(size, symbol, replacement);
     for (auto& node : nodes) detail::substitute(node.attributes, symbol, replacement);
 }
 

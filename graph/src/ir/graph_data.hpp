@@ -1,8 +1,9 @@
 // A graph as plain data. Passes rewrite copies of it, in which values keep their numbers.
 #pragma once
 
-#include "quern/op_registry.hpp"
-#include "quern/tensor.hpp"
+#include "ops/src/core/traits.hpp"
+#include "quern/graph.hpp"
+#include "runtime/src/base/symbols.hpp"
 
 namespace quern::detail {
 
@@ -44,6 +45,15 @@ struct GraphData {
     /// Replaces a symbol in every shape and attribute.
     void substitute(std::uint64_t symbol, const Size& replacement);
 };
+
+struct GraphAccess {
+    static GraphData& data(const Graph& graph);
+    static Value value_at(const Graph& graph, int index) { return graph.value_at(index); }
+    /// Whether the value is a version of a state, or a view of one.
+    static bool is_state(const Graph& graph, const Value& value);
+};
+
+inline const GraphData& data_of(const Graph& graph) { return GraphAccess::data(graph); }
 
 void substitute(Attributes& attributes, std::uint64_t symbol, const Size& replacement);
 

@@ -71,23 +71,23 @@ std::vector<HostArray> run_reference(const OpDefinition& op, Attributes attribut
     if (!op.reference) fail<GraphError>("{}: it has no reference to run on the host", op.name);
     op.reference(attributes, inputs, results);
     const auto fills = [&](const HostArray& result, const TensorType& output) {
-        return result.type == output.type && std::ssize(result.values) == output.count().evaluate(bindings);
+        return result.type == output.type && std::ssize(result.values) == evaluate(output.count(), bindings);
     };
     if (!std::ranges::equal(results, outputs, fills))
         fail<ArgumentError>("{}: its reference changed the number, the type or the size of its outputs", op.name);
     for (auto& result : results) {
-        const bool is_in_doubt = is_integer(result.type) && result.exact.empty() &&
+        const bool is_in_doubt = is_integer(result.type) && result.exact->empty() &&
                                  (holds_long_integers(result) || std::ranges::any_of(inputs, holds_long_integers));
         if (std::ranges::all_of(inputs, is_integer, &HostArray::type)) wrap_integers(result);
         if (result.type != f32 && !is_quantized(result.type))
             result = to_host_array(result.type, result.shape, to_bytes(result));
-        if (is_in_doubt) result.exact.clear();
+        if (is_in_doubt) result.exact = {};
     }
     return results;
 }
 
 bool may_have_lost_digits(const HostArray& result) {
-    return is_integer(result.type) && result.exact.size() != result.values.size();
+    return is_integer(result.type) && result.exact->size() != result.values.size();
 }
 
 std::vector<HostArray> interpret(const GraphData& graph, const std::map<int, HostArray>& inputs,

@@ -17,7 +17,7 @@ std::optional<std::int64_t> outermost_solution(const SizeEquation& equation, std
     for (int halvings = 0; !pending.empty(); ++halvings) {
         const auto [low, high] = ranges[which].bounds = pending.back();
         pending.pop_back();
-        const Bounds size = equation.size.bounds_within(ranges);
+        const Bounds size = bounds_within(equation.size, ranges);
         if (equation.value < size.min || equation.value > size.max) continue;
         if (low == high || halvings >= most_halvings) return greatest ? high : low;
         const std::int64_t middle = low + (high - low) / 2;
@@ -42,7 +42,7 @@ Bounds SizeSolver::range_of(const Symbol& symbol) const {
 SizeSolver::Outcome SizeSolver::narrow(const SizeEquation& equation) {
     if (equation.size.is_constant()) return equation.size == equation.value ? Outcome::unchanged : Outcome::impossible;
     std::vector<SymbolRange> ranges;
-    for (const Symbol& symbol : equation.size.symbols()) ranges.push_back({symbol.id, range_of(symbol)});
+    for (const Symbol& symbol : symbols_in(equation.size)) ranges.push_back({symbol.id, range_of(symbol)});
     Outcome outcome = Outcome::unchanged;
     for (std::size_t which = 0; which < ranges.size(); ++which) {
         const auto least = outermost_solution(equation, ranges, which, false),

@@ -40,7 +40,7 @@ void Rewriter::drop_needless_copies() {
     };
     for (int place = end; place-- > 0;) {
         const Node& node = nodes[place];
-        const int read_until = node.op->view || is_needless(node) ? needed_until[node.outputs[0]] : place;
+        const int read_until = node.op->traits->view || is_needless(node) ? needed_until[node.outputs[0]] : place;
         for (std::size_t i = 0; i < node.inputs.size(); ++i)
             needed_until[node.inputs[i]] =
                 std::max(needed_until[node.inputs[i]], i < node.op->updated_inputs ? end + 1 : read_until);
@@ -68,7 +68,7 @@ void Rewriter::trace_versions() {
     for (int value = 0; value < std::ssize(version_); ++value)
         if (graph_.values[value].state) version_[value] = value;
     for (const auto& node : graph_.nodes) {
-        if (node.op->view) version_[node.outputs[0]] = version_[node.inputs[0]];
+        if (node.op->traits->view) version_[node.outputs[0]] = version_[node.inputs[0]];
         for (std::size_t i = 0; i < node.op->updated_inputs; ++i)
             if (is_state(node.inputs[i])) version_[node.outputs[i]] = node.outputs[i];
     }
@@ -208,9 +208,8 @@ void Rewriter::sort() {
     };
     for (int node = 0; node < count; ++node)
         if (waiting[node] > 0 && writes_state(nodes[node]))
-            reject(nodes[node].label,
-                   "a state is still needed as it was before this write, by an op that comes after it",
-                   nodes[node].where);
+            reject(nodes[node].where, nodes[node].label,
+                   "a state is still needed as it was before this write, by an op that comes after it");
     nodes = std::move(sorted);
     index();
 }

@@ -1,8 +1,7 @@
-#include "graph/src/plan/arenas.hpp"
-
 #include <algorithm>
 
 #include "graph/src/plan/occupancy.hpp"
+#include "graph/src/plan/phases.hpp"
 
 namespace quern::detail {
 namespace {

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "ops/src/core/dispatch.hpp"
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/memory/weight_store.hpp"
@@ -37,8 +38,8 @@ std::string describe_step(const StepList& list, const Step& step) {
     if (step.kind == Step::Kind::kernel) text += fmt::format("  kernel {}", step.launch.function);
     text += "  " + describe_operands(task);
     const auto shown = shown_of(task.inputs);
-    if (const auto tiled = std::ranges::find_if(shown, &Layout::is_tiled, &Operand::layout); tiled != shown.end())
-        text += "  weights in " + tiled->layout.to_string();
+    if (const auto tiled = std::ranges::find_if(shown, is_tiled); tiled != shown.end())
+        text += "  weights in " + tiled->layout->to_string();
     text += "  into " + describe_place(list.storages[task.outputs.back().address.storage]);
     for (const int dependency : step.dependencies)
         text += fmt::format("{}{}", dependency == step.dependencies[0] ? "  after " : ",", dependency);

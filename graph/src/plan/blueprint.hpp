@@ -51,10 +51,10 @@ struct Chain {
     ChainShape shape{};
     /// Each link's place in `shape.kinds`.
     std::vector<std::int64_t> kinds{};
-    /// Each link's wave. The links of a wave run side by side, and wait for the wave before.
+    /// Each link's round. The links of a round run side by side, and wait for the round before.
     struct Place {
-        std::int64_t wave = 0;
-        /// The first of the kernel's groups that it takes, and all that the wave before has.
+        std::int64_t round = 0;
+        /// The first of the kernel's groups that it takes, and all that the round before has.
         Size first_group{}, groups_before{};
     };
     std::vector<Place> places{};

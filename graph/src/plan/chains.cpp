@@ -1,8 +1,7 @@
-#include "graph/src/plan/chains.hpp"
-
 #include <algorithm>
 #include <set>
 
+#include "graph/src/plan/phases.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
@@ -62,23 +61,23 @@ struct Draft {
     /// state.
     bool repeats_state = false;
 
-    /// The links of the last wave, and their groups.
-    std::vector<Footprint> wave{};
-    Size wave_groups{};
+    /// The links of the last round, and their groups.
+    std::vector<Footprint> round{};
+    Size round_groups{};
 
-    /// A link joins the last wave if it need not wait for any of it, and there are compute units to spare.
-    Chain::Place place_in_wave(const StepList& list, const Step& step, const Capabilities& device) {
+    /// A link joins the last round if it need not wait for any of it, and there are compute units to spare.
+    Chain::Place place_in_round(const StepList& list, const Step& step, const Capabilities& device) {
         const Footprint footprint(list, step);
         const auto precedes = [&](const Footprint& earlier) { return earlier.must_precede(footprint); };
-        Chain::Place place = wave.empty() ? Chain::Place{} : chain.places.back();
+        Chain::Place place = round.empty() ? Chain::Place{} : chain.places.back();
         const bool has_room =
-            chain.shape.chaining.overlaps_links && (wave_groups + step.launch.groups).max() <= device.compute_units;
-        if (!wave.empty() && (!has_room || std::ranges::any_of(wave, precedes))) {
-            place = {.wave = place.wave + 1, .groups_before = wave_groups};
-            wave.clear(), wave_groups = 0;
+            chain.shape.chaining.overlaps_links && (round_groups + step.launch.groups).max() <= device.compute_units;
+        if (!round.empty() && (!has_room || std::ranges::any_of(round, precedes))) {
+            place = {.round = place.round + 1, .groups_before = round_groups};
+            round.clear(), round_groups = 0;
         }
-        place.first_group = wave_groups;
-        wave.push_back(footprint), wave_groups = wave_groups + step.launch.groups;
+        place.first_group = round_groups;
+        round.push_back(footprint), round_groups = round_groups + step.launch.groups;
         return place;
     }
 
@@ -88,7 +87,7 @@ struct Draft {
         const auto note = [&](const Size& size) {
             if (!size.is_constant() && std::ranges::count(chain.sizes, size) == 0) chain.sizes.push_back(size);
         };
-        const Chain::Place& place = chain.places.emplace_back(place_in_wave(list, step, device));
+        const Chain::Place& place = chain.places.emplace_back(place_in_round(list, step, device));
         for (const Size& size : {launch.groups, place.first_group, place.groups_before}) note(size);
         for (const auto& [name, argument] : launch.arguments) {
             if (const auto* size = std::get_if<Size>(&argument)) note(*size);
@@ -98,7 +97,7 @@ struct Draft {
             const Storage& storage = list.storages[address->storage];
             if (storage.kind != Storage::Kind::weight) owners.emplace(storage.kind, storage.owner);
         }
-        for (const Storage& storage : wave.back().written)
+        for (const Storage& storage : round.back().written)
             if (storage.kind == Storage::Kind::state && earlier_owners.contains({storage.kind, storage.owner}))
                 repeats_state = true;
         ChainShape& shape = chain.shape;
@@ -122,7 +121,7 @@ struct Draft {
 
 bool can_be_link(const Step& step, const Chaining& chaining) {
     const Launch& launch = step.launch;
-    if (step.kind != Step::Kind::kernel || !launch.chainable || launch.groups.min() == 0) return false;
+    if (step.kind != Step::Kind::kernel || !launch.traits->chainable || launch.groups.min() == 0) return false;
     return launch.group_size == chaining.group_size && launch.groups.max() <= chaining.most_groups;
 }
 

@@ -1,7 +1,6 @@
-#include "graph/src/plan/lowering.hpp"
-
 #include <algorithm>
 
+#include "graph/src/plan/phases.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 
@@ -13,7 +12,7 @@ public:
     explicit Lowering(const Rewriter& graph) : graph_(graph), operands_(graph.graph().values.size()) {}
 
     void add(const Node& node) {
-        node.op->view ? add_view(node) : add_task(node);
+        node.op->traits->view ? add_view(node) : add_task(node);
         for (const int output : node.outputs) watch(output);
     }
 
@@ -65,7 +64,7 @@ private:
     void add_view(const Node& node) {
         const auto view_of = [&](const Operand& input) {
             Operand& output = operands_[node.outputs[0]] = dense_operand(graph_.type(node.outputs[0]), input.address);
-            return node.op->view(node.attributes, input, output);
+            return node.op->traits->view(node.attributes, input, output);
         };
         if (!view_of(operand_of(node.inputs[0]))) view_of(copy(operand_of(node.inputs[0]), node.where));
     }
@@ -74,12 +73,12 @@ private:
         Task task{node};
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
             const Operand& input = operand_of(node.inputs[i]);
-            const Access access = access_of(node, i);
+            const Access access = node.op->access ? node.op->access(node.attributes, i) : Access::dense;
             const bool fits =
                 access == Access::strided || (access == Access::rows ? has_dense_rows(input) : is_dense(input));
             const bool updated = i < node.op->updated_inputs, is_state = graph_.is_state(node.inputs[i]);
             if (updated && is_state && (!fits || list.storages[input.address.storage].kind != Storage::Kind::state))
-                reject(node.label, "this view of a state cannot be written in place", node.where);
+                reject(node.where, node.label, "this view of a state cannot be written in place");
             // A write must not change values that it has yet to read.
             const auto holds_input = [&](const Operand& target) {
                 return target.address.storage == input.address.storage;
@@ -103,10 +102,6 @@ private:
 };
 
 }  // namespace
-
-Access access_of(const Node& node, std::size_t input) {
-    return node.op->access ? node.op->access(node.attributes, input) : Access::dense;
-}
 
 StepList lower(const Rewriter& graph, const std::vector<int>& outputs) {
     Lowering lowering(graph);

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/src/passes/canonical/repeated_indices.hpp"
-#include "graph/src/passes/canonical/split_weights.hpp"
+#include "graph/src/passes/canonical/canonical.hpp"
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "graph/src/plan/arenas.hpp"
-#include "graph/src/plan/chains.hpp"
-#include "graph/src/plan/lowering.hpp"
+#include "graph/src/plan/phases.hpp"
 #include "graph/src/plan/selection.hpp"
-#include "graph/src/plan/steps.hpp"
 #include "ops/src/core/definition.hpp"
 #include "runtime/src/base/parallel.hpp"
 
@@ -21,11 +17,11 @@ namespace {
 std::optional<Symbol> token_symbol_of(const GraphData& graph) {
     std::map<std::uint64_t, int> votes;
     for (const auto& node : graph.nodes) {
-        if (!node.op->tokens) continue;
+        if (!node.op->traits->tokens) continue;
         std::vector<TensorType> types;
         types.reserve(node.inputs.size());
         for (const int input : node.inputs) types.push_back(graph.values[input].type);
-        for (const auto& symbol : node.op->tokens(types).symbols()) ++votes[symbol.id];
+        for (const auto& symbol : symbols_in(node.op->traits->tokens(types))) ++votes[symbol.id];
     }
     if (votes.empty()) return {};
     return *std::ranges::max_element(graph.symbols, {}, [&](const Symbol& symbol) { return votes[symbol.id]; });
@@ -81,7 +77,7 @@ std::vector<int> checked_outputs(const Graph& graph, const std::vector<Value>& o
     std::set<int> seen;
     for (const auto& output : outputs) {
         if (output.graph_id() != graph.id())
-            fail<GraphError>("compile: the output {} belongs to another graph", output.tensor_type().to_string());
+            fail<GraphError>("compile: the output {} belongs to another graph", output.tensor_type());
         if (seen.insert(output.index()).second) indices.push_back(output.index());
     }
     return indices;
@@ -96,7 +92,7 @@ void check_countable(const GraphData& graph) {
         for (const Size& size : value.type.shape) count *= std::max(1.0, static_cast<double>(size.max()));
         if ((total += count) > most_values)
             fail<OutOfMemoryError>("with {}, the graph's tensors have more than 2^50 values, which is Quern's limit",
-                                   value.type.to_string());
+                                   value.type);
     }
 }
 
@@ -116,7 +112,7 @@ Planner::Planner(PlannerSettings settings) : settings_(std::move(settings)) {
 }
 
 Blueprint Planner::plan(const Graph& graph, const std::vector<Value>& outputs) const {
-    return plan(graph.data(), checked_outputs(graph, outputs));
+    return plan(data_of(graph), checked_outputs(graph, outputs));
 }
 
 Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
@@ -136,7 +132,7 @@ Blueprint Planner::plan(GraphData graph, std::vector<int> outputs) const {
         GraphData specialised = blueprint.graph;
         if (symbol)
             specialised.substitute(symbol->id,
-                                   range.min == range.max ? range.min : Size(Symbol{symbol->id, symbol->name, range}));
+                                   range.min == range.max ? range.min : size_of({symbol->id, symbol->name, range}));
         for (Node& node : specialised.nodes) node.fusable = !selection.is_taken_by_app(node, specialised);
         resolve_repeated_indices(specialised);
         Rewriter rewriter(std::move(specialised), blueprint.outputs);

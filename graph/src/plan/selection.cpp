@@ -4,10 +4,8 @@
 
 #include <algorithm>
 
-#include "graph/src/plan/lowering.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/core/registry_details.hpp"
 #include "runtime/src/base/text.hpp"
 
 namespace quern::detail {
@@ -19,6 +17,8 @@ Task with_dense_operands(const Node& node, const GraphData& graph) {
     for (const int output : node.outputs) task.outputs.push_back(dense_operand(graph.values[output].type, {}));
     return task;
 }
+
+bool reads_tiles(const Node& node, std::size_t input) { return node.op->traits->reads_tiles(node.attributes, input); }
 
 }  // namespace
 
@@ -48,9 +48,7 @@ Selection::Selection(const PlannerSettings& settings, const GraphData& graph)
     for (const auto& node : graph.nodes)
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
             const ValueData& input = graph.values[node.inputs[i]];
-            if (!input.weight) continue;
-            if (input.type.rank() != traits_of(registry_, *node.op).tiled_rank ||
-                access_of(node, i) != Access::any_layout)
+            if (input.weight && (input.type.rank() != node.op->traits->tiled_rank || !reads_tiles(node, i)))
                 layouts_[node.inputs[i]] = {};
         }
 }
@@ -65,7 +63,8 @@ std::vector<const Variant*> Selection::ranked(const OpDefinition& op) const {
     const std::string& preferred = settings_.options.preferred;
     const auto is_preferred = [&](const Variant& one) { return !preferred.empty() && one.full_name() == preferred; };
     const auto rank = [&](const Variant* variant) {
-        return std::tuple{!is_preferred(*variant), variant->built_in, variant->family != settings_.device.family};
+        return std::tuple{!is_preferred(*variant), variant->traits->built_in,
+                          variant->family != settings_.device.family};
     };
     std::vector<const Variant*> variants;
     for (const auto& variant : op.variants)
@@ -78,9 +77,9 @@ std::string Selection::objection(const Variant& variant, const Task& task) const
     if (const auto& excluded = settings_.lessons.excluded; !excluded.empty())
         for (const auto& key : {kind_of_use(*task.node.op, variant), kind_of_call(task, variant)})
             if (excluded.contains(key)) return excluded.at(key);
-    if (!variant.built_in) {
+    if (!variant.traits->built_in) {
         if (task.node.fused) return "takes no fused calls";
-        if (!variant.layout && std::ranges::any_of(task.inputs, &Layout::is_tiled, &Operand::layout))
+        if (!variant.traits->layout && std::ranges::any_of(task.inputs, is_tiled))
             return "needs a weight in GGUF's order";
     }
     return variant.declines ? variant.declines(call_of(task, settings_)) : "";
@@ -93,10 +92,11 @@ bool Selection::can_run(const Node& node, const GraphData& graph) const {
 }
 
 bool Selection::is_taken_by_app(const Node& node, const GraphData& graph) const {
-    if (std::ranges::all_of(node.op->variants, &Variant::built_in)) return false;
+    if (std::ranges::all_of(node.op->variants, [](const Variant& variant) { return variant.traits->built_in; }))
+        return false;
     const Task task = with_dense_operands(node, graph);
     return std::ranges::any_of(ranked(*node.op), [&](const Variant* variant) {
-        return !variant->built_in && objection(*variant, task).empty();
+        return !variant->traits->built_in && objection(*variant, task).empty();
     });
 }
 
@@ -105,14 +105,16 @@ void Selection::choose(Task& task, const StepList& list) {
     std::optional<Layout> settled;
     for (std::size_t i = 0; i < task.inputs.size(); ++i) {
         const Storage& storage = list.storages[task.inputs[i].address.storage];
-        if (storage.kind != Storage::Kind::weight || access_of(task.node, i) != Access::any_layout) continue;
+        if (storage.kind != Storage::Kind::weight || !reads_tiles(task.node, i)) continue;
         if (layouts_.contains(storage.owner))
-            settled = task.inputs[i].layout = layouts_[storage.owner];
+            task.inputs[i].layout = settled.emplace(layouts_[storage.owner]);
         else
             open.emplace_back(storage.owner, &task.inputs[i]);
     }
     for (const Variant* variant : ranked(*task.node.op)) {
-        const Layout wish = settled ? *settled : variant->layout ? variant->layout(call_of(task, settings_)) : Layout{};
+        const Layout wish = settled                   ? *settled
+                            : variant->traits->layout ? variant->traits->layout(call_of(task, settings_))
+                                                      : Layout{};
         for (const auto& [weight, operand] : open) operand->layout = wish;
         const std::string reason = objection(*variant, task);
         if (reason.empty()) {
@@ -122,13 +124,11 @@ void Selection::choose(Task& task, const StepList& list) {
         task.declined.push_back(variant->full_name() + " " + reason);
     }
     if (task.variant == nullptr && !task.node.op->reference)
-        reject(task.node.label,
-               fmt::format("it has no reference, and no variant takes {} on this device{}{}", describe_operands(task),
-                           task.declined.empty() ? "" : ": ", join(task.declined, "; ")),
-               task.node.where);
+        reject(task.node.where, task.node.label, "it has no reference, and no variant takes {} on this device{}{}",
+               describe_operands(task), task.declined.empty() ? "" : ": ", join(task.declined, "; "));
     for (const auto& [weight, operand] : open) {
         if (task.variant == nullptr) operand->layout = {};
-        layouts_[weight] = operand->layout;
+        layouts_[weight] = *operand->layout;
     }
 }
 
@@ -136,7 +136,7 @@ void Selection::choose(std::vector<StepList>& lists) {
     // Ops that have wishes for a layout go first. The others take what they find.
     const auto has_wishes = [](const Task& task) {
         return std::ranges::any_of(task.node.op->variants,
-                                   [](const Variant& variant) { return static_cast<bool>(variant.layout); });
+                                   [](const Variant& variant) { return static_cast<bool>(variant.traits->layout); });
     };
     for (const bool wishing : {true, false})
         for (auto& list : lists)

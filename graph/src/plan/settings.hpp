@@ -4,8 +4,8 @@
 #include <limits>
 #include <map>
 
-#include "quern/layout.hpp"
 #include "quern/plan.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 

@@ -1,11 +1,9 @@
-#include "graph/src/plan/steps.hpp"
-
 #include <algorithm>
 
+#include "graph/src/plan/phases.hpp"
 #include "graph/src/plan/selection.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/core/registry_details.hpp"
 #include "runtime/src/base/parallel.hpp"
 
 namespace quern::detail {
@@ -70,13 +68,14 @@ Size bytes_moved(const Call& call, const OpDefinition& op) {
     const auto bytes_in = [](const Operand& operand) { return size_in_bytes(operand.type, count_of(operand.shape)); };
     Size bytes = 0;
     for (std::size_t i = op.updated_inputs; i < call.inputs.size(); ++i)
-        bytes = bytes + (op.bytes_read ? op.bytes_read(call, i, bytes_in(call.inputs[i])) : bytes_in(call.inputs[i]));
+        bytes = bytes + (op.traits->bytes_read ? op.traits->bytes_read(call, i, bytes_in(call.inputs[i]))
+                                               : bytes_in(call.inputs[i]));
     for (const auto& output : std::span(call.outputs).subspan(op.updated_inputs)) bytes = bytes + bytes_in(output);
     return bytes;
 }
 
 bool is_for_driver(const Task& task, const Blueprint& blueprint) {
-    if (!traits_of(*blueprint.graph.registry, *task.node.op).is_copy || !is_dense(task.inputs[0])) return false;
+    if (!task.node.op->traits->is_copy || !is_dense(task.inputs[0])) return false;
     const Operand& x = task.inputs[0];
     return task.variant == nullptr || bytes_of(x.type, count_of(x.shape).max()) < blueprint.policy().driver_copy_limit;
 }
@@ -85,9 +84,8 @@ bool is_for_driver(const Task& task, const Blueprint& blueprint) {
 Launch vetted(Launch launch, const Task& task, const StepList& list) {
     const auto demand = [&](bool holds, const std::string& rule) {
         if (holds) return;
-        reject(task.node.label,
-               fmt::format("in the launch of '{}' by {}, {}", launch.function, task.variant->full_name(), rule),
-               task.node.where);
+        reject(task.node.where, task.node.label, "in the launch of '{}' by {}, {}", launch.function,
+               task.variant->full_name(), rule);
     };
     demand(launch.group_size > 0, "`group_size` must be positive");
     demand(launch.groups.max() >= 0 && launch.local_bytes >= 0, "`groups` and `local_bytes` cannot be negative");
@@ -95,7 +93,7 @@ Launch vetted(Launch launch, const Task& task, const StepList& list) {
         if (const auto* address = std::get_if<Address>(&argument))
             demand(address->storage >= 0 && address->storage < std::ssize(list.storages),
                    fmt::format("'{}' must be the address of an operand or of scratch memory", name));
-    launch.chainable = launch.chainable && launch.source.empty();
+    launch.traits.to_change().chainable = launch.traits->chainable && launch.source.empty();
     return launch;
 }
 
@@ -127,7 +125,8 @@ Claims make_list_steps(StepList& list, const Blueprint& blueprint, const Planner
             add(Step::Kind::host, {});
         else
             for (auto& launch : task.variant->dispatch(call, workspace))
-                add(Step::Kind::kernel, task.variant->built_in ? std::move(launch) : vetted(launch, task, list));
+                add(Step::Kind::kernel,
+                    task.variant->traits->built_in ? std::move(launch) : vetted(launch, task, list));
 
         if (list.steps.empty() || list.steps.back().task != index) continue;
         list.steps.back().bytes = bytes_moved(call, *task.node.op);

@@ -61,9 +61,10 @@ std::string discrepancy(std::span<const double> actual, std::span<const double> 
 std::string discrepancy(const HostArray& actual, const HostArray& expected, double tolerance) {
     const Type type = expected.type;
     if (is_quantized(type)) return block_discrepancy(actual, expected);
-    if (actual.exact.size() == expected.exact.size())
-        if (const auto [got, wanted] = std::ranges::mismatch(actual.exact, expected.exact); got != actual.exact.end())
-            return fmt::format("value {} of {} is {}, not {}", got - actual.exact.begin(), actual.exact.size(), *got,
+    if (actual.exact->size() == expected.exact->size())
+        if (const auto [got, wanted] = std::ranges::mismatch(*actual.exact, *expected.exact);
+            got != actual.exact->end())
+            return fmt::format("value {} of {} is {}, not {}", got - actual.exact->begin(), actual.exact->size(), *got,
                                *wanted);
     // An error in its last f32 bits can tip a 16-bit result's rounding the other way.
     const double rounding = type == f16 ? 0x1p-11 : type == bf16 ? 0x1p-8 : 0;

@@ -14,7 +14,7 @@ namespace quern::detail {
 DevicePlan::DevicePlan(Executable executable, DebugOptions debug, std::span<const int> crossing)
     : device_(std::move(executable.device)),
       blueprint_(std::move(executable.blueprint)),
-      memory_(blueprint_, device_.context(), std::move(executable.weights), crossing),
+      memory_(blueprint_, Context::of(device_), std::move(executable.weights), crossing),
       scheduler_(blueprint_, device_, memory_, executable.programs, std::move(debug)) {}
 
 Demands DevicePlan::demands() const {
@@ -32,7 +32,7 @@ bool DevicePlan::has_host_steps() const {
 void DevicePlan::write_input(int value, HostData values) {
     const Port& port = memory_.inputs.at(value);
     if (port.mirror != nullptr) return store_host_data(type_of(value).type, values, port.mirror);
-    Uploader(device_.context()).write(port.region, type_of(value).type, values);
+    Uploader(Context::of(device_)).write(port.region, type_of(value).type, values);
 }
 
 void DevicePlan::bind(int value, const Tensor& tensor) {
@@ -48,7 +48,7 @@ void DevicePlan::run(std::span<const Binding> bindings, const std::atomic<bool>*
 void DevicePlan::read_output(int value, std::int64_t count, HostSpace values) {
     const Type type = type_of(value).type;
     if (const auto& weight = blueprint_.graph.values[value].weight)
-        return load_host_data(type, device_.context().weights().read_back(*weight, memory_.weight(value)).data(),
+        return load_host_data(type, Context::of(device_).weights().read_back(*weight, memory_.weight(value)).data(),
                               values);
     const Port& port = memory_.outputs.at(value);
     if (port.mirror != nullptr) return load_host_data(type, port.mirror, values);
@@ -59,7 +59,7 @@ void DevicePlan::read_output(int value, std::int64_t count, HostSpace values) {
 }
 
 void DevicePlan::start_profiling() {
-    profiler_ = std::make_unique<Profiler>(device_.context());
+    profiler_ = std::make_unique<Profiler>(Context::of(device_));
     scheduler_.set_profiler(profiler_.get());
 }
 
@@ -71,8 +71,7 @@ Profile DevicePlan::stop_profiling() {
 
 Plan make_plan(const Graph& graph, Executable executable, const DebugOptions& debug) {
     const std::vector<int> outputs = executable.blueprint.outputs;
-    return Plan(
-        std::make_shared<PlanState>(graph, outputs, std::make_unique<DevicePlan>(std::move(executable), debug)));
+    return PlanState::make_plan(graph, outputs, std::make_unique<DevicePlan>(std::move(executable), debug));
 }
 
 }  // namespace quern::detail

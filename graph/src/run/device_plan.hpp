@@ -27,7 +27,7 @@ public:
 
     bool has_host_steps() const;
     const Device& device() const { return device_; }
-    const Queue& queue() const { return device_.context().queue(); }
+    const Queue& queue() const { return Context::of(device_).queue(); }
     const TensorType& type_of(int value) const { return blueprint_.graph.values[value].type; }
     Region region_of(const Storage& storage) const { return memory_.region_of(storage); }
     Scheduler& scheduler() { return scheduler_; }

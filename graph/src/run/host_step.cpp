@@ -26,8 +26,8 @@ void for_each_run(const Operand& operand, std::span<const Binding> bindings, Mov
 
 void refuse_rounded_integers(const Node& node, const std::vector<HostArray>& inputs) {
     for (const HostArray& input : inputs)
-        for (const std::int64_t value : input.exact)
-            if (!Literal(value).fits_double())
+        for (const std::int64_t value : *input.exact)
+            if (!fits_double(Literal(value)))
                 fail<ArgumentError>(
                     "{}: its reference computes in doubles, which would round {}; use `HostArray::integer` and "
                     "`set_integer` in it ({})",
@@ -37,7 +37,7 @@ void refuse_rounded_integers(const Node& node, const std::vector<HostArray>& inp
 }  // namespace
 
 Region HostView::region_at(const Address& address) const {
-    return memory.region_of(list.storages[address.storage]) + address.offset.evaluate(bindings);
+    return memory.region_of(list.storages[address.storage]) + evaluate(address.offset, bindings);
 }
 
 bool HostView::has_fault() const {
@@ -51,8 +51,8 @@ std::vector<std::byte> HostView::read_bytes(const Operand& operand) const {
     std::vector<std::byte> bytes(bytes_of(operand.type, count_of(shape)));
     if (bytes.empty()) return bytes;
     const Region region = region_at(operand.address);
-    if (operand.layout.is_tiled()) {
-        const Tiling tiling(operand.type, shape.back(), operand.layout);
+    if (operand.layout->is_tiled()) {
+        const Tiling tiling(operand.type, shape.back(), *operand.layout);
         std::vector<std::byte> slabs(tiling.bytes(count_of(shape) / shape.back()));
         queue.read(region, slabs);
         tiling.unpack(slabs, bytes);

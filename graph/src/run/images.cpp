@@ -5,7 +5,7 @@
 namespace quern::detail {
 
 void PlanImages::bind(const Launch& launch, const StepList& list, Kernel& kernel, std::size_t index) {
-    for (const auto& [name, image] : launch.images) {
+    for (const auto& [name, image] : launch.traits->images) {
         const auto argument = launch.arguments.find(name);
         const auto* address = argument == launch.arguments.end() ? nullptr : std::get_if<Address>(&argument->second);
         if (address == nullptr || !address->offset.is_constant())

@@ -12,13 +12,13 @@ namespace quern::detail {
 
 PlanState::PlanState(const Graph& graph, const std::vector<int>& outputs, std::unique_ptr<Executor> executor)
     : graph_id_(graph.id()),
-      values_(graph.data().values),
-      symbols_(graph.data().symbols, values_),
+      values_(data_of(graph).values),
+      symbols_(data_of(graph).symbols, values_),
       executor_(std::move(executor)),
       demands_(executor_->demands()) {
     for (const int value : demands_.inputs) inputs_[value] = {values_[value].type.count()};
     for (const int value : outputs) outputs_[value] = {values_[value].type.count()};
-    last_bindings_.reserve(graph.data().symbols.size());
+    last_bindings_.reserve(data_of(graph).symbols.size());
 }
 
 PlanState::~PlanState() {
@@ -28,10 +28,9 @@ PlanState::~PlanState() {
 
 int PlanState::index_of(const Value& value, std::string_view action) const {
     if (value.graph_id() != graph_id_)
-        fail<ArgumentError>("cannot {} this {}: it belongs to another graph", action, value.tensor_type().to_string());
+        fail<ArgumentError>("cannot {} this {}: it belongs to another graph", action, value.tensor_type());
     if (value.index() >= std::ssize(values_))
-        fail<ArgumentError>("cannot {} this {}: it was added after the plan was compiled", action,
-                            value.tensor_type().to_string());
+        fail<ArgumentError>("cannot {} this {}: it was added after the plan was compiled", action, value.tensor_type());
     return value.index();
 }
 
@@ -39,7 +38,7 @@ void PlanState::set(const Value& input, HostData values) {
     const int index = index_of(input, "set");
     const ValueData& data = values_[index];
     if (data.origin != ValueData::Origin::input)
-        fail<ArgumentError>("cannot set this {}: it is not an input", data.type.to_string());
+        fail<ArgumentError>("cannot set this {}: it is not an input", data.type);
     const std::int64_t count = count_as(fmt::format("the input '{}'", data.name), input.type(), values);
     const auto slot = inputs_.find(index);
     if (slot != inputs_.end() && slot->second.bound)
@@ -58,14 +57,14 @@ void PlanState::bind(const Value& value, const Tensor& tensor) {
     const int index = index_of(value, "bind");
     const bool is_input = inputs_.contains(index);
     const auto refuse = [&](std::string_view reason) {
-        fail<ArgumentError>("cannot bind this {} to a tensor {}: {}", value.tensor_type().to_string(),
+        fail<ArgumentError>("cannot bind this {} to a tensor {}: {}", value.tensor_type(),
                             describe(tensor.type(), tensor.shape()), reason);
     };
     if (!is_input && (!outputs_.contains(index) || values_[index].weight))
         refuse("it is not an input or a computed output of the plan");
     if (!executor_->can_bind_on(tensor.device())) refuse("the tensor is on another device");
     if (tensor.type() != value.type()) refuse("their types differ");
-    if (!is_input && tensor.storage().is_read_only()) refuse("its buffer is read-only");
+    if (!is_input && TensorStorage::of(tensor).is_read_only()) refuse("its buffer is read-only");
     // Steps assume that what they write is not what they, or later ones, read under another name.
     const auto holds_tensor = [&](const auto& entry) { return entry.first != index && entry.second.bound == tensor; };
     const auto is_state = [&](int state) { return values_[state].state == tensor; };
@@ -96,21 +95,21 @@ void PlanState::check_ready() {
         if (std::ranges::count(bindings, symbol.id, &Binding::symbol) == 0)
             fail<ArgumentError>("the symbol '{}' has no value; give it one with `Plan::set`", symbol.name);
     for (const auto& [size, limit, message] : demands_.requirements)
-        if (size.evaluate(bindings) > limit.evaluate(bindings))
+        if (evaluate(size, bindings) > evaluate(limit, bindings))
             fail<ArgumentError>("{}{}", message, symbols_.describe());
 
     for (const auto* slots : {&inputs_, &outputs_})
         for (const auto& [index, slot] : *slots) {
-            const std::int64_t count = slot.count.evaluate(bindings);
+            const std::int64_t count = evaluate(slot.count, bindings);
             if (slot.is_half_bound)
                 fail<ArgumentError>("binding a tensor to {} failed; bind one again before the plan runs",
-                                    values_[index].type.to_string());
+                                    values_[index].type);
             if (slot.bound && slot.bound->count() < count)
                 fail<ArgumentError>("a tensor of {} values is too small for {}{}", slot.bound->count(),
-                                    values_[index].type.to_string(), symbols_.describe());
+                                    values_[index].type, symbols_.describe());
             if (!slot.bound && slot.given && *slot.given != count)
                 fail<ArgumentError>("the input '{}' was given {} values, but is {}{}", values_[index].name, *slot.given,
-                                    values_[index].type.to_string(), symbols_.describe());
+                                    values_[index].type, symbols_.describe());
         }
 }
 
@@ -149,7 +148,7 @@ void PlanState::run_series(std::int64_t count, const std::function<void(std::int
 Extents PlanState::shape(const Value& output) const {
     const int index = index_of(output, "read");
     const auto refuse = [&](std::string_view reason) {
-        fail<ArgumentError>("cannot read this {}: {}", output.tensor_type().to_string(), reason);
+        fail<ArgumentError>("cannot read this {}: {}", output.tensor_type(), reason);
     };
     if (!outputs_.contains(index)) refuse("it is not one of the outputs that were given to compile");
     if (!has_results_ && !values_[index].weight) refuse("the plan has not been run, or its last run failed");

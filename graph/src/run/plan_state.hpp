@@ -12,6 +12,9 @@ public:
     PlanState(const PlanState&) = delete;
     PlanState& operator=(const PlanState&) = delete;
     ~PlanState();
+    static Plan make_plan(const Graph& graph, const std::vector<int>& outputs, std::unique_ptr<Executor> executor) {
+        return Plan(std::make_shared<PlanState>(graph, outputs, std::move(executor)));
+    }
 
     void set(const Value& input, HostData values);
     void set(const Size& symbol, std::int64_t value) { symbols_.set(symbol, value); }

@@ -17,9 +17,9 @@ void Profiler::time_step(const StepList& list, std::size_t index, std::span<cons
     const Task& task = list.tasks[step.task];
     events_.push_back(event);
     profile_.records.push_back({runs_, static_cast<std::int64_t>(index), task.node.label, step.variant_name(task),
-                                step.launch.function, describe_operands(task), step.launch.groups.evaluate(bindings),
-                                step.launch.group_size, static_cast<double>(step.bytes.evaluate(bindings)),
-                                static_cast<double>(step.flops.evaluate(bindings)), began, ended});
+                                step.launch.function, describe_operands(task), evaluate(step.launch.groups, bindings),
+                                step.launch.group_size, static_cast<double>(evaluate(step.bytes, bindings)),
+                                static_cast<double>(evaluate(step.flops, bindings)), began, ended});
 }
 
 void Profiler::end_run() {

@@ -53,7 +53,7 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
         const Chain::Place& place = chain_->places[link];
         table.add(place.first_group);
         table.add(launch.groups);
-        table.add(memory.region_of(chain_->counters), 4 * (place.wave + 1));
+        table.add(memory.region_of(chain_->counters), 4 * (place.round + 1));
         table.add(place.groups_before);
         table.add(memory.region_of({Storage::Kind::fault}), 0);
         table.add(FaultRecord::stalled);
@@ -77,7 +77,7 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
 
 void ReadyChain::launch(const Queue& queue, std::span<const Binding> bindings) {
     for (std::size_t i = 0; i < chain_->sizes.size(); ++i)
-        kernel_.set(1 + chain_->shape.buffers + i, chain_->sizes[i].evaluate(bindings));
+        kernel_.set(1 + chain_->shape.buffers + i, evaluate(chain_->sizes[i], bindings));
     queue.launch(kernel_, groups_, chain_->shape.chaining.group_size);
 }
 

@@ -74,7 +74,7 @@ void ReadyList::bind(const PlanMemory& memory, PlanImages& images, const Queue& 
 }
 
 void ReadyList::set_sizes(std::span<const Binding> bindings) {
-    std::ranges::transform(sizes_, values_.begin(), [&](const Size& size) { return size.evaluate(bindings); });
+    std::ranges::transform(sizes_, values_.begin(), [&](const Size& size) { return evaluate(size, bindings); });
 }
 
 bool ReadyList::enqueue(std::size_t step, const HostView& run, Event* event) {
@@ -90,7 +90,7 @@ bool ReadyList::enqueue(std::size_t step, const HostView& run, Event* event) {
         return false;
     }
     // A step's bytes are those that it reads and those that it writes.
-    const std::int64_t bytes = planned.bytes.evaluate(run.bindings) / 2;
+    const std::int64_t bytes = evaluate(planned.bytes, run.bindings) / 2;
     run.queue.copy(run.region_at(task.inputs[0].address), run.region_at(task.outputs[0].address), bytes, event);
     return bytes != 0;
 }

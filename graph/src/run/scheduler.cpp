@@ -36,9 +36,9 @@ Scheduler::Scheduler(const Blueprint& blueprint, const Device& device, const Pla
       memory_(memory),
       debug_(std::move(debug)),
       replays_(!is_on(debug_) && device.capabilities().mutable_command_buffers &&
-               CommandBuffer::is_available(device.context().queue())),
+               CommandBuffer::is_available(Context::of(device).queue())),
       images_(memory, blueprint.device) {
-    for (const StepList& list : blueprint.lists) lists_.emplace_back(list, programs, device.context());
+    for (const StepList& list : blueprint.lists) lists_.emplace_back(list, programs, Context::of(device));
     bind_buffers();
 }
 
@@ -48,7 +48,7 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::bind_buffers() {
-    for (ReadyList& list : lists_) list.bind(memory_, images_, device_.context().queue(), replays_);
+    for (ReadyList& list : lists_) list.bind(memory_, images_, Context::of(device_).queue(), replays_);
 }
 
 std::size_t Scheduler::enqueue_from(ReadyList& list, std::size_t step, const HostView& run, bool may_be_cancelled) {
@@ -95,7 +95,7 @@ void Scheduler::begin(std::span<const Binding> bindings, const std::atomic<bool>
     list.set_sizes(bindings);
 
     // The profiler's queue does not wait for the device's usual one.
-    if (profiler_ != nullptr) device_.context().queue().finish();
+    if (profiler_ != nullptr) Context::of(device_).queue().finish();
     const HostView run{list.planned(), memory_, queue(), bindings};
     try {
         memory_.send_inputs(run.queue);

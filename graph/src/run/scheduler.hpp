@@ -32,7 +32,7 @@ public:
     void finish();
 
 private:
-    const Queue& queue() const { return profiler_ != nullptr ? profiler_->queue() : device_.context().queue(); }
+    const Queue& queue() const { return profiler_ != nullptr ? profiler_->queue() : Context::of(device_).queue(); }
     /// Queues that step, and perhaps some that follow. Returns how many.
     std::size_t enqueue_from(ReadyList& list, std::size_t step, const HostView& run, bool may_be_cancelled);
     void enqueue_all(ReadyList& list, const HostView& run, const std::atomic<bool>* cancelled);

@@ -25,10 +25,9 @@ void SymbolValues::bind(const Symbol& symbol, std::int64_t value) {
 
 void SymbolValues::bind_by_count(const ValueData& input, std::int64_t count) {
     const Size size = input.type.count();
-    const auto symbols = size.symbols();
+    const auto symbols = symbols_in(size);
     const auto misfit = [&](std::string_view reason) {
-        fail<ArgumentError>("the input '{}' is {}, but {} values were given{}", input.name, input.type.to_string(),
-                            count, reason);
+        fail<ArgumentError>("the input '{}' is {}, but {} values were given{}", input.name, input.type, count, reason);
     };
     if (count > size.max() && symbols.size() == 1)
         misfit(fmt::format("; '{}' is at most {}", symbols[0].name, symbols[0].bounds.max));
@@ -37,7 +36,7 @@ void SymbolValues::bind_by_count(const ValueData& input, std::int64_t count) {
 
     const Symbol& symbol = symbols[0];
     const auto known = std::ranges::find(set_bindings_, symbol.id, &Binding::symbol);
-    if (known != set_bindings_.end() && size.evaluate(set_bindings_) == count) return;
+    if (known != set_bindings_.end() && evaluate(size, set_bindings_) == count) return;
     SizeSolver solver({});
     if (solver.solve(std::array{SizeEquation{size, count}}) != nullptr)
         misfit(fmt::format(", which fits no '{}' from {} to {}", symbol.name, symbol.bounds.min, symbol.bounds.max));
@@ -48,9 +47,8 @@ void SymbolValues::bind_by_count(const ValueData& input, std::int64_t count) {
 }
 
 void SymbolValues::set(const Size& symbol, std::int64_t value) {
-    const auto known = std::ranges::find_if(symbols_, [&](const Symbol& own) { return Size(own) == symbol; });
-    if (known == symbols_.end())
-        fail<ArgumentError>("cannot set {}: it is not a symbol of the plan's graph", symbol.to_string());
+    const auto known = std::ranges::find_if(symbols_, [&](const Symbol& own) { return size_of(own) == symbol; });
+    if (known == symbols_.end()) fail<ArgumentError>("cannot set {}: it is not a symbol of the plan's graph", symbol);
     bind(*known, value);
 }
 
@@ -92,8 +90,8 @@ void SymbolValues::infer() {
     SizeSolver solver(set_bindings_);
     if (const SizeEquation* unmet = solver.solve(equations)) {
         const ValueData& input = *sources[unmet - equations.data()];
-        fail<ArgumentError>("the input '{}' was given {} values, but is {}{}", input.name, unmet->value,
-                            input.type.to_string(), describe());
+        fail<ArgumentError>("the input '{}' was given {} values, but is {}{}", input.name, unmet->value, input.type,
+                            describe());
     }
     fill_gaps(solver);
     solver.solve(equations);
@@ -103,12 +101,12 @@ void SymbolValues::infer() {
         if (const auto [least, greatest] = solver.range_of(symbol); least == greatest)
             bindings_.push_back({symbol.id, least});
     for (std::size_t i = 0; i < equations.size(); ++i)
-        for (const Symbol& symbol : equations[i].size.symbols())
+        for (const Symbol& symbol : symbols_in(equations[i].size))
             if (const auto [least, greatest] = solver.range_of(symbol); least != greatest)
                 fail<ArgumentError>(
                     "the symbol '{}' has no value, and the {} values of the input '{}', which is {}, do not settle "
                     "it{}; give it one with `Plan::set`",
-                    symbol.name, equations[i].value, sources[i]->name, sources[i]->type.to_string(), describe());
+                    symbol.name, equations[i].value, sources[i]->name, sources[i]->type, describe());
 }
 
 void SymbolValues::settle() {

@@ -73,7 +73,7 @@ Value Optimizer::minimize(Graph& graph, const Value& loss, const Value& learning
     const Value ends_step = reshape(slice(factors, 0, StepFactor::step, StepFactor::step + 1), {});
 
     const std::vector<std::string> moments = moments_of(rule_);
-    const std::vector<bool> is_behind_loss = values_behind(graph.data(), loss);
+    const std::vector<bool> is_behind_loss = values_behind(data_of(graph), loss);
     for (auto next = sums.begin(); const auto& [name, tensor] : parameters_) {
         const Value parameter = graph.state(tensor), gradient = *next++;
         const bool has_gradient = is_behind_loss[parameter.index()];

@@ -5,6 +5,7 @@
 #include "quern/ops/indexing.hpp"
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/formats/shapes.hpp"
+#include "runtime/src/memory/tensor_storage.hpp"
 
 namespace quern::detail {
 namespace {
@@ -25,7 +26,7 @@ const Device& check_parameters(std::string_view owner, const NamedTensors& param
             fail<ArgumentError>("{}: the parameters '{}' and '{}' are on different devices", owner, first_name, name);
         if (name.starts_with(state_prefix))
             fail<ArgumentError>("{}: the name '{}' cannot start with '{}'", owner, name, state_prefix);
-        if (const auto [other, is_new] = names.emplace(&tensor.storage(), name); !is_new)
+        if (const auto [other, is_new] = names.emplace(&TensorStorage::of(tensor), name); !is_new)
             fail<ArgumentError>("{}: the parameters '{}' and '{}' are the same tensor", owner, other->second, name);
     }
     return first.device();
@@ -50,8 +51,8 @@ std::vector<Value> parameter_gradients(std::string_view owner, Graph& graph, con
                                        const NamedTensors& parameters, const Location& where) {
     const std::vector<Value> states = states_of(graph, parameters);
     std::vector<Value> results = gradients(loss, states, where);
-    if (!varying_values(graph.data(), states)[loss.index()])
-        reject(owner, "the loss depends on none of the parameters, which it must read through Graph::state", where);
+    if (!varying_values(data_of(graph), states)[loss.index()])
+        reject(where, owner, "the loss depends on none of the parameters, which it must read through Graph::state");
     return results;
 }
 

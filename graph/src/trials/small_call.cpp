@@ -19,7 +19,7 @@ std::map<std::uint64_t, Symbol> symbols_of(const Task& task) {
     }
     std::map<std::uint64_t, Symbol> symbols;
     for (const Size& size : sizes)
-        for (const Symbol& symbol : size.symbols()) symbols[symbol.id] = symbol;
+        for (const Symbol& symbol : symbols_in(size)) symbols[symbol.id] = symbol;
     return symbols;
 }
 
@@ -69,7 +69,7 @@ SmallCall::Form SmallCall::form(const Cuts& cuts, const Attributes& original) co
         const Size own = trial.symbol(symbol, least + std::min((most - least) * 2 / 3, cuts.symbol_reach));
         substitute(attributes, id, own);
         for (Operand& operand : operands)
-            for (Size& size : operand.shape) size = size.substitute(id, own);
+            for (Size& size : operand.shape) size = substituted(size, id, own);
     }
 
     // The relative error of a few sums means nothing if they cancel.
@@ -89,7 +89,7 @@ SmallCall::Form SmallCall::form(const Cuts& cuts, const Attributes& original) co
             inputs.push_back(trial.input(operand.type, operand.shape, {0, static_cast<double>(cuts.index_end)}));
         } else if (is_weight && is_fixed && operand.rank() > 1) {
             inputs.push_back(trial.weight(operand.type, evaluate(operand.shape, {}), range));
-            layouts[trial.graph.data().values.back().weight->id()] = operand.layout;
+            layouts[data_of(trial.graph).values.back().weight->id()] = *operand.layout;
         } else {
             inputs.push_back(trial.input(operand.type, operand.shape, range));
         }
@@ -106,9 +106,10 @@ std::optional<SmallCall::Measure> SmallCall::measure(const Cuts& cuts) const {
         const Task* task = task_run_by(list, *task_.variant);
         if (task == nullptr) return {};
         Measure measure{programs_of(list)};
-        for (const Step& step : list.steps) measure.flops += static_cast<double>(step.flops.evaluate(trial.bindings()));
+        for (const Step& step : list.steps)
+            measure.flops += static_cast<double>(evaluate(step.flops, trial.bindings()));
         for (const Operand& input : task->inputs)
-            measure.values += static_cast<double>(input.count().evaluate(trial.bindings()));
+            measure.values += static_cast<double>(evaluate(input.count(), trial.bindings()));
         return measure;
     } catch (const GraphError&) {
         return {};

@@ -5,8 +5,8 @@
 #include <future>
 #include <random>
 
-#include "graph/src/run/comparison.hpp"
 #include "graph/src/ir/interpreter.hpp"
+#include "graph/src/run/comparison.hpp"
 #include "graph/src/run/device_plan.hpp"
 #include "graph/src/trials/poisoned_output.hpp"
 #include "ops/src/codegen/program_text.hpp"
@@ -47,7 +47,7 @@ std::vector<std::byte> seeded_bytes(Type type, std::int64_t count, Trial::Range 
 
 Size Trial::symbol(const Symbol& like, std::int64_t value) {
     Size size = graph.symbol(like.name, like.bounds);
-    bindings_.push_back({graph.data().symbols.back().id, value});
+    bindings_.push_back({data_of(graph).symbols.back().id, value});
     return size;
 }
 
@@ -57,7 +57,7 @@ Value Trial::input(Type type, const Shape& shape, Range range) {
 }
 
 Value Trial::weight(Type type, const Extents& shape, Range range) {
-    const auto seed = static_cast<std::uint32_t>(graph.data().values.size());
+    const auto seed = static_cast<std::uint32_t>(data_of(graph).values.size());
     const double root = std::sqrt(static_cast<double>(std::max<std::int64_t>(shape.back(), 1)));
     const auto pool =
         std::async(std::launch::deferred, block_pool, type, Range{range.low / root, range.high / root}, seed).share();
@@ -76,7 +76,7 @@ Value Trial::state(Type type, const Extents& shape) {
 StepList Trial::steps(const PlannerSettings& settings) const {
     Blueprint blueprint = Planner(settings).plan(graph, outputs);
     for (const auto& [size, limit, message] : blueprint.requirements)
-        if (size.evaluate(bindings_) > limit.evaluate(bindings_)) throw GraphError(message);
+        if (evaluate(size, bindings_) > evaluate(limit, bindings_)) throw GraphError(message);
     return std::move(blueprint.lists[blueprint.list_for(bindings_)]);
 }
 
@@ -94,14 +94,15 @@ void Trial::prepare() {
         if (!tensor) inputs[value.index()] = to_host_array(value.type(), shape, bytes);
     }
     write_states();
-    expected_ = interpret(graph.data(), inputs, bindings_);
+    expected_ = interpret(data_of(graph), inputs, bindings_);
 }
 
 std::string Trial::state_discrepancy(double tolerance) const {
     for (const auto& [value, range, tensor, bytes] : sources_) {
         if (!tensor) continue;
         const HostArray actual = to_host_array(tensor->type(), tensor->shape(), tensor->read<std::byte>());
-        if (const auto fault = discrepancy(actual, expected_[last_version(graph.data(), value.index())], tolerance); !fault.empty())
+        if (const auto fault = discrepancy(actual, expected_[last_version(data_of(graph), value.index())], tolerance);
+            !fault.empty())
             return "in a state, " + fault;
     }
     return "";
@@ -116,8 +117,8 @@ std::string Trial::run(const PlannerSettings& settings, Agreement agreement) {
     Plan plan = make_plan(graph, std::move(executable));
 
     write_states();
-    for (const Symbol& symbol : graph.data().symbols)
-        if (!Size(symbol).is_constant()) plan.set(Size(symbol), Size(symbol).evaluate(bindings_));
+    for (const Symbol& symbol : data_of(graph).symbols)
+        if (!size_of(symbol).is_constant()) plan.set(size_of(symbol), evaluate(size_of(symbol), bindings_));
     for (const Source& source : sources_)
         if (!source.tensor) plan.set(source.value, source.bytes);
     std::vector<PoisonedOutput> results;

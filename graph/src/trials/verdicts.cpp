@@ -26,10 +26,11 @@ UnsavedVerdicts& unsaved_verdicts() {
 }  // namespace
 
 Verdict::Verdict(const Device& device, const std::string& subject, std::string_view code)
-    : heading_(fmt::format("quern verdict 1\n{}\n", subject)), on_disk_(!device.context().cache_directory().empty()) {
+    : heading_(fmt::format("quern verdict 1\n{}\n", subject)),
+      on_disk_(!Context::of(device).cache_directory().empty()) {
     const Capabilities& about = device.capabilities();
     const std::string key = join({about.platform, about.name, about.version, about.driver, subject}, "\n").append(code);
-    path_ = device.context().cache_directory() / "verdicts" / fmt::format("{:016x}.txt", hash_of(key));
+    path_ = Context::of(device).cache_directory() / "verdicts" / fmt::format("{:016x}.txt", hash_of(key));
 }
 
 std::optional<std::string> Verdict::recall() const {

@@ -49,12 +49,13 @@ struct Attributes {
         return settings;
     }
 
-    /// Whether all entries are equal.
-    bool operator==(const Attributes&) const = default;
-
-    /// Internal: one entry that holds a Literal.
+    /// Writes and reads one entry that holds a Literal, for settings whose names no struct fixes. An entry that is
+    /// absent gives nothing, and one that is no number a GraphError.
     void set_literal(std::string name, const Literal& number);
     std::optional<Literal> literal(std::string_view name) const;
+
+    /// Whether all entries are equal.
+    bool operator==(const Attributes&) const = default;
 
 private:
     template <class T>

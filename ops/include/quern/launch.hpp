@@ -5,15 +5,21 @@
 #include <variant>
 
 #include "quern/capabilities.hpp"
-#include "quern/layout.hpp"
+#include "quern/opaque.hpp"
 #include "quern/precision.hpp"
 #include "quern/value.hpp"
 
 namespace quern {
 
+namespace detail {
+struct LaunchTraits;
+struct Layout;
+}  // namespace detail
+
 /// A byte position in one of a plan's pieces of memory, each of which starts at a multiple of 256 bytes.
 struct Address {
-    /// Internal: which piece.
+    /// The piece's number, which views of one value share. Take it from an operand or from a `Workspace`: a launch with
+    /// a number that the planner has not given out is a GraphError.
     int storage = -1;
     /// In bytes from its start.
     Size offset{};
@@ -23,8 +29,8 @@ struct Address {
 struct Operand : TensorType {
     /// For each axis, in values.
     Shape strides{};
-    /// Internal: an app's variants meet only GGUF's order.
-    detail::Layout layout{};
+    /// How a weight's bits are arranged. For an app's variants, that is always GGUF's order.
+    detail::Opaque<detail::Layout> layout{};
     /// Of its first value.
     Address address{};
 };
@@ -45,11 +51,6 @@ struct Call {
 struct Launch {
     /// In `Args`, these become `global uchar*`, `int` (or `long` if it can pass 2³¹) and `float`.
     using Argument = std::variant<Address, Size, float>;
-    /// Internal: memory that is read through the texture cache, in pixels of four i32 (unsigned), f16 or f32.
-    struct Image {
-        Type channel = i32;
-        std::int64_t bytes = 0;
-    };
 
     /// The name that the compiler's log gives to `source`. Quern's own variants give a path below kernels/ instead.
     std::string file{};
@@ -60,19 +61,13 @@ struct Launch {
     std::int64_t group_size = 1;
     /// The size of `scratch`.
     std::int64_t local_bytes = 0;
-    /// Internal: whether it may be a link of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every
-    /// item, before it touches any memory but weights, and state that it also writes.
-    bool chainable = false;
     /// What `define` and `pass` have added.
     std::map<std::string, std::string> defines{};
     std::map<std::string, Argument> arguments{};
     /// An app's own OpenCL C.
     std::string source{};
-    /// Internal: the addresses among the arguments that are also passed as images; see
-    /// ops/src/codegen/program_text.hpp.
-    std::map<std::string, Image> images{};
-    /// Internal: whether it turns the values of block formats into f16, whose range not every weight fits.
-    bool decodes_to_f16 = false;
+    /// What the planner knows of Quern's own kernels.
+    detail::Opaque<detail::LaunchTraits> traits{};
 
     /// Sets a macro. Each distinct set of macros is one more program to compile.
     Launch& define(const std::string& name, std::string_view text);

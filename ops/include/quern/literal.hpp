@@ -25,12 +25,10 @@ public:
     constexpr operator double() const { return real_; }
     // NOLINTEND(google-explicit-constructor)
 
-    /// Internal: whether it was written as an integer, as 2 is and 2.0 is not.
+    /// Whether it was written as an integer, as 2 is and 2.0 is not. An op may choose its result's type by that.
     bool is_integer() const { return integer_.has_value(); }
     /// Its value, if an i64 holds that exactly.
     std::optional<std::int64_t> whole() const;
-    /// Internal: whether the nearest double is the number itself.
-    bool fits_double() const { return whole() == Literal(real_).whole(); }
 
 private:
     double real_ = 0;

@@ -7,6 +7,14 @@
 
 namespace quern {
 
+namespace detail {
+struct Digits;
+struct OpTraits;
+struct RegistryDetails;
+struct Requirements;
+struct VariantTraits;
+}  // namespace detail
+
 /// One way to run an op on a device.
 struct Variant {
     /// It is tried only on devices of this family, or on all if that is `generic`.
@@ -17,10 +25,8 @@ struct Variant {
     std::function<std::vector<Launch>(const Call&, Workspace&)> dispatch{};
     /// Why it cannot run the call, or an empty string. Without this function it runs every call.
     std::function<std::string(const Call&)> declines{};
-    /// Internal: the layout that it would like for the weights among the call's `Access::any_layout` inputs.
-    std::function<detail::Layout(const Call&)> layout{};
-    /// Internal: set by `OpRegistry::standard`. Only such variants meet calls that fusion has extended.
-    bool built_in = false;
+    /// What the planner knows of Quern's own variants.
+    detail::Opaque<detail::VariantTraits> traits{};
 
     /// As "nvidia/matvec".
     std::string full_name() const;
@@ -33,31 +39,16 @@ enum class Access : std::uint8_t {
     /// The last axis is dense.
     rows,
     /// Row-major, with no gaps.
-    dense,
-    /// Internal: dense, or a weight in a tiled layout.
-    any_layout
+    dense
 };
-
-namespace detail {
-
-struct RegistryDetails;
-
-/// A limit on sizes that only a run can check.
-struct Requirement {
-    Size size;
-    Size limit;
-    std::string message;
-};
-
-}  // namespace detail
 
 /// What shape inference works from. It throws a GraphError for inputs that do not suit the op.
 struct Inference {
     /// The new node's settings and operands.
     const Attributes& attributes;
     std::vector<TensorType> inputs;
-    /// Internal: what `require` has left to each run.
-    std::vector<detail::Requirement> requirements{};
+    /// What `require` has left to each run.
+    detail::Opaque<detail::Requirements> requirements{};
 
     /// Demands `size <= limit`: now if the bounds settle it, and otherwise at each run.
     void require(const Size& size, const Size& limit, const std::string& message);
@@ -68,8 +59,8 @@ struct HostArray {
     Type type = f32;
     Extents shape{};
     std::vector<double> values{};
-    /// Internal: the digits behind `integer`, or none.
-    std::vector<std::int64_t> exact{};
+    /// What `set_integer` keeps for `integer`.
+    detail::Opaque<detail::Digits> exact{};
 
     /// One value of an integer type with all its digits, of which a double drops some beyond 2⁵³.
     std::int64_t integer(std::size_t index) const;
@@ -109,20 +100,12 @@ struct OpDefinition {
     /// Output i is input i, changed in place, for each i below this.
     std::size_t updated_inputs = 0;
 
-    /// Internal: a view's strides and address within `input`, or false if it needs a dense input.
-    std::function<bool(const Attributes&, const Operand& input, Operand& output)> view{};
-    /// Internal: an elementwise op in postfix form, such as "$0 silu $1 mul", which lets it be fused.
-    std::function<std::string(const Attributes&)> expression{};
-    /// Internal: the number of tokens, if the best variant depends on it. A plan has a list of steps for each range.
-    std::function<Size(const std::vector<TensorType>& inputs)> tokens{};
     /// Its arithmetic, for profiles. Default: one operation for each value of the outputs.
     std::function<Size(const Call&)> flops{};
-    /// Internal: for profiles, the bytes that it touches of an input that it reads only in part.
-    std::function<Size(const Call&, std::size_t input, const Size& all)> bytes_read{};
     /// Adds the nodes that compute the gradients of the inputs. Without it, `gradients` cannot pass through the op.
     std::function<Gradients(const Backward&)> gradient{};
-    /// Internal: made by fusion or by other ops, and not listed.
-    bool internal = false;
+    /// What the planner knows of Quern's own ops.
+    detail::Opaque<detail::OpTraits> traits{};
 };
 
 /// The ops that a graph can use.
@@ -138,17 +121,11 @@ public:
     /// The op of that name. Throws a GraphError if there is none.
     const OpDefinition& operator[](std::string_view name) const;
 
-    /// Internal: what `quern-info ops` lists, which is the ops by name, and the functions that only combine them.
-    std::vector<const OpDefinition*> definitions() const;
-    const std::vector<std::string>& composites() const { return composites_; }
-    void add_composite(std::string name) { composites_.push_back(std::move(name)); }
-
 private:
     friend struct detail::RegistryDetails;
 
     std::map<std::string, std::shared_ptr<const OpDefinition>, std::less<>> ops_;
-    std::vector<std::string> composites_;
-    std::shared_ptr<detail::RegistryDetails> details_;
+    detail::Opaque<detail::RegistryDetails> details_;
 };
 
 }  // namespace quern

@@ -44,9 +44,8 @@ public:
     /// Its graph, for adding weights or ops beside it. Throws a GraphError if that has been destroyed.
     Builder& builder() const;
 
-    /// Internal: equal for the values of one graph.
+    /// Together a key for maps of values, which outlasts the graph: its graph's `id`, and its number in that graph.
     std::uint64_t graph_id() const;
-    /// Internal: its number in its graph.
     int index() const { return index_; }
 
 private:
@@ -74,9 +73,7 @@ public:
     /// A small constant vector of f32. Equal vectors give the same value.
     virtual Value constant(const std::vector<float>& values) = 0;
 
-    /// Internal: see `named`.
-    virtual void set_name(const Value& value, std::string name) = 0;
-    /// Internal: the `graph_id` of its values.
+    /// No other graph of this process ever has it. It moves with the graph.
     std::uint64_t id() const;
 
 protected:
@@ -86,6 +83,9 @@ protected:
     Value make_value(int index, TensorType type) const;
 
 private:
+    friend Value named(const Value& x, std::string name);
+    virtual void set_name(const Value& /*value*/, std::string&& /*name*/) {}
+
     std::shared_ptr<Value::Owner> owner_;
 };
 

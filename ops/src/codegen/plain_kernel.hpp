@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "quern/launch.hpp"
+#include "ops/src/core/traits.hpp"
 
 namespace quern::detail {
 

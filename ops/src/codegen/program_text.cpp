@@ -30,7 +30,7 @@ std::string head_text(const Launch& launch) {
     for (const auto& [name, argument] : launch.arguments)
         text += fmt::format("    {} {};\n", field_type(argument), name);
     std::vector<std::string> parameters, images;
-    for (const auto& [name, image] : launch.images) {
+    for (const auto& [name, image] : launch.traits->images) {
         text += fmt::format("    int {}_pixel;\n", name);
         images.push_back(name + "_image");
         parameters.push_back("read_only image1d_buffer_t " + images.back());
@@ -178,7 +178,7 @@ std::string program_text(const Launch& launch) {
         parameters.push_back(fmt::format("long {}_offset_", name));
         fields.back() += fmt::format(" + {}_offset_", name);
     }
-    for (const auto& [name, image] : launch.images) {
+    for (const auto& [name, image] : launch.traits->images) {
         parameters.push_back(fmt::format("read_only image1d_buffer_t {0}_image, int {0}_pixel_", name));
         fields.push_back(name + "_pixel_");
     }

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "quern/launch.hpp"
+#include "ops/src/core/traits.hpp"
 
 namespace quern::detail {
 

@@ -1,17 +1,14 @@
 // What a fused op means: the plain ops that it stands for.
 #pragma once
 
+#include "ops/src/core/traits.hpp"
 #include "quern/error.hpp"
-#include "quern/op_registry.hpp"
 
 namespace quern::detail {
 
-/// Adds those ops to the inputs' graph, and returns the fused op's outputs.
-using Decomposition = std::function<std::vector<Value>(const Attributes&, const std::vector<Value>& inputs)>;
-
 using Reference = decltype(OpDefinition::reference);
 
-/// A reference that runs the references of those ops.
+/// A reference that runs the references of the parts.
 Reference reference_of(Decomposition decomposition);
 /// For an op that fusion extends: `plain` where its attributes, a Form, say `is_plain()`, and otherwise its parts.
 template <class Form>
@@ -33,7 +30,6 @@ public:
     Value constant(const std::vector<float>& /*values*/) override {
         throw GraphError("a decomposition has no constants");
     }
-    void set_name(const Value& /*value*/, std::string /*name*/) override {}
     using Builder::make_value;
 
 private:

@@ -8,18 +8,19 @@ namespace quern {
 void Inference::require(const Size& size, const Size& limit, const std::string& message) {
     const Size excess = size - limit;
     if (excess.min() > 0) throw GraphError(message);
-    if (excess.max() > 0) requirements.push_back({size, limit, message});
+    if (excess.max() > 0) requirements.to_change().push_back({size, limit, message});
 }
 
 std::int64_t HostArray::integer(std::size_t index) const {
     // A reference may have changed the double alone.
-    if (index < exact.size() && static_cast<double>(exact[index]) == values[index]) return exact[index];
+    if (index < exact->size() && static_cast<double>((*exact)[index]) == values[index]) return (*exact)[index];
     return detail::saturated<std::int64_t>(values[index]);
 }
 
 void HostArray::set_integer(std::size_t index, std::int64_t value) {
-    exact.resize(values.size());
-    exact[index] = value;
+    detail::Digits& digits = exact.to_change();
+    digits.resize(values.size());
+    digits[index] = value;
     values[index] = static_cast<double>(value);
 }
 
@@ -30,13 +31,8 @@ std::string describe(const Location& where) {
     return fmt::format("{}:{}", path.substr(path.find_last_of("/\\") + 1), where.line());
 }
 
-void reject(std::string_view op, std::string_view message, const Location& where) {
-    fail<GraphError>("{}: {} ({})", op, message, describe(where));
-}
-
 int axis_of(std::string_view op, const Value& x, int axis, const Location& where) {
-    if (axis < -x.rank() || axis >= x.rank())
-        reject(op, fmt::format("{} has no axis {}", x.tensor_type().to_string(), axis), where);
+    if (axis < -x.rank() || axis >= x.rank()) reject(where, op, "{} has no axis {}", x.tensor_type(), axis);
     return axis < 0 ? axis + x.rank() : axis;
 }
 
@@ -49,32 +45,36 @@ void expect_inputs(const Inference& call, std::size_t count) {
     if (call.inputs.size() != count) fail<GraphError>("it takes {} inputs, not {}", count, call.inputs.size());
 }
 
+const TensorType& only_input(const Inference& call) {
+    expect_inputs(call, 1);
+    return call.inputs[0];
+}
+
 void expect_float(std::string_view role, const TensorType& x, int least_rank) {
-    if (!is_float(x.type)) fail<GraphError>("{} is {}, but must be f32, f16 or bf16", role, x.to_string());
+    if (!is_float(x.type)) fail<GraphError>("{} is {}, but must be f32, f16 or bf16", role, x);
     expect_plain(role, x, least_rank);
 }
 
 void expect_plain(std::string_view role, const TensorType& x, int least_rank) {
-    if (is_quantized(x.type)) fail<GraphError>("{} is {}, but must hold floats or integers", role, x.to_string());
-    if (x.rank() < least_rank)
-        fail<GraphError>("{} is {}, but must have {} or more axes", role, x.to_string(), least_rank);
+    if (is_quantized(x.type)) fail<GraphError>("{} is {}, but must hold floats or integers", role, x);
+    if (x.rank() < least_rank) fail<GraphError>("{} is {}, but must have {} or more axes", role, x, least_rank);
 }
 
 void expect_type(std::string_view role, const TensorType& x, const TensorType& type) {
-    if (x != type) fail<GraphError>("{} is {}, but must be {}", role, x.to_string(), type.to_string());
+    if (x != type) fail<GraphError>("{} is {}, but must be {}", role, x, type);
 }
 
 void expect_axis(const TensorType& x, int axis) {
-    if (axis < 0 || axis >= x.rank()) fail<GraphError>("{} has no axis {}", x.to_string(), axis);
+    if (axis < 0 || axis >= x.rank()) fail<GraphError>("{} has no axis {}", x, axis);
 }
 
 void expect_indices(std::string_view role, const TensorType& x) {
-    if (x.type != i32 && x.type != i64) fail<GraphError>("{} are {}, but must be i32 or i64", role, x.to_string());
+    if (x.type != i32 && x.type != i64) fail<GraphError>("{} are {}, but must be i32 or i64", role, x);
 }
 
 void expect_broadcast(std::string_view role, const TensorType& x, const Shape& shape) {
     if (broadcast(x.shape, shape) != shape)
-        fail<GraphError>("{} is {}, which does not broadcast to {}", role, x.to_string(), describe(x.type, shape));
+        fail<GraphError>("{} is {}, which does not broadcast to {}", role, x, describe(x.type, shape));
 }
 
 std::optional<Shape> broadcast(const Shape& a, const Shape& b) {

@@ -108,9 +108,9 @@ void pass_strided(Launch& launch, const std::string& name, const Operand& x, int
 void define_matrix(Launch& launch, const Operand& w) {
     launch.define("MATRIX_TYPE", name_of(w.type))
         .define("FORMAT_FILE", fmt::format("\"formats/decoders/{}.cl\"", is_float(w.type) ? "floats" : name_of(w.type)))
-        .define("TILE_ROWS", w.layout.tile_rows)
-        .define("TILE_GROUPS", w.layout.tile_groups)
-        .define("RUN_WORDS", w.layout.run_words);
+        .define("TILE_ROWS", w.layout->tile_rows)
+        .define("TILE_GROUPS", w.layout->tile_groups)
+        .define("RUN_WORDS", w.layout->run_words);
     if (is_float(w.type))
         launch.define("VALUE_BYTES", bytes_of(w.type, 1))
             .define("ALIGNED_ROWS", has_aligned_rows(w, 16 / bytes_of(w.type, 1)));
@@ -166,14 +166,14 @@ Launch spread(const Capabilities& device, std::string file, std::string function
 Launch as_link(Launch launch, const Call& call, const Workspace& workspace) {
     constexpr std::int64_t most_turns = 2;
     const std::int64_t link_items = policy_of(workspace).link_items;
-    launch.chainable = link_items == 1;
+    launch.traits.to_change().chainable = link_items == 1;
     if (link_items <= 1 || call.device.max_group_size < link_items) return launch;
     const Size items = std::get<Size>(launch.arguments.at("items"));
     const std::int64_t turns = ceil_div(items.max(), call.device.compute_units * link_items);
     if (turns < 1 || turns > most_turns) return launch;
     launch.groups = ceil_div(items, turns * link_items);
     launch.group_size = link_items;
-    launch.chainable = true;
+    launch.traits.to_change().chainable = true;
     return launch.define("GROUP_SHARE", turns * link_items);
 }
 

@@ -1,11 +1,12 @@
 // What dispatchers share: addressing operands, and sizing work for a device.
 #pragma once
 
-#include "quern/launch.hpp"
+#include "ops/src/core/traits.hpp"
 #include "runtime/src/formats/shapes.hpp"
 
 namespace quern::detail {
 
+inline bool is_tiled(const Operand& x) { return x.layout->is_tiled(); }
 bool is_dense(const Operand& x);
 bool has_dense_rows(const Operand& x);
 Operand dense_operand(TensorType type, Address address);

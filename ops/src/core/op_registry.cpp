@@ -10,7 +10,7 @@ using namespace detail;
 void OpRegistry::add(OpDefinition op) {
     if (ops_.contains(op.name)) fail<ArgumentError>("there is already an op '{}'", op.name);
     if (!op.infer) fail<ArgumentError>("the op '{}' needs `infer`", op.name);
-    if (!op.reference && op.variants.empty() && !op.view)
+    if (!op.reference && op.variants.empty() && !op.traits->view)
         fail<ArgumentError>("the op '{}' needs a `reference` or a variant", op.name);
     for (const auto& variant : op.variants)
         if (!variant.dispatch)
@@ -31,10 +31,19 @@ const OpDefinition& OpRegistry::operator[](std::string_view name) const {
     return *found->second;
 }
 
-std::vector<const OpDefinition*> OpRegistry::definitions() const {
+const RegistryDetails& RegistryDetails::of(const OpRegistry& registry) {
+    return *(registry.details_->policies.empty() ? OpRegistry::standard() : registry).details_;
+}
+
+OpDefinition& RegistryDetails::op_to_change(OpRegistry& registry, std::string_view name) {
+    const auto op = std::make_shared<OpDefinition>(registry[name]);
+    registry.ops_[op->name] = op;
+    return *op;
+}
+
+std::vector<const OpDefinition*> detail::definitions_of(const OpRegistry& registry) {
     std::vector<const OpDefinition*> all;
-    all.reserve(ops_.size());
-    for (const auto& entry : ops_) all.push_back(entry.second.get());
+    for (const auto& [name, op] : RegistryDetails::ops_of(registry)) all.push_back(op.get());
     return all;
 }
 

@@ -33,8 +33,8 @@ void add_policy(OpRegistry& registry, const Policy& policy) {
 }
 
 void add_variants(OpRegistry& registry, std::initializer_list<std::string_view> ops, std::vector<Variant> variants,
-                  Listed listed) {
-    for (Variant& variant : variants) variant.built_in = true;
+                  const LayoutWish& layout, Listed listed) {
+    for (Variant& variant : variants) variant.traits = VariantTraits{layout, true};
     for (const std::string_view op : ops) {
         auto& all = RegistryDetails::op_to_change(registry, op).variants;
         all.insert(listed == Listed::first ? all.begin() : all.end(), variants.begin(), variants.end());

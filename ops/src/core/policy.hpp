@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "quern/op_registry.hpp"
+#include "ops/src/core/traits.hpp"
 
 namespace quern::detail {
 
@@ -21,7 +21,7 @@ struct Chaining {
     std::int64_t most_tokens = std::numeric_limits<std::int64_t>::max();
     /// The local memory that the kernel may take.
     std::int64_t local_bytes = 0;
-    /// Whether links overlap: those that need nothing of each other share a wave, and each starts before its inputs
+    /// Whether links overlap: those that need nothing of each other share a round, and each starts before its inputs
     /// are whole and waits in AWAIT_INPUTS(). Otherwise the kernel waits, and holds one link's arguments at a time.
     bool overlaps_links = false;
 };
@@ -74,9 +74,8 @@ enum class Listed : bool { last, first };
 /// Gives each of the ops these variants of a family. The first that accepts a call is chosen. They meet every form that
 /// fusion gives the op.
 void add_variants(OpRegistry& registry, std::initializer_list<std::string_view> ops, std::vector<Variant> variants,
-                  Listed listed = Listed::last);
+                  const LayoutWish& layout = {}, Listed listed = Listed::last);
 
-/// A registry that an app has built from nothing has the standard policies.
 const Policy& policy_of(const OpRegistry& registry, Family family);
 /// Whether the variant is tried on devices of that family.
 bool serves(const OpRegistry& registry, const Variant& variant, Family family);

@@ -18,7 +18,7 @@ std::optional<std::int64_t> Literal::whole() const {
 
 void Attributes::set_literal(std::string name, const Literal& number) {
     const auto whole = number.whole();
-    entries[std::move(name)] = whole && !number.fits_double() ? Field(*whole) : Field(static_cast<double>(number));
+    entries[std::move(name)] = whole && !fits_double(number) ? Field(*whole) : Field(static_cast<double>(number));
 }
 
 std::optional<Literal> Attributes::literal(std::string_view name) const {

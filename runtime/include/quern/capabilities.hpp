@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "quern/opaque.hpp"
+
 namespace quern {
 
 /// A group of devices that like the same kernels. It sets which variants are tried first.
@@ -18,21 +20,8 @@ enum class DeviceKind : std::uint8_t { discrete_gpu, integrated_gpu, cpu, other 
 std::string_view name_of(DeviceKind kind);
 
 namespace detail {
-
-/// `none` is for another maker's device, and `unknown` for a model that is not recognised.
-enum class AdrenoGeneration : std::uint8_t { none, unknown, a6x, a7x, x1e, a8x };
-std::string_view generation_name(AdrenoGeneration generation);
-/// Gen9 to Gen11; Iris Xe and its UHD kin; Arc A and Meteor Lake; Data Center Max; Arc B and Lunar Lake.
-enum class IntelGeneration : std::uint8_t { none, unknown, gen9, xe_lp, xe_hpg, xe_hpc, xe2 };
-std::string_view generation_name(IntelGeneration generation);
-
-/// Qualcomm's compiler: E031.47.18.13 is `{"E031", 47}`. Empty where the driver names none.
-struct AdrenoCompiler {
-    std::string line{};
-    int release = 0;
-};
-
-}  // namespace detail
+struct Identity;
+}
 
 /// All that the planner knows of a device. Filled in by hand, it describes a device that is not present.
 struct Capabilities {
@@ -77,20 +66,19 @@ struct Capabilities {
     std::int64_t image_alignment_bytes = 256;
     /// Whether the device works in the host's memory.
     bool shared_memory = false;
+    /// Whether the driver has command buffers whose launches can change their arguments and work sizes, in which a plan
+    /// can replay its steps.
+    bool mutable_command_buffers = false;
+    /// Where not zero, the driver gives buffers beyond this size only on request, as Intel's does. Weights then share
+    /// buffers of at most this size.
+    std::int64_t plain_allocation_bytes = 0;
+    /// The generation and the compiler that `identified` has recognised.
+    detail::Opaque<detail::Identity> identity{};
 
     /// Whether `extensions` holds it.
     bool has_extension(std::string_view extension) const;
     /// Whether `sub_group_sizes` holds it.
     bool has_sub_group_size(int lanes) const;
-
-    /// Internal: command buffers whose launches can change their arguments and work sizes.
-    bool mutable_command_buffers = false;
-    /// Internal: where not zero, Intel's driver gives buffers beyond this size only on request.
-    std::int64_t plain_allocation_bytes = 0;
-    /// Internal: what `identified` reads from the strings.
-    detail::AdrenoGeneration adreno = detail::AdrenoGeneration::none;
-    detail::AdrenoCompiler adreno_compiler{};
-    detail::IntelGeneration intel = detail::IntelGeneration::none;
 };
 
 /// The device with its family, and what else its kind, name, version and driver tell, filled in.

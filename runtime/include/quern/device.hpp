@@ -48,12 +48,10 @@ public:
     /// True for copies. Opening one device twice gives two that differ.
     bool operator==(const Device&) const = default;
 
-    /// Internal: the OpenCL objects behind it.
-    detail::Context& context() const { return *context_; }
-    /// Internal: apps get a device from `all`, `best` or `find`.
+private:
+    friend class detail::Context;
     explicit Device(std::shared_ptr<detail::Context> context) : context_(std::move(context)) {}
 
-private:
     std::shared_ptr<detail::Context> context_;
 };
 

@@ -3,7 +3,6 @@
 #include <concepts>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -16,27 +15,8 @@ struct Bounds {
 };
 
 namespace detail {
-
-/// A size that is known only when a plan runs.
-struct Symbol {
-    std::uint64_t id = 0;
-    std::string name;
-    Bounds bounds;
-};
-
-/// The value of one symbol in one run.
-struct Binding {
-    std::uint64_t symbol = 0;
-    std::int64_t value = 0;
-};
-
-/// The values that one symbol may still have.
-struct SymbolRange {
-    std::uint64_t symbol = 0;
-    Bounds bounds;
-};
-
-}  // namespace detail
+struct Polynomial;
+}
 
 /// A whole number, or an expression of symbols. Sums and products are kept in one normal form, so
 /// `2 * (a + b) == b + 2 * a + b`.
@@ -59,13 +39,6 @@ public:
     /// As "past + tokens".
     std::string to_string() const;
 
-    /// Internal: how graphs make symbols, and plans give them values.
-    explicit Size(const detail::Symbol& symbol);
-    std::vector<detail::Symbol> symbols() const;
-    std::int64_t evaluate(std::span<const detail::Binding> bindings) const;
-    Bounds bounds_within(std::span<const detail::SymbolRange> ranges) const;
-    Size substitute(std::uint64_t symbol, const Size& replacement) const;
-
     friend Size operator+(const Size& a, const Size& b);
     friend Size operator-(const Size& a, const Size& b);
     friend Size operator*(const Size& a, const Size& b);
@@ -75,13 +48,12 @@ public:
     friend bool operator==(const Size& a, const Size& b);
 
 private:
+    friend struct detail::Polynomial;
     struct Factor;
     struct Term;
     explicit Size(Factor factor);
     explicit Size(std::vector<Term> terms);
     std::vector<Term> all_terms() const;
-    Bounds bounds() const;
-    Bounds sum_of_products(const auto& bounds_of) const;
 
     std::int64_t constant_ = 0;
     std::shared_ptr<const std::vector<Term>> terms_;

@@ -52,10 +52,8 @@ public:
     /// True for copies. Values are not compared.
     bool operator==(const Tensor& other) const { return storage_ == other.storage_; }
 
-    /// Internal: the memory behind it.
-    detail::TensorStorage& storage() const { return *storage_; }
-
 private:
+    friend class detail::TensorStorage;
     void check_range(std::string_view action, std::int64_t first, std::int64_t count) const;
 
     Type type_;

@@ -55,11 +55,10 @@ template <class T>
 concept Element = std::same_as<T, float> || std::same_as<T, std::byte> ||
                   (std::signed_integral<T> && sizeof(T) <= sizeof(std::int64_t));
 
-namespace detail {
-
-/// An array of `Element`s on the host, with its type.
+/// A view of an array of `Element`s on the host. Functions take it as `HostData` or `HostSpace`.
 template <class Byte>
 struct HostSpan {
+    /// Made implicitly from the array, which must outlive it.
     template <std::ranges::contiguous_range Range, Element T = std::ranges::range_value_t<Range>>
     HostSpan(Range&& range)  // NOLINT(google-explicit-constructor, bugprone-forwarding-reference-overload)
         : bytes(reinterpret_cast<Byte*>(std::ranges::data(range)), std::ranges::size(range) * sizeof(T)),
@@ -70,16 +69,16 @@ struct HostSpan {
                                       : i64),
           raw(std::same_as<T, std::byte>) {}
 
+    /// The array's memory, and the type of its elements.
     std::span<Byte> bytes;
     Type type;
+    /// Whether they are `std::byte`s, which stand for any type. `type` then means nothing.
     bool raw;
 };
 
-}  // namespace detail
-
 /// Values that Quern reads. Pass a vector, an array or a span of `Element`s, which it views without a copy.
-using HostData = detail::HostSpan<const std::byte>;
+using HostData = HostSpan<const std::byte>;
 /// The same, for values that Quern writes.
-using HostSpace = detail::HostSpan<std::byte>;
+using HostSpace = HostSpan<std::byte>;
 
 }  // namespace quern

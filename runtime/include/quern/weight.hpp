@@ -9,6 +9,10 @@
 
 namespace quern {
 
+namespace detail {
+struct WeightSample;
+}
+
 /// A constant tensor on the host. It is not read until a plan places it on a device. Copies are the same weight, so
 /// all plans on one device share one placement of it.
 class Weight {
@@ -39,18 +43,17 @@ public:
     /// `importance` is as for `encode`: a number for each column, or for each column of each matrix of a stack.
     Weight converted(Type type, std::vector<float> importance = {}) const;
 
+    /// `count` of its rows from `first_row` on, as a matrix, without reading them. The same rows always give the same
+    /// weight. Throws an ArgumentError if it lacks them.
+    Weight row_range(std::int64_t first_row, std::int64_t count) const;
+
     /// True for copies. Values are not compared.
     bool operator==(const Weight&) const = default;
-
-    /// Internal: some of its rows, as a matrix. The same rows always give the same weight.
-    Weight row_range(std::int64_t first_row, std::int64_t count) const;
-    /// Internal: a checksum of a few rows from its first to its last. Machines may round differently when they
-    /// quantize, so if Quern quantizes it, they are the rows that it is made from.
-    std::uint32_t sample_checksum() const;
-    /// Internal: equal for copies, and never used again.
+    /// A key for maps of weights: it is equal for copies, and no other weight of this process ever has it.
     std::uint64_t id() const;
 
 private:
+    friend struct detail::WeightSample;
     struct Source;
     Weight() = default;
     std::shared_ptr<const Source> source_;

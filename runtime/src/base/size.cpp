@@ -1,15 +1,15 @@
 #include "quern/size.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "runtime/src/base/fail.hpp"
+#include "runtime/src/base/symbols.hpp"
 
 namespace quern {
 
-using detail::Binding;
-using detail::fail;
-using detail::Symbol;
+using namespace detail;
 
 /// What a polynomial cannot look inside: a symbol, a quotient or a minimum.
 struct Size::Factor {
@@ -34,7 +34,28 @@ struct Size::Term {
     }
 };
 
+struct detail::Polynomial {
+    using Factor = Size::Factor;
+
+    static Size of(Factor factor) { return Size(std::move(factor)); }
+    static std::span<const Size::Term> terms(const Size& size) {
+        return size.terms_ ? *size.terms_ : std::span<const Size::Term>();
+    }
+    /// Works it out in another arithmetic, given what a number and a factor are there.
+    static auto fold(const Size& size, auto of_number, auto of_factor, auto add, auto multiply) {
+        auto sum = of_number(size.constant_);
+        for (const auto& term : terms(size)) {
+            auto product = of_number(term.coefficient);
+            for (const auto& factor : term.factors) product = multiply(product, of_factor(*factor));
+            sum = add(sum, product);
+        }
+        return sum;
+    }
+};
+
 namespace {
+
+using Factor = Polynomial::Factor;
 
 std::int64_t checked_add(std::int64_t a, std::int64_t b) {
     std::int64_t sum = 0;
@@ -57,16 +78,29 @@ Bounds at_corners(Bounds a, Bounds b, std::int64_t (*operation)(std::int64_t, st
     return {low, high};
 }
 
+Bounds fold_bounds(const Size& size, auto of_factor) {
+    return Polynomial::fold(
+        size, [](std::int64_t number) { return Bounds{number, number}; }, of_factor,
+        [](Bounds a, Bounds b) { return at_corners(a, b, checked_add); },
+        [](Bounds a, Bounds b) { return at_corners(a, b, checked_multiply); });
+}
+
+Bounds bounds_of(const Size& size) {
+    return fold_bounds(size, [](const Factor& factor) { return factor.bounds; });
+}
+
 std::string key_of(const Size& size) {
     std::string key = size.to_string();
-    for (const auto& symbol : size.symbols()) key += fmt::format("#{}", symbol.id);
+    for (const auto& symbol : symbols_in(size)) key += fmt::format("#{}", symbol.id);
     return key;
 }
 
 }  // namespace
 
-Size::Size(const Symbol& symbol)
-    : Size(Factor{.symbol = symbol, .bounds = symbol.bounds, .key = fmt::format("{}#{}", symbol.name, symbol.id)}) {}
+Size detail::size_of(const Symbol& symbol) {
+    return Polynomial::of(
+        {.symbol = symbol, .bounds = symbol.bounds, .key = fmt::format("{}#{}", symbol.name, symbol.id)});
+}
 
 Size::Size(Factor factor)
     : terms_(std::make_shared<std::vector<Term>>(1, Term{1, {std::make_shared<Factor>(std::move(factor))}})) {}
@@ -97,58 +131,42 @@ std::int64_t Size::value() const {
     return constant_;
 }
 
-Bounds Size::sum_of_products(const auto& bounds_of) const {
-    Bounds sum{constant_, constant_};
-    if (!terms_) return sum;
-    for (const auto& term : *terms_) {
-        Bounds product{term.coefficient, term.coefficient};
-        for (const auto& factor : term.factors) product = at_corners(product, bounds_of(*factor), checked_multiply);
-        sum = at_corners(sum, product, checked_add);
-    }
-    return sum;
-}
-
-Bounds Size::bounds() const {
-    return sum_of_products([](const Factor& factor) { return factor.bounds; });
-}
-
-Bounds Size::bounds_within(std::span<const detail::SymbolRange> ranges) const {
-    const auto bounds_of = [&](const Factor& factor) -> Bounds {
+Bounds detail::bounds_within(const Size& size, std::span<const SymbolRange> ranges) {
+    const auto of_factor = [&](const Factor& factor) -> Bounds {
         if (factor.kind == Factor::Kind::symbol) {
-            const auto found = std::ranges::find(ranges, factor.symbol.id, &detail::SymbolRange::symbol);
+            const auto found = std::ranges::find(ranges, factor.symbol.id, &SymbolRange::symbol);
             return found == ranges.end() ? factor.bounds : found->bounds;
         }
-        const Bounds a = factor.a.bounds_within(ranges), b = factor.b.bounds_within(ranges);
+        const Bounds a = bounds_within(factor.a, ranges), b = bounds_within(factor.b, ranges);
         if (factor.kind == Factor::Kind::quotient) return at_corners(a, b, floor_divide);
         return {std::min(a.min, b.min), std::min(a.max, b.max)};
     };
-    return sum_of_products(bounds_of);
+    return fold_bounds(size, of_factor);
 }
 
-std::int64_t Size::min() const { return bounds().min; }
-std::int64_t Size::max() const { return bounds().max; }
+std::int64_t Size::min() const { return bounds_of(*this).min; }
+std::int64_t Size::max() const { return bounds_of(*this).max; }
 
 bool Size::is_multiple_of(std::int64_t divisor) const {
     const auto divides = [&](const Term& term) { return term.coefficient % divisor == 0; };
     return constant_ % divisor == 0 && (!terms_ || std::ranges::all_of(*terms_, divides));
 }
 
-std::vector<Symbol> Size::symbols() const {
+std::vector<Symbol> detail::symbols_in(const Size& size) {
     std::vector<Symbol> found;
     const auto add = [&](const Symbol& symbol) {
         if (std::ranges::find(found, symbol.id, &Symbol::id) == found.end()) found.push_back(symbol);
     };
-    if (!terms_) return found;
-    for (const auto& term : *terms_)
+    for (const auto& term : Polynomial::terms(size))
         for (const auto& factor : term.factors) {
             if (factor->kind == Factor::Kind::symbol) add(factor->symbol);
-            std::ranges::for_each(factor->a.symbols(), add);
-            std::ranges::for_each(factor->b.symbols(), add);
+            std::ranges::for_each(symbols_in(factor->a), add);
+            std::ranges::for_each(symbols_in(factor->b), add);
         }
     return found;
 }
 
-std::int64_t Size::evaluate(std::span<const Binding> bindings) const {
+std::int64_t detail::evaluate(const Size& size, std::span<const Binding> bindings) {
     const auto value_of = [&](const Factor& factor) {
         if (factor.kind == Factor::Kind::symbol) {
             const auto found = std::ranges::find(bindings, factor.symbol.id, &Binding::symbol);
@@ -156,33 +174,24 @@ std::int64_t Size::evaluate(std::span<const Binding> bindings) const {
                 fail<ArgumentError>("the symbol '{}' has no value; give it one with `Plan::set`", factor.symbol.name);
             return found->value;
         }
-        const std::int64_t a = factor.a.evaluate(bindings), b = factor.b.evaluate(bindings);
+        const std::int64_t a = evaluate(factor.a, bindings), b = evaluate(factor.b, bindings);
         return factor.kind == Factor::Kind::quotient ? floor_divide(a, b) : std::min(a, b);
     };
-    std::int64_t sum = constant_;
-    if (!terms_) return sum;
-    for (const auto& term : *terms_) {
-        std::int64_t product = term.coefficient;
-        for (const auto& factor : term.factors) product = checked_multiply(product, value_of(*factor));
-        sum = checked_add(sum, product);
-    }
-    return sum;
+    return Polynomial::fold(
+        size, [](std::int64_t number) { return number; }, value_of,
+        [](std::int64_t a, std::int64_t b) { return checked_add(a, b); },
+        [](std::int64_t a, std::int64_t b) { return checked_multiply(a, b); });
 }
 
-Size Size::substitute(std::uint64_t symbol, const Size& replacement) const {
+Size detail::substituted(const Size& size, std::uint64_t symbol, const Size& replacement) {
     const auto replaced = [&](const Factor& factor) {
-        if (factor.kind == Factor::Kind::symbol) return factor.symbol.id == symbol ? replacement : Size(factor);
-        const Size a = factor.a.substitute(symbol, replacement), b = factor.b.substitute(symbol, replacement);
+        if (factor.kind == Factor::Kind::symbol)
+            return factor.symbol.id == symbol ? replacement : Polynomial::of(factor);
+        const Size a = substituted(factor.a, symbol, replacement), b = substituted(factor.b, symbol, replacement);
         return factor.kind == Factor::Kind::quotient ? a / b : quern::min(a, b);
     };
-    Size sum = constant_;
-    if (!terms_) return sum;
-    for (const auto& term : *terms_) {
-        Size product = term.coefficient;
-        for (const auto& factor : term.factors) product = product * replaced(*factor);
-        sum = sum + product;
-    }
-    return sum;
+    return Polynomial::fold(
+        size, [](std::int64_t number) { return Size(number); }, replaced, std::plus{}, std::multiplies{});
 }
 
 std::string Size::to_string() const {
@@ -253,7 +262,7 @@ Size operator*(const Size& a, const Size& b) {
 }
 
 Size operator/(const Size& a, const Size& b) {
-    if (b.min() <= 0) fail<GraphError>("the divisor in ({}) / ({}) must be positive", a.to_string(), b.to_string());
+    if (b.min() <= 0) fail<GraphError>("the divisor in ({}) / ({}) must be positive", a, b);
     if (a.is_constant() && b.is_constant()) return floor_divide(a.constant_, b.constant_);
     if (b == 1) return a;
     if (a == b) return 1;
@@ -276,14 +285,14 @@ Size operator/(const Size& a, const Size& b) {
     };
     if (auto quotient = exact_quotient()) return *quotient;
 
-    const Bounds bounds = at_corners(a.bounds(), b.bounds(), floor_divide);
+    const Bounds bounds = at_corners(bounds_of(a), bounds_of(b), floor_divide);
     if (bounds.min == bounds.max) return bounds.min;
     return Size(
         Size::Factor{Size::Factor::Kind::quotient, {}, a, b, bounds, fmt::format("({})/({})", key_of(a), key_of(b))});
 }
 
 Size min(const Size& a, const Size& b) {
-    const Bounds difference = (a - b).bounds();
+    const Bounds difference = bounds_of(a - b);
     if (difference.max <= 0) return a;
     if (difference.min >= 0) return b;
     if (key_of(b) < key_of(a)) return min(b, a);

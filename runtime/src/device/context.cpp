@@ -6,6 +6,7 @@
 
 #include "runtime/src/base/fail.hpp"
 #include "runtime/src/base/text.hpp"
+#include "runtime/src/device/identity.hpp"
 #include "runtime/src/device/opencl.hpp"
 #include "runtime/src/device/program_cache.hpp"
 #include "runtime/src/os/fork.hpp"
@@ -108,8 +109,9 @@ Buffer Context::allocate(std::int64_t bytes, std::string_view purpose) {
     constexpr cl_mem_flags allow_unrestricted_size_intel = 1 << 23;
     const bool is_large = capabilities_.plain_allocation_bytes != 0 && bytes > capabilities_.plain_allocation_bytes;
     // Qualcomm's and Arm's drivers map only such buffers without a copy. Others need no flag, or slow down with it.
-    const bool maps_on_request = capabilities_.shared_memory && (capabilities_.adreno != AdrenoGeneration::none ||
-                                                                 capabilities_.platform.starts_with("ARM"));
+    const bool maps_on_request =
+        capabilities_.shared_memory &&
+        (capabilities_.identity->adreno != AdrenoGeneration::none || capabilities_.platform.starts_with("ARM"));
     const cl_mem_flags flags = CL_MEM_READ_WRITE | (is_large ? allow_unrestricted_size_intel : 0) |
                                (maps_on_request ? CL_MEM_ALLOC_HOST_PTR : 0);
     // OpenCL has no empty buffers.

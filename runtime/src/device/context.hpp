@@ -6,7 +6,7 @@
 #include <mutex>
 #include <span>
 
-#include "quern/capabilities.hpp"
+#include "quern/device.hpp"
 #include "runtime/src/device/queue.hpp"
 
 namespace quern::detail {
@@ -24,6 +24,14 @@ public:
     ~Context();
     Context(const Context&) = delete;
     Context& operator=(const Context&) = delete;
+
+    static Context& of(const Device& device) { return *device.context_; }
+    /// For tensors that are never used.
+    static Device no_device() { return Device(nullptr); }
+    /// A device with a new context, from the arguments of a constructor.
+    static Device make_device(const auto& handle, Capabilities capabilities, std::filesystem::path cache_directory) {
+        return Device(std::make_shared<Context>(handle, std::move(capabilities), std::move(cache_directory)));
+    }
 
     const Capabilities& capabilities() const { return capabilities_; }
     const cl::Device& handle() const;

@@ -63,7 +63,7 @@ std::vector<Device> Device::all(const DeviceOptions& options) {
             try {
                 Capabilities capabilities = detect(platform, handle);
                 capabilities.family = family.value_or(capabilities.family);
-                devices.push_back(Device(std::make_shared<Context>(handle, std::move(capabilities), *cache_directory)));
+                devices.push_back(Context::make_device(handle, std::move(capabilities), *cache_directory));
             } catch (const DeviceError& error) {
                 log(LogLevel::warning, "passing over a device: {}", error.what());
             }
@@ -82,7 +82,7 @@ Device Device::best(const DeviceOptions& options) {
         log(LogLevel::warning, "{}", nvidia_icd_advice);
     for (const auto& device : std::span(devices).first(devices.size() - 1)) {
         try {
-            device.context().programs().get("kernel void probe(global int* x) { *x = 1; }");
+            Context::of(device).programs().get("kernel void probe(global int* x) { *x = 1; }");
             return device;
         } catch (const DeviceError& error) {
             log(LogLevel::warning, "passing over {}, which cannot compile: {}", device.name(), error.what());

@@ -73,7 +73,7 @@ AdrenoCompiler adreno_compiler_of(const Capabilities& device) {
     return {};
 }
 
-AdrenoGeneration adreno_generation_of(const Capabilities& device) {
+AdrenoGeneration adreno_generation_of(const Capabilities& device, const AdrenoCompiler& compiler) {
     // The model follows the brand. A number elsewhere is a build's.
     for (const auto& text : {device.name, device.version}) {
         auto words = identity_words(text);
@@ -84,7 +84,6 @@ AdrenoGeneration adreno_generation_of(const Capabilities& device) {
             if (starts_like(brand[1], pattern)) return generation;
     }
     // Some drivers for the 740 name no model at all.
-    const AdrenoCompiler& compiler = device.adreno_compiler;
     return compiler.line == "E031" && compiler.release == 42 ? AdrenoGeneration::a7x : AdrenoGeneration::unknown;
 }
 
@@ -128,10 +127,13 @@ bool Capabilities::has_sub_group_size(int lanes) const { return std::ranges::cou
 
 Capabilities identified(Capabilities device) {
     device.family = family_of(device);
-    const bool is_adreno = device.family == Family::adreno;
-    device.adreno_compiler = is_adreno ? adreno_compiler_of(device) : AdrenoCompiler{};
-    device.adreno = is_adreno ? adreno_generation_of(device) : AdrenoGeneration::none;
-    device.intel = device.family == Family::intel ? intel_generation_of(device) : IntelGeneration::none;
+    Identity identity;
+    if (device.family == Family::adreno) {
+        identity.adreno_compiler = adreno_compiler_of(device);
+        identity.adreno = adreno_generation_of(device, identity.adreno_compiler);
+    }
+    if (device.family == Family::intel) identity.intel = intel_generation_of(device);
+    device.identity = identity;
     return device;
 }
 
@@ -139,7 +141,8 @@ namespace detail {
 
 Capabilities with_large_buffers(Capabilities device) {
     // The flag and the build option are Intel's own driver's. Mesa's knows neither.
-    const bool can_ask = device.intel != IntelGeneration::none && mentions(lower_case(device.platform), "intel");
+    const bool can_ask =
+        device.identity->intel != IntelGeneration::none && mentions(lower_case(device.platform), "intel");
     if (can_ask && device.memory_bytes > std::max(device.max_allocation_bytes, std::int64_t{1} << 32))
         device.plain_allocation_bytes = std::exchange(device.max_allocation_bytes, device.memory_bytes);
     return device;

@@ -57,7 +57,7 @@ std::string build_options(const Capabilities& device, std::string_view source) {
         options += fmt::format(" -cl-std=CL{}.0", device.language_version / 100);
     if (device.plain_allocation_bytes != 0) options += " -cl-intel-greater-than-4GB-buffer-required";
     if (has_quirk(device, Quirk::no_inline_assembly)) options += " -DNO_INLINE_ASSEMBLY";
-    if (has_quirk(device, Quirk::needs_closing_barrier)) options += " -DEND_WITH_BARRIER";
+    if (has_quirk(device, Quirk::miscompiles_barriers)) options += " -DEND_WITH_BARRIER";
     return options;
 }
 

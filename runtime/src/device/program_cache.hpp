@@ -1,8 +1,11 @@
 #pragma once
 
+#include <filesystem>
+#include <mutex>
 #include <unordered_map>
 
-#include "runtime/src/device/context.hpp"
+#include "quern/capabilities.hpp"
+#include "runtime/src/device/queue.hpp"
 
 namespace quern::detail {
 

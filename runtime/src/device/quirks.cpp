@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "runtime/src/base/text.hpp"
+#include "runtime/src/device/identity.hpp"
 
 namespace quern::detail {
 namespace {
@@ -26,22 +27,21 @@ constexpr auto quirk_table = std::to_array<QuirkRow>({
     {Quirk::miscompiles_q6_k, "adreno e031", 41, 41},
     {Quirk::large_heads_exhaust_compiler, "adreno"},
     {Quirk::no_images_over_sub_buffers, "portable computing language"},
-    // These three were seen in 5.0, and not in 3.1 or 7.1.
+    // These two were seen in 5.0, and not in 3.1 or 7.1.
     {Quirk::no_inline_assembly, "portable computing language", 4, 6},
-    {Quirk::needs_closing_barrier, "portable computing language", 4, 6},
-    {Quirk::loses_values_at_barriers, "portable computing language", 4, 6},
+    {Quirk::miscompiles_barriers, "portable computing language", 4, 6},
 });
 
 /// In lower case: an Adreno's line of compilers, or another device's platform. A preferred family does not change it.
 std::string driver_of(const Capabilities& device) {
-    const std::string& line = device.adreno_compiler.line;
-    if (device.adreno == AdrenoGeneration::none) return lower_case(device.platform);
+    const std::string& line = device.identity->adreno_compiler.line;
+    if (device.identity->adreno == AdrenoGeneration::none) return lower_case(device.platform);
     return "adreno " + (line.empty() ? "unnamed" : lower_case(line));
 }
 
 /// That of an Adreno's compiler, or another driver's major version.
 int release_of(const Capabilities& device) {
-    if (device.adreno != AdrenoGeneration::none) return device.adreno_compiler.release;
+    if (device.identity->adreno != AdrenoGeneration::none) return device.identity->adreno_compiler.release;
     int major = 0;
     std::from_chars(device.driver.data(), device.driver.data() + device.driver.size(), major);
     return major;

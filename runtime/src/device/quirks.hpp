@@ -16,11 +16,9 @@ enum class Quirk : std::uint8_t {
     no_images_over_sub_buffers,
     /// The compiler crashes on inline assembly when it is asked for a program's binary.
     no_inline_assembly,
-    /// Stores under conditions after a kernel's last barrier may be compiled wrongly, unless another barrier follows.
-    needs_closing_barrier,
-    /// In a group of several items, a value that branches chose may be lost at a barrier. The kernels that a CPU runs
-    /// in such groups keep clear of that.
-    loses_values_at_barriers,
+    /// In a group of several items, a value that branches chose may be lost at a barrier, and stores under conditions
+    /// after the last barrier may be wrong unless another follows. A CPU's kernels avoid the first, and add a barrier.
+    miscompiles_barriers,
 };
 
 bool has_quirk(const Capabilities& device, Quirk quirk);

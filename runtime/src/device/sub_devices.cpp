@@ -14,7 +14,7 @@ namespace {
 /// `rule` is OpenCL's list of properties, without the zero at its end.
 std::vector<Device> sub_devices(const Device& whole, std::vector<cl_device_partition_property> rule,
                                 std::string_view how) {
-    cl::Device handle = whole.context().handle();
+    cl::Device handle = Context::of(whole).handle();
     const bool offered =
         std::ranges::count(ask<CL_DEVICE_PARTITION_PROPERTIES>(handle), rule[0]) != 0 &&
         (rule[0] != CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN ||
@@ -30,7 +30,7 @@ std::vector<Device> sub_devices(const Device& whole, std::vector<cl_device_parti
     for (const cl::Device& part : handles) {
         Capabilities capabilities = whole.capabilities();
         capabilities.compute_units = ask<CL_DEVICE_MAX_COMPUTE_UNITS>(part);
-        parts.emplace_back(std::make_shared<Context>(part, std::move(capabilities), whole.context().cache_directory()));
+        parts.push_back(Context::make_device(part, std::move(capabilities), Context::of(whole).cache_directory()));
     }
     return parts;
 }

@@ -1,14 +1,13 @@
-#include "quern/checkpoint.hpp"
+#include "runtime/src/files/checkpoint.hpp"
 
 #include <algorithm>
 
+#include "quern/checkpoint.hpp"
 #include "quern/weight_file.hpp"
 #include "runtime/src/base/checksum.hpp"
 #include "runtime/src/base/fail.hpp"
-#include "runtime/src/files/checkpoint.hpp"
 #include "runtime/src/files/header.hpp"
-#include "runtime/src/files/pieces.hpp"
-#include "runtime/src/files/safetensors_writer.hpp"
+#include "runtime/src/files/writers.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/os/os.hpp"
 
@@ -71,7 +70,7 @@ void save_checkpoint(const std::filesystem::path& path, const NamedTensors& tens
     metadata[checkpoint_version_key] = checkpoint_version;
     // The header comes first, so this reads every tensor once more.
     metadata[checkpoint_checksum_key] = checkpoint_checksum(notes, weights);
-    write_file(path, [&](std::ostream& file) { write_safetensors(file, weights, metadata); }, Flush::to_disk);
+    write_safetensors(path, weights, metadata);
 }
 
 Notes load_checkpoint(const std::filesystem::path& path, const NamedTensors& tensors) {

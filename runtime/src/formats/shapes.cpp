@@ -31,7 +31,7 @@ Shape to_shape(const Extents& extents) { return {extents.begin(), extents.end()}
 
 Extents evaluate(const Shape& shape, std::span<const Binding> bindings) {
     Extents extents;
-    for (const auto& size : shape) extents.push_back(size.evaluate(bindings));
+    for (const auto& size : shape) extents.push_back(evaluate(size, bindings));
     return extents;
 }
 

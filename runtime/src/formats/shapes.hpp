@@ -5,6 +5,7 @@
 #include "quern/size.hpp"
 #include "quern/type.hpp"
 #include "runtime/src/base/division.hpp"
+#include "runtime/src/base/symbols.hpp"
 
 namespace quern::detail {
 

@@ -21,7 +21,7 @@ Device wrap(cl_command_queue queue, const DeviceOptions& options) {
     const auto [family, cache_directory] = detail::with_defaults(options);
     Capabilities capabilities = detail::detect(detail::platform_of(device), device);
     capabilities.family = family.value_or(capabilities.family);
-    return Device(std::make_shared<detail::Context>(retained, std::move(capabilities), *cache_directory));
+    return detail::Context::make_device(retained, std::move(capabilities), *cache_directory);
 }
 
 Tensor wrap(const Device& device, cl_mem buffer, Type type, Extents shape) {
@@ -43,13 +43,17 @@ Tensor wrap(const Device& device, cl_mem buffer, Type type, Extents shape) {
     // A driver may hand kernels the host's memory as it is, and they load aligned vectors of up to 16 floats.
     demand(reinterpret_cast<std::uintptr_t>(ask<CL_MEM_HOST_PTR>(*retained)) % 64 == 0,
            "its host memory must start at a multiple of 64 bytes");
-    tensor.storage().adopt(retained, (flags & CL_MEM_READ_ONLY) != 0);
+    detail::TensorStorage::of(tensor).adopt(retained, (flags & CL_MEM_READ_ONLY) != 0);
     return tensor;
 }
 
-cl_command_queue queue_of(const Device& device) { return device.context().queue().handle().get(); }
-cl_device_id id_of(const Device& device) { return ask<CL_QUEUE_DEVICE>(device.context().queue().handle()).get(); }
-cl_context context_of(const Device& device) { return ask<CL_QUEUE_CONTEXT>(device.context().queue().handle()).get(); }
+cl_command_queue queue_of(const Device& device) { return detail::Context::of(device).queue().handle().get(); }
+cl_device_id id_of(const Device& device) {
+    return ask<CL_QUEUE_DEVICE>(detail::Context::of(device).queue().handle()).get();
+}
+cl_context context_of(const Device& device) {
+    return ask<CL_QUEUE_CONTEXT>(detail::Context::of(device).queue().handle()).get();
+}
 cl_mem buffer_of(const Tensor& tensor) { return detail::region_of(tensor).buffer->get(); }
 
 }  // namespace quern::opencl

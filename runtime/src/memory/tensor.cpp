@@ -24,7 +24,7 @@ bool TensorStorage::is_allocated() {
 Region TensorStorage::region(const Tensor& tensor) {
     const auto lock = locked();
     if (!buffer_) {
-        Context& context = device_.context();
+        Context& context = Context::of(device_);
         const std::int64_t bytes = bytes_of(tensor.type(), tensor.count());
         const Buffer buffer = context.allocate(bytes, "a tensor " + describe(tensor.type(), tensor.shape()));
         context.queue().clear({buffer}, bytes);
@@ -56,22 +56,22 @@ void Tensor::check_range(std::string_view action, std::int64_t first, std::int64
 void Tensor::write(HostData values, std::int64_t first) {
     const std::int64_t count = count_as("the tensor", type_, values);
     check_range("write", first, count);
-    Uploader(device().context()).write(region_of(*this) + bytes_of(type_, first), type_, values);
+    Uploader(Context::of(device())).write(region_of(*this) + bytes_of(type_, first), type_, values);
 }
 
 void Tensor::read_into(HostSpace values, std::int64_t first) const {
     const std::int64_t count = count_as("the tensor", type_, values);
     check_range("read", first, count);
     const Region region = region_of(*this) + bytes_of(type_, first);
-    if (holds_stored_bytes(type_, values)) return device().context().queue().read(region, values.bytes);
+    if (holds_stored_bytes(type_, values)) return Context::of(device()).queue().read(region, values.bytes);
     std::vector<std::byte> bytes(bytes_of(type_, count));
-    device().context().queue().read(region, bytes);
+    Context::of(device()).queue().read(region, bytes);
     load_host_data(type_, bytes.data(), values);
 }
 
 void Tensor::clear(std::int64_t first, std::int64_t count) {
     check_range("clear", first, count);
-    device().context().queue().clear(region_of(*this) + bytes_of(type_, first), bytes_of(type_, count));
+    Context::of(device()).queue().clear(region_of(*this) + bytes_of(type_, first), bytes_of(type_, count));
 }
 
 }  // namespace quern

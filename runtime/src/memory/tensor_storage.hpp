@@ -9,6 +9,8 @@ class TensorStorage {
 public:
     explicit TensorStorage(Device device) : device_(std::move(device)) {}
 
+    static TensorStorage& of(const Tensor& tensor) { return *tensor.storage_; }
+
     const Device& device() const { return device_; }
     /// Does nothing once the memory has been taken.
     void move_to(const Device& device);
@@ -30,6 +32,6 @@ private:
     bool read_only_ = false;
 };
 
-inline Region region_of(const Tensor& tensor) { return tensor.storage().region(tensor); }
+inline Region region_of(const Tensor& tensor) { return TensorStorage::of(tensor).region(tensor); }
 
 }  // namespace quern::detail

@@ -13,6 +13,7 @@
 #include "runtime/src/formats/overflow.hpp"
 #include "runtime/src/formats/shapes.hpp"
 #include "runtime/src/memory/host_data.hpp"
+#include "runtime/src/memory/weight_store.hpp"
 
 namespace quern {
 
@@ -99,9 +100,9 @@ std::vector<std::byte> Weight::bytes() const {
     return all;
 }
 
-std::uint32_t Weight::sample_checksum() const {
-    if (source_->checksum_before_quantizing) return source_->checksum_before_quantizing();
-    return checksum_of_sample(rows(), bytes_of(type(), columns()), *source_->reader);
+std::uint32_t detail::WeightSample::checksum(const Weight& weight) {
+    if (weight.source_->checksum_before_quantizing) return weight.source_->checksum_before_quantizing();
+    return checksum_of_sample(weight.rows(), bytes_of(weight.type(), weight.columns()), *weight.source_->reader);
 }
 
 Weight Weight::row_range(std::int64_t first_row, std::int64_t count) const {
@@ -153,7 +154,7 @@ Weight Weight::converted(Type type, std::vector<float> importance) const {
     };
     Weight result = from_rows(name(), type, shape(), std::move(convert));
     if (is_quantized(type))
-        result.source_->checksum_before_quantizing = [from = *this] { return from.sample_checksum(); };
+        result.source_->checksum_before_quantizing = [from = *this] { return detail::WeightSample::checksum(from); };
     return result;
 }
 

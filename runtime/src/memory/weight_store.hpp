@@ -4,11 +4,17 @@
 #include <optional>
 #include <unordered_map>
 
-#include "quern/layout.hpp"
 #include "quern/weight.hpp"
 #include "runtime/src/device/context.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
+
+struct WeightSample {
+    /// Of a few rows, from the weight's first to its last. Machines may round differently when they quantize, so if
+    /// Quern quantizes it, they are the rows that it is made from.
+    static std::uint32_t checksum(const Weight& weight);
+};
 
 struct LaidOutWeight {
     Weight weight;

@@ -7,29 +7,6 @@
 #include "runtime/src/base/fail.hpp"
 
 namespace quern::detail {
-namespace {
-
-/// Lets a std::ostream write to a file, which has a buffer of its own.
-class AtomicFileBuffer : public std::streambuf {
-public:
-    explicit AtomicFileBuffer(AtomicFile& file) : file_(file) {}
-
-protected:
-    std::streamsize xsputn(const char* bytes, std::streamsize count) override {
-        file_.write(std::string_view(bytes, count));
-        return count;
-    }
-    int_type overflow(int_type value) override {
-        const char byte = traits_type::to_char_type(value);
-        if (value != traits_type::eof()) xsputn(&byte, 1);
-        return traits_type::not_eof(value);
-    }
-
-private:
-    AtomicFile& file_;
-};
-
-}  // namespace
 
 std::string utf8_of(const std::filesystem::path& path) {
     const std::u8string text = path.u8string();
@@ -47,15 +24,8 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
 }
 
 void write_file(const std::filesystem::path& path, std::string_view content, Flush flush) {
-    write_file(path, [&](std::ostream& file) { file << content; }, flush);
-}
-
-void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush) {
     AtomicFile file(path);
-    AtomicFileBuffer buffer(file);
-    std::ostream stream(&buffer);
-    stream.exceptions(std::ios::badbit);
-    write(stream);
+    file.write(content);
     file.commit(flush);
 }
 

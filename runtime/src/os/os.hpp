@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
-#include <ostream>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,8 +32,6 @@ void advise_huge_pages(void* start, std::size_t bytes);
 std::optional<std::string> read_file(const std::filesystem::path& path);
 /// Writes a whole AtomicFile. Throws a FileError.
 void write_file(const std::filesystem::path& path, std::string_view content, Flush flush = Flush::to_system);
-/// The same for content that is made piece by piece. An exception from `write` passes through, and leaves no file.
-void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write, Flush flush);
 
 /// A file as it was when it was opened. It can be renamed, replaced or removed meanwhile. Failures are FileErrors.
 class ReadableFile {

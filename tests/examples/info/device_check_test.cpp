@@ -1,6 +1,5 @@
 // `quern-info check`, and the samples that it runs.
 #include "info/check/device_check.hpp"
-
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/harness.hpp"
@@ -25,7 +24,7 @@ bool takes_a_sample(const OpDefinition& op, const Variant& variant) {
 }
 
 TEST_CASE("every variant of every op has a sample", "[check]") {
-    for (const OpDefinition* op : OpRegistry::standard().definitions())
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard()))
         for (const Variant& variant : op->variants) {
             INFO(op->name << " " << variant.full_name() << " needs one in examples/info/check/samples.cpp");
             CHECK(takes_a_sample(*op, variant));

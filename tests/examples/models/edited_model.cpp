@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "models/files/split_files.hpp"
-#include "runtime/src/files/safetensors_writer.hpp"
+#include "runtime/src/files/writers.hpp"
 
 namespace quern::llm::tiny {
 namespace {
@@ -96,11 +96,7 @@ EditedFolder& EditedFolder::erase(const std::string& key) {
 }
 
 Checkpoint EditedFolder::open() const {
-    std::ostringstream file;
-    detail::write_safetensors(file, named_weights(tensors), {});
-    // An earlier model may still have the old file open.
-    std::filesystem::remove(folder / "model.safetensors");
-    folder.write("model.safetensors", file.str());
+    detail::write_safetensors(folder / "model.safetensors", named_weights(tensors));
     return open_checkpoint(folder.path());
 }
 

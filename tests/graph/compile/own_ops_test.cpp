@@ -92,7 +92,8 @@ TEST_CASE("mistakes in an app's definition name their cause", "[own_ops][mistake
 }
 
 TEST_CASE("op names with a dot are left to apps", "[own_ops]") {
-    for (const OpDefinition* op : OpRegistry::standard().definitions()) CHECK_THAT(op->name, !ContainsSubstring("."));
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard()))
+        CHECK_THAT(op->name, !ContainsSubstring("."));
 }
 
 template <class Number>

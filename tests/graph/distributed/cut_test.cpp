@@ -1,6 +1,5 @@
 // Where graphs are cut, and what is refused. Nothing here compiles a kernel.
 #include "graph/src/distributed/cut.hpp"
-
 #include "tests/graph/distributed/staged.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/llama_layers.hpp"
@@ -11,7 +10,7 @@ namespace {
 constexpr std::int64_t plenty = std::int64_t{1} << 40;
 
 std::vector<detail::Piece> cut_into_pieces(const Llama& model, std::vector<detail::Allowance> allowances) {
-    const detail::Flow flow(model.graph.data(), {model.x.index()}, plenty);
+    const detail::Flow flow(detail::data_of(model.graph), {model.x.index()}, plenty);
     return flow.pieces(cut_by_memory(flow, std::move(allowances)));
 }
 

@@ -51,7 +51,7 @@ TEST_CASE("a stage goes on while the device before it is still busy with the nex
     });
 
     // The first device cannot do the second run until the second has got to its host function in the first run.
-    const cl::CommandQueue& queue = devices[0].context().queue().handle();
+    const cl::CommandQueue& queue = detail::Context::of(devices[0]).queue().handle();
     cl::UserEvent gate(queue.getInfo<CL_QUEUE_CONTEXT>());
     auto opened_in_time = std::async(std::launch::async, [&gate, signal = reached.get_future()] {
         const bool in_time = signal.wait_for(std::chrono::minutes(1)) == std::future_status::ready;

@@ -87,10 +87,10 @@ private:
         ids.resize(rows);
         plan.set(x_, x);
         plan.set(ids_, ids);
-        return detail::interpret(graph_.data(),
+        return detail::interpret(detail::data_of(graph_),
                                  {{x_.index(), {f32, {rows, width}, {x.begin(), x.end()}}},
                                   {ids_.index(), {i32, {rows}, {ids.begin(), ids.end()}}}},
-                                 std::array{detail::Binding{rows_.symbols()[0].id, rows}});
+                                 std::array{detail::Binding{detail::symbols_in(rows_)[0].id, rows}});
     }
 
     static void expect(const std::vector<float>& actual, const HostArray& expected) {

@@ -170,7 +170,7 @@ public:
         for (const detail::Symbol& symbol : from.symbols) {
             detail::substitute(attributes, symbol.id, 2);
             for (TensorType& type : types)
-                for (Size& size : type.shape) size = size.substitute(symbol.id, 2);
+                for (Size& size : type.shape) size = detail::substituted(size, symbol.id, 2);
         }
         // No file can set a product's attributes, or a norm's but for eps.
         const bool has_own = !attributes.entries.empty() && !attributes.entries.contains("gain");
@@ -234,11 +234,11 @@ private:
 void interpret_if_small(const detail::GraphData& graph, std::int64_t n) {
     const std::vector<detail::Binding> bindings{{graph.symbols[0].id, n}};
     for (const detail::Requirement& requirement : graph.nodes[0].requirements)
-        if (requirement.size.evaluate(bindings) > requirement.limit.evaluate(bindings)) return;
+        if (detail::evaluate(requirement.size, bindings) > detail::evaluate(requirement.limit, bindings)) return;
     std::map<int, HostArray> inputs;
     for (int index = 0; const detail::ValueData& value : graph.values) {
         const Extents shape = detail::evaluate(value.type.shape, bindings);
-        const std::int64_t count = value.type.count().evaluate(bindings);
+        const std::int64_t count = detail::evaluate(value.type.count(), bindings);
         if (count > 4096 || std::ranges::any_of(shape, [](std::int64_t size) { return size > 4096; })) return;
         inputs[index++] = {value.type.type, shape, std::vector<double>(count)};
     }
@@ -254,10 +254,10 @@ void check_mutations(unsigned calls) {
         INFO("seed " << seed);
         try {
             Graph g;
-            const std::vector<Value> outputs = Mutator(g, seed).apply(original.graph.data());
+            const std::vector<Value> outputs = Mutator(g, seed).apply(detail::data_of(original.graph));
             explain(g, outputs, devices[seed % devices.size()]);
             ++planned;
-            interpret_if_small(g.data(), seed % 6);
+            interpret_if_small(detail::data_of(g), seed % 6);
         } catch (const Error&) {
             continue;
         }

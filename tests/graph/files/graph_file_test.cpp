@@ -114,8 +114,9 @@ TEST_CASE("an app's op keeps attributes of every kind, and loads with the app's 
                                  {"shape", Shape{}}}};
     const ScratchFolder folder;
     save_graph(folder / "own.quern", g, g.apply("own", {g.input("x", f32, {})}, attributes));
-    CHECK(load_graph(folder / "own.quern", device(), {.registry = &registry}).graph.data().nodes.at(0).attributes ==
-          attributes);
+    CHECK(detail::data_of(load_graph(folder / "own.quern", device(), {.registry = &registry}).graph)
+              .nodes.at(0)
+              .attributes == attributes);
     CHECK_ERROR(FileError, "nodes[1] uses the unknown op 'own'", load_graph(folder / "own.quern", device()));
 }
 
@@ -130,7 +131,7 @@ TEST_CASE("a graph is saved before its gradients, which can be added after loadi
     const LoadedGraph loaded = load_graph(folder / "loss", device());
     const Value gradient = gradients(loaded.outputs[0], loaded.inputs)[0];
     const auto values =
-        detail::interpret(loaded.graph.data(), {{loaded["image"].index(), {f32, {1, 1, 2}, {3, 5}}}}, {});
+        detail::interpret(detail::data_of(loaded.graph), {{loaded["image"].index(), {f32, {1, 1, 2}, {3, 5}}}}, {});
     CHECK(values[gradient.index()].values == std::vector<double>{0, 1});
 }
 
@@ -138,24 +139,25 @@ TEST_CASE("sizes read back from their text", "[graph_file]") {
     Graph g;
     const Size n = g.symbol("min", {.max = 99}), m = g.symbol("batch size", {.max = 7});
     for (const Size& size : {n, 3 - n * m * 2, 0 - n, min(n / 2, m + 1) * ((n - 4) / m), (n / 3 + 1) / 2 - 1})
-        CHECK(detail::parse_formula(size.to_string(), g.data().symbols) == size);
-    CHECK(detail::parse_formula("2*(min + 1)/4-batch size", g.data().symbols) == (2 * n + 2) / 4 - m);
+        CHECK(detail::parse_formula(size.to_string(), detail::data_of(g).symbols) == size);
+    CHECK(detail::parse_formula("2*(min + 1)/4-batch size", detail::data_of(g).symbols) == (2 * n + 2) / 4 - m);
     CHECK_ERROR(GraphError, "could be read as a number or a formula", g.symbol("n ", {.max = 1}));
 }
 
 TEST_CASE("the samples of every op come back from a file as they were", "[graph_file]") {
     const ScratchFolder folder;
-    for (const OpDefinition* op : OpRegistry::standard().definitions())
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard()))
         for (const info::Sample& sample : info::samples_of(*op)) {
             INFO(op->name);
             detail::Trial trial(device());
             const std::vector<Value> outputs = sample(trial);
             // Making the larger weights' values would take most of the time.
-            if (trial.graph.data().values.at(0).type.count().max() > 4096 && op->name.starts_with("mul_mat")) continue;
+            if (detail::data_of(trial.graph).values.at(0).type.count().max() > 4096 && op->name.starts_with("mul_mat"))
+                continue;
             const auto is_for_training = [](const detail::Node& node) {
-                return node.op->internal && node.op->name != "map" && !node.op->name.ends_with("quantize");
+                return node.op->traits->internal && node.op->name != "map" && !node.op->name.ends_with("quantize");
             };
-            if (std::ranges::any_of(trial.graph.data().nodes, is_for_training)) continue;
+            if (std::ranges::any_of(detail::data_of(trial.graph).nodes, is_for_training)) continue;
             save_graph(folder / "sample", trial.graph, outputs);
             const LoadedGraph loaded = load_graph(folder / "sample", device());
             const auto same = [](const detail::Node& a, const detail::Node& b) {
@@ -163,7 +165,7 @@ TEST_CASE("the samples of every op come back from a file as they were", "[graph_
                 return a.op->name == b.op->name && a.inputs == b.inputs &&
                        (a.attributes == b.attributes || a.op->name == "mul_mat");
             };
-            CHECK(std::ranges::equal(loaded.graph.data().nodes, trial.graph.data().nodes, same));
+            CHECK(std::ranges::equal(detail::data_of(loaded.graph).nodes, detail::data_of(trial.graph).nodes, same));
             const Capabilities& on = device().capabilities();
             CHECK(estimate_memory(loaded.graph, loaded.outputs, on).total() ==
                   estimate_memory(trial.graph, outputs, on).total());
@@ -174,7 +176,7 @@ TEST_CASE("the samples of every op come back from a file as they were", "[graph_
 // what each output came to.
 TEST_CASE("a file of version 1 still means what it did", "[graph_file]") {
     const LoadedGraph loaded = load_graph(version_1, device());
-    const detail::GraphData& graph = loaded.graph.data();
+    const detail::GraphData& graph = detail::data_of(loaded.graph);
     const auto stored = [&](const std::string& name) {
         const Weight& weight = graph.values[loaded[name].index()].weight.value();
         return detail::to_host_array(weight.type(), weight.shape(), weight.bytes());

@@ -1,6 +1,6 @@
-#include <algorithm>
-
 #include "tests/graph/gradients/cases.hpp"
+
+#include <algorithm>
 
 #include "graph/src/ir/gradients.hpp"
 #include "ops/src/core/definition.hpp"
@@ -19,7 +19,7 @@ Value GradientCase::given(Type type, const Shape& shape, const Fill& fill) {
 
 void GradientCase::differentiate(const Value& result) {
     const Value loss = sum(result * given(f32, result.shape()), {.axis = all_axes});
-    forward_ = device_case.graph.data();
+    forward_ = detail::data_of(device_case.graph);
     gradients = quern::gradients(loss, parameters_);
 }
 
@@ -27,14 +27,14 @@ void GradientCase::check_differences() const {
     constexpr double step = 1e-6;
     std::mt19937 random(1);
     for (const std::int64_t size : {n.min(), n.max()}) {
-        const std::vector<detail::Binding> bindings{{n.symbols()[0].id, size}};
+        const std::vector<detail::Binding> bindings{{detail::symbols_in(n)[0].id, size}};
         std::map<int, HostArray> data;
         for (const auto& [input, fill] : inputs_) {
             HostArray& array = data[input.index()] = {input.type(), detail::evaluate(input.shape(), bindings)};
             for (Spot spot{0, bindings, random}; spot.index < detail::count_of(array.shape); ++spot.index)
                 array.values.push_back(fill(spot));
         }
-        const auto values = detail::interpret(device_case.graph.data(), data, bindings);
+        const auto values = detail::interpret(detail::data_of(device_case.graph), data, bindings);
         for (std::size_t i = 0; i < parameters_.size(); ++i) {
             std::vector<double> slopes;
             for (double& value : data[parameters_[i].index()].values) {

@@ -24,10 +24,10 @@ TEST_CASE("every op has a gradient and an example of it, or a reason to have non
         x.differentiate(example.build(x));
         covered.merge(x.forward_ops());
     }
-    for (const OpDefinition* op : OpRegistry::standard().definitions()) {
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard())) {
         INFO(op->name);
         if (op->gradient) CHECK(covered.contains(op->name));
-        if (!op->internal) CHECK(static_cast<bool>(op->gradient) != without.contains(op->name));
+        if (!op->traits->internal) CHECK(static_cast<bool>(op->gradient) != without.contains(op->name));
     }
 }
 

@@ -39,8 +39,8 @@ void check_in_tiles_of(Family family, Type type) {
     OpRegistry registry = OpRegistry::standard();
     Variant tiled = registry["mul_mat_transposed"].variants.back();
     tiled.name = "tiled";
-    const auto wish = std::ranges::find(registry["mul_mat"].variants, family, &Variant::family)->layout;
-    tiled.layout = [wish](const Call& backward) {
+    const auto wish = std::ranges::find(registry["mul_mat"].variants, family, &Variant::family)->traits->layout;
+    tiled.traits.to_change().layout = [wish](const Call& backward) {
         Call forward = backward;
         std::swap(forward.inputs[0], forward.outputs[0]);
         return wish(forward);
@@ -82,7 +82,7 @@ TEST_CASE("a frozen weight is placed once, and never expanded", "[gradients]") {
             std::set<std::string> layouts;
             for (const detail::Task& task : blueprint.lists[0].tasks)
                 for (const Operand& input : task.inputs)
-                    if (input.type == q4_0) layouts.insert(input.to_string() + input.layout.to_string());
+                    if (input.type == q4_0) layouts.insert(input.to_string() + input.layout->to_string());
             return layouts;
         };
         CHECK(weight_layouts({loss, dx}) == weight_layouts({loss}));
@@ -137,7 +137,7 @@ TEST_CASE("attention passes gradients back with every option", "[gradients][.slo
         const Value lengths = c.input(i32, {3}, repeating({70, 0, 33}));
         const auto cache = [&](std::int64_t width) {
             return c.input(f32, {3, keys, 1, width}, [=](const Spot& spot) {
-                return spot.index / width % keys.evaluate(spot.bindings) < 70 ? uniform(-2, 2)(spot) : NAN;
+                return spot.index / width % detail::evaluate(keys, spot.bindings) < 70 ? uniform(-2, 2)(spot) : NAN;
             });
         };
         const Value q = c.input(f32, {3, queries, 2, 24}), k = cache(24), v = cache(72);

@@ -119,7 +119,7 @@ int plan_stretched(const detail::GraphData& original, const detail::Node& node, 
 // Axes that must agree have to grow together, or the call never reaches a variant. Some ops have too many equal axes
 // to try every set of them, so only the smallest and the largest sets grow.
 TEST_CASE("every op with an axis or an area beyond 32 bits is planned or refused", "[planner]") {
-    detail::GraphData original = load_graph(QUERN_FIXTURES "/version-1.quern", device()).graph.data();
+    detail::GraphData original = detail::data_of(load_graph(QUERN_FIXTURES "/version-1.quern", device()).graph);
     for (const detail::Symbol& symbol : std::vector(original.symbols)) original.substitute(symbol.id, 2);
     constexpr std::int64_t wrap = std::int64_t{1} << 32;
 

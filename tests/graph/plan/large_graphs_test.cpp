@@ -73,7 +73,7 @@ TEST_CASE("a stage reaches a state through any number of views and versions", "[
     Value state = g.state(Tensor(device(), f32, {1}));
     for (int i = 0; i < depth; ++i) state = i % 100 == 0 ? add_slice(state, 0, 0, x) : stop_gradient(state);
     const Value y = state + x;
-    const detail::Flow flow(g.data(), {y.index()}, 1 << 20);
+    const detail::Flow flow(detail::data_of(g), {y.index()}, 1 << 20);
     detail::Assignment sites = detail::cut_by_memory(flow, {{0, 1, 100}, {1, 1, 100}});
     std::ranges::fill(sites, 0);
     sites.back() = 1;

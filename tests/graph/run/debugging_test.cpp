@@ -33,7 +33,6 @@ TEST_CASE("a callback sees each named value, in order", "[debugging]") {
     CHECK(seen == Seen{{"in", {0, 1}}, {"doubled", {0, 2}}, {"sum", {0, 3}}, {"column", {6}}});
 
     CHECK_THAT(explain(g, {y}, device().capabilities()), ContainsSubstring("add+add+add"));
-    CHECK_ERROR(GraphError, "another graph", Graph().set_name(x, "x"));
 }
 
 TEST_CASE("a callback sees each version of a state, a repacked weight, and nothing after a fault", "[debugging]") {

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "runtime/src/device/context.hpp"
 #include "runtime/src/device/program_cache.hpp"
 #include "tests/examples/models/tiny_models.hpp"
 #include "tests/graph/distributed/staged.hpp"
@@ -57,7 +58,7 @@ TEST_CASE("whichever call fails from finding a device to reading a result, the e
 TEST_CASE("whichever call fails while a program is compiled and saved, the cache is not spoiled", "[faults]") {
     const ScratchFolder cache;
     const auto makes_kernel = [&] {
-        detail::Context context(device().context().handle(), device().capabilities(), cache.path());
+        detail::Context context(detail::Context::of(device()).handle(), device().capabilities(), cache.path());
         const detail::Program program = context.programs().get("kernel void one(global int* x) { *x = 1; }");
         return context.programs().group_size_limit(program, "one") > 0;
     };

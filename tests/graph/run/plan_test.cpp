@@ -7,7 +7,7 @@
 #include <future>
 
 #include "quern/op_registry.hpp"
-#include "runtime/src/files/safetensors_writer.hpp"
+#include "runtime/src/files/writers.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
@@ -25,11 +25,6 @@ Weight wavy_weight(const std::string& name, Type type, std::int64_t rows, std::i
     Floats values(rows * columns);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i * i % 1009));
     return {name, type, {rows, columns}, values};
-}
-
-void save_safetensors(const std::filesystem::path& path, const std::vector<Weight>& weights) {
-    const auto write = [&](std::ostream& file) { detail::write_safetensors(file, weights, {}); };
-    detail::write_file(path, write, Flush::to_system);
 }
 
 /// The standard ops, and "negate", which has only a reference. `on_call` hears of each call of it.
@@ -63,10 +58,10 @@ struct Doubler {
 
 TEST_CASE("a model runs from a weight file in a few lines", "[plan]") {
     const ScratchFolder folder;
-    save_safetensors(folder.path() / "model.safetensors",
-                     {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
-                      Weight("output_norm.weight", f32, {2}, Floats{1, 2}),
-                      Weight("output.weight", f32, {2, 2}, Floats{1, 0, 0, 1})});
+    detail::write_safetensors(folder.path() / "model.safetensors",
+                              {Weight("token_embd.weight", f32, {2, 2}, Floats{3, 3, -5, 5}),
+                               Weight("output_norm.weight", f32, {2}, Floats{1, 2}),
+                               Weight("output.weight", f32, {2, 2}, Floats{1, 0, 0, 1})});
     const Ids prompt{0, 1};
 
     auto file = quern::WeightFile::open(folder.path() / "model.safetensors");

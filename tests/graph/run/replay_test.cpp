@@ -10,7 +10,7 @@ namespace {
 
 bool device_replays() {
     return device().capabilities().mutable_command_buffers &&
-           detail::CommandBuffer::is_available(device().context().queue());
+           detail::CommandBuffer::is_available(detail::Context::of(device()).queue());
 }
 
 TEST_CASE("a replayed plan follows its sizes, offsets and bindings", "[.][standin][replay]") {

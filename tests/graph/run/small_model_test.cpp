@@ -112,10 +112,10 @@ TEST_CASE("the links of a persistent kernel run side by side unless one needs th
     set_rows(c.state(f16, {4, 64}), index, row);
     const auto chains = detail::Planner({hopper_with(132)}).plan(c.graph, {looked_up}).lists.at(0).chains;
     REQUIRE(chains.size() == 1);
-    std::vector<std::int64_t> waves, first_groups;
+    std::vector<std::int64_t> rounds, first_groups;
     for (const auto& place : chains[0].places)
-        waves.push_back(place.wave), first_groups.push_back(place.first_group.value());
-    CHECK(waves == std::vector<std::int64_t>{0, 0, 0, 1});
+        rounds.push_back(place.round), first_groups.push_back(place.first_group.value());
+    CHECK(rounds == std::vector<std::int64_t>{0, 0, 0, 1});
     CHECK(first_groups == std::vector<std::int64_t>{0, 1, 2, 0});
 }
 

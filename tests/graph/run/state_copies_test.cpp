@@ -53,7 +53,7 @@ TEST_CASE("a copy of a state keeps its values past a write, and is dropped where
     const Value both = copy + after;
     c.check({both});
     const auto casts_in = [&](const Value& output) {
-        const detail::Rewriter live(c.graph.data(), {output.index()});
+        const detail::Rewriter live(detail::data_of(c.graph), {output.index()});
         return std::ranges::count_if(live.graph().nodes,
                                      [](const detail::Node& node) { return node.op->name == "cast"; });
     };
@@ -78,8 +78,8 @@ TEST_CASE("a gradient that is a state is a copy of it", "[state]") {
                   .gradient = [](const Backward& call) { return Gradients{call.inputs[1]}; }});
     Graph g(registry);
     const Value x = g.input("x", f32, {2}), state = g.state(Tensor(device(), f32, {2}));
-    CHECK(g.is_state(state));
-    CHECK_FALSE(g.is_state(gradients(g.apply("app.dot", {x, state})[0], {x})[0]));
+    CHECK(detail::GraphAccess::is_state(g, state));
+    CHECK_FALSE(detail::GraphAccess::is_state(g, gradients(g.apply("app.dot", {x, state})[0], {x})[0]));
 }
 
 /// Square values, and ops that view, copy and write them. It says by itself which values are which version of a state.

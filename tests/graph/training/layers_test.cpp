@@ -1,7 +1,7 @@
 // The kernels and passes that training leans on.
 #include <cmath>
 
-#include "ops/src/defs/image/convolution.hpp"
+#include "ops/src/defs/image/images.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 

@@ -105,7 +105,7 @@ TEST_CASE("a check that the driver fails is made again, and without a cache fold
 
 /// As `compile`, but with a variant that need not be of the device's family.
 Plan compile_preferring(const std::string& variant, const Graph& graph, const std::vector<Value>& outputs) {
-    return make_plan(graph, build_checked(graph.data(), detail::checked_outputs(graph, outputs), device(),
+    return make_plan(graph, build_checked(detail::data_of(graph), detail::checked_outputs(graph, outputs), device(),
                                           detail::settings_on(device(), {.preferred = variant})));
 }
 

@@ -46,12 +46,12 @@ TEST_CASE("a model's kernels are the same whatever its weights, inputs and symbo
 
 TEST_CASE("no op's kernels hold the name of a value", "[.slow][faults][names]") {
     int checked = 0;
-    for (const OpDefinition* op : OpRegistry::standard().definitions())
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard()))
         for (const info::Sample& sample : info::samples_of(*op)) {
             detail::Trial trial(device());
             std::vector<int> outputs;
             for (const Value& output : sample(trial)) outputs.push_back(output.index());
-            detail::GraphData graph = trial.graph.data();
+            detail::GraphData graph = detail::data_of(trial.graph);
             for (detail::ValueData& value : graph.values) value.name = odd_ending;
             for (const Capabilities& described : one_of_each_family())
                 for (const std::string& source :
@@ -82,7 +82,7 @@ std::set<std::string> unscoped_names(const std::string& text) {
 TEST_CASE("a kernel that can be a link declares all its own names", "[names]") {
     std::map<std::string, detail::ChainShape> links;
     const OpRegistry& registry = OpRegistry::standard();
-    for (const OpDefinition* op : registry.definitions())
+    for (const OpDefinition* op : detail::definitions_of(registry))
         for (const info::Sample& sample : info::samples_of(*op)) {
             detail::Trial trial(device());
             trial.outputs = sample(trial);
@@ -90,7 +90,8 @@ TEST_CASE("a kernel that can be a link declares all its own names", "[names]") {
                 const auto chaining = detail::policy_of(registry, described.family).chaining(described).value();
                 const detail::StepList list = trial.steps({.device = described});
                 for (const detail::Step& step : list.steps)
-                    if (step.launch.chainable) links[detail::program_key(step.launch)] = {chaining, {step.launch}};
+                    if (step.launch.traits->chainable)
+                        links[detail::program_key(step.launch)] = {chaining, {step.launch}};
             }
         }
     CHECK(links.size() > 50);
@@ -111,14 +112,14 @@ TEST_CASE("links that each hold decoders of their own build in one chain", "[nam
     const Value y =
         attention(g.input("q", f32, {1, 2, 32}), g.input("k", q8_0, {5, 2, 32}), g.input("v", q4_0, {5, 2, 32}));
     const Launch link = detail::Planner({.device = own}).plan(g, {y}).lists.at(0).steps.at(0).launch;
-    if (!chaining || !link.chainable) SKIP("needs a family that chains attention to a quantized cache");
+    if (!chaining || !link.traits->chainable) SKIP("needs a family that chains attention to a quantized cache");
     const detail::ChainShape shape{.chaining = *chaining,
                                    .kinds = {link, link},
                                    .links = 2,
                                    .record_words = 32,
                                    .buffers = 1,
                                    .scratch_bytes = link.local_bytes};
-    CHECK_NOTHROW(device().context().programs().get(detail::chain_text(shape)));
+    CHECK_NOTHROW(detail::Context::of(device()).programs().get(detail::chain_text(shape)));
 }
 
 }  // namespace

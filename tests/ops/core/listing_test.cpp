@@ -2,7 +2,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "quern/op_registry.hpp"
+#include "ops/src/core/traits.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/run_program.hpp"
 
@@ -26,8 +26,8 @@ TEST_CASE("docs/ops.md is what the registry says", "[listing]") {
 TEST_CASE("every op with a kernel has a benchmark case", "[listing][bench]") {
     const Outcome cases = run_program("quern-bench", {"ops", "--list"});
     REQUIRE(cases.status == 0);
-    for (const OpDefinition* op : OpRegistry::standard().definitions()) {
-        if (op->variants.empty() || op->internal) continue;
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard())) {
+        if (op->variants.empty() || op->traits->internal) continue;
         INFO("No case in benchmarks/ ends in " << op->name);
         CHECK(cases.out.find("\n" + op->name + " ") != std::string::npos);
     }

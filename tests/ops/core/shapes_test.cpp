@@ -15,7 +15,7 @@ Size random_size(Case& c, const std::string& name, std::mt19937& random, std::in
 }
 
 TEST_CASE("the driver runs plans that are shaped for a GPU", "[shapes]") {
-    if (detail::has_quirk(device().capabilities(), detail::Quirk::loses_values_at_barriers))
+    if (detail::has_quirk(device().capabilities(), detail::Quirk::miscompiles_barriers))
         SKIP("this PoCL miscompiles their barriers, so all tests leave out such plans, which no CPU gets");
     Case c;
     c.check({cumsum(c.input(f32, {3, 175}))}, {.own = false, .small_gpu = true});

@@ -16,8 +16,8 @@ constexpr std::int64_t key_heads = 4, heads = 2 * key_heads;
 Fill flawed(bool is_value, const Size& keys, const Size& bad, std::int64_t width, double infinity = HUGE_VAL) {
     return [=](const Spot& spot) {
         const std::int64_t column = spot.index % width, head = spot.index / width % key_heads;
-        const std::int64_t key = spot.index / width / key_heads % keys.evaluate(spot.bindings);
-        if (key != bad.evaluate(spot.bindings) || column % 5 != 3 || (head >= 2) != is_value)
+        const std::int64_t key = spot.index / width / key_heads % detail::evaluate(keys, spot.bindings);
+        if (key != detail::evaluate(bad, spot.bindings) || column % 5 != 3 || (head >= 2) != is_value)
             return uniform(-2, 2)(spot);
         return head % 2 == 0 ? std::nan("") : infinity;
     };
@@ -26,7 +26,7 @@ Fill flawed(bool is_value, const Size& keys, const Size& bad, std::int64_t width
 /// Hides a third of the keys at random, and all of them from the second query.
 Fill holes(const Size& keys) {
     return [=](const Spot& spot) {
-        const bool hides = spot.index / keys.evaluate(spot.bindings) == 1 || spot.random() % 3 == 0;
+        const bool hides = spot.index / detail::evaluate(keys, spot.bindings) == 1 || spot.random() % 3 == 0;
         return hides ? -HUGE_VAL : uniform(-1, 1)(spot);
     };
 }

@@ -1,6 +1,5 @@
 // Sizes, strides and options are run-time arguments of these kernels, so most cases share a few programs.
-#include "ops/src/defs/image/convolution.hpp"
-
+#include "ops/src/defs/image/images.hpp"
 #include "tests/ops/defs/signal_cases.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/errors.hpp"

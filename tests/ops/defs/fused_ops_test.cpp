@@ -2,7 +2,7 @@
 #include "ops/src/defs/attention/attention.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/product/product.hpp"
-#include "ops/src/defs/reductions/weighted_sum.hpp"
+#include "ops/src/defs/reductions/reductions.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 

@@ -142,7 +142,7 @@ TEST_CASE("an Adreno reads only large weights that fit the limit through images"
 TEST_CASE("a driver with no images over sub-buffers gets images only if they reach all of a buffer",
           "[planner][adreno]") {
     Capabilities pocl = adreno_740();
-    pocl.adreno = detail::AdrenoGeneration::none;
+    pocl.identity = {};
     pocl.platform = "Portable Computing Language";
     Case c;
     const Value y = mul_mat(c.input(f32, {c.symbol("tokens", {1, 9}), 512}), c.weight(q4_0, {512, 512}));

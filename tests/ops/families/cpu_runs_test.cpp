@@ -34,7 +34,7 @@ TEST_CASE("norms and softmax take many rows of any length", "[cpu-runs]") {
     constexpr std::int64_t rows = 9;
     // In every other row, the mean is far from zero.
     const Value x = c.input(f32, {rows, columns}, [&](const Spot& spot) {
-        return uniform(-2, 2)(spot) + (spot.index / columns.evaluate(spot.bindings) % 2 == 0 ? 0 : 30);
+        return uniform(-2, 2)(spot) + (spot.index / detail::evaluate(columns, spot.bindings) % 2 == 0 ? 0 : 30);
     });
     const Value mask = c.input(f16, {rows, columns}, except(except(uniform(-1, 1), 0, -inf), 1, -inf));
     const std::vector outputs{layer_norm(x) * c.input(f32, {columns}) + c.input(f32, {columns}),

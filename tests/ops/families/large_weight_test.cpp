@@ -30,7 +30,7 @@ std::string check_large_weight(const LargeWeight& size, const Capabilities& plan
     const Fill ramp = [](const Spot& spot) { return static_cast<double>(spot.index % 7 - 3); };
     const Value small_x = small.input(f32, {1, columns}, ramp);
     const std::vector<double> token = small.reference(small_x), sums = small.reference(mul_mat(small_x, pattern));
-    const auto bytes = small.graph.data().values[pattern.index()].weight->bytes();
+    const auto bytes = detail::data_of(small.graph).values[pattern.index()].weight->bytes();
     const Weight large =
         Weight::from_rows("large", size.type, {size.rows, columns}, [&](std::int64_t row, std::span<std::byte> out) {
             for (; !out.empty(); out = out.subspan(row_bytes))

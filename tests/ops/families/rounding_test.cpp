@@ -121,9 +121,9 @@ TEST_CASE("block formats keep their range, which is wider than f16's", "[product
         plan.set(x, std::vector<float>(ones.values.size(), 1));
         plan.run();
         const auto results = plan.read<float>(y);
-        CHECK(detail::discrepancy(std::vector<double>(results.begin(), results.end()),
-                                  detail::interpret(c.graph.data(), {{x.index(), ones}}, {})[y.index()].values,
-                                  1e-2) == "");
+        CHECK(detail::discrepancy(
+                  std::vector<double>(results.begin(), results.end()),
+                  detail::interpret(detail::data_of(c.graph), {{x.index(), ones}}, {})[y.index()].values, 1e-2) == "");
     }
 }
 

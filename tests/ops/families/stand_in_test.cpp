@@ -19,7 +19,7 @@ TEST_CASE("every adreno and intel variant ran on some stand-in", "[.][standin-co
     std::ifstream file(*path);
     for (std::string line; std::getline(file, line);) ran.insert(line);
 
-    for (const OpDefinition* op : OpRegistry::standard().definitions())
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard()))
         for (const Variant& variant : op->variants) {
             if (variant.family != Family::adreno && variant.family != Family::intel) continue;
             const std::string name = op->name + " " + variant.full_name();

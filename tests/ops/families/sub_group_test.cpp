@@ -87,7 +87,7 @@ TEST_CASE("sub-groups take a softmax, and give zeros where all is masked", "[.][
     Case c;
     const Size columns = c.symbol("columns", {1, 63, 700});
     const Fill holes = [&](const Spot& spot) {
-        return spot.index / columns.evaluate(spot.bindings) == 1 || spot.random() % 3 == 0 ? hidden : 0;
+        return spot.index / detail::evaluate(columns, spot.bindings) == 1 || spot.random() % 3 == 0 ? hidden : 0;
     };
     const Value mask = c.input(f32, {3, columns}, holes);
     check_family(gpu, c,

@@ -135,11 +135,11 @@ void check_every_variant(const Forms& forms, Family family) {
         Case c;
         ran.merge(c.check(build(c), forms).variants);
     }
-    for (const OpDefinition* op : OpRegistry::standard().definitions())
+    for (const OpDefinition* op : detail::definitions_of(OpRegistry::standard()))
         for (const Variant& variant : op->variants) {
             // Elementwise ops differ only in the expression that they give to one kernel.
             const std::string name =
-                (op->expression && variant.name == "map" ? "map" : op->name) + " " + variant.full_name();
+                (op->traits->expression && variant.name == "map" ? "map" : op->name) + " " + variant.full_name();
             CAPTURE(name);
             if (variant.family == Family::generic || variant.family == family) CHECK(ran.contains(name));
         }

@@ -1,12 +1,11 @@
 // What a device's strings tell of it.
-#include "runtime/src/device/identity.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <utility>
 
 #include "runtime/src/base/text.hpp"
+#include "runtime/src/device/identity.hpp"
 #include "runtime/src/device/program_cache.hpp"
 #include "runtime/src/device/quirks.hpp"
 #include "tests/support/catch.hpp"
@@ -29,9 +28,11 @@ Capabilities gpu_named(std::string name, std::string version = "", std::string d
 
 std::string identity_summary(const Capabilities& gpu) {
     std::string text(name_of(gpu.family));
-    if (gpu.intel != detail::IntelGeneration::none) text.append(" ").append(generation_name(gpu.intel));
-    if (gpu.adreno != detail::AdrenoGeneration::none) text.append(" ").append(generation_name(gpu.adreno));
-    if (const auto& [line, release] = gpu.adreno_compiler; !line.empty())
+    if (gpu.identity->intel != detail::IntelGeneration::none)
+        text.append(" ").append(generation_name(gpu.identity->intel));
+    if (gpu.identity->adreno != detail::AdrenoGeneration::none)
+        text.append(" ").append(generation_name(gpu.identity->adreno));
+    if (const auto& [line, release] = gpu.identity->adreno_compiler; !line.empty())
         text += " " + line + "." + std::to_string(release);
     return text;
 }

@@ -1,5 +1,3 @@
-#include "quern/weight_file.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,7 +7,8 @@
 #include <sstream>
 
 #include "quern/error.hpp"
-#include "runtime/src/files/safetensors_writer.hpp"
+#include "quern/weight_file.hpp"
+#include "runtime/src/files/writers.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/file_bytes.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 
+#include "runtime/src/base/symbols.hpp"
 #include "runtime/src/formats/tiling.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/device.hpp"
@@ -28,36 +29,36 @@ Floats wave(std::int64_t count) {
 }
 
 TEST_CASE("sizes have one normal form", "[size]") {
-    const Size a(detail::Symbol{1, "a", {1, 10}}), b(detail::Symbol{2, "b", {0, 5}});
+    const Size a = detail::size_of({1, "a", {1, 10}}), b = detail::size_of({2, "b", {0, 5}});
     CHECK(2 * (a + b) == b + 2 * a + b);
     CHECK((a + b) * (a - b) == a * a - b * b);
     CHECK((a + 3 - a).value() == 3);
     CHECK((4 * a + 8) / 4 == a + 2);
     CHECK(min(a, 10) == a);
-    CHECK((a + b).substitute(1, 7) == b + 7);
+    CHECK(detail::substituted((a + b), 1, 7) == b + 7);
     CHECK((6 * a + 9 * b).is_multiple_of(3));
     CHECK_FALSE((6 * a + 1).is_multiple_of(3));
     CHECK((2 * a - 1).to_string() == "2 * a - 1");
 }
 
 TEST_CASE("sizes evaluate as integers do, within their bounds", "[size]") {
-    const Size a(detail::Symbol{1, "a", {1, 10}}), b(detail::Symbol{2, "b", {0, 5}});
+    const Size a = detail::size_of({1, "a", {1, 10}}), b = detail::size_of({2, "b", {0, 5}});
     const Size size = (b - 2 * a) / 3 * min(a, b + 2) + a * b / a;
     for (std::int64_t x = 1; x <= 10; ++x)
         for (std::int64_t y = 0; y <= 5; ++y) {
             const auto third = static_cast<std::int64_t>(std::floor(static_cast<double>(y - 2 * x) / 3));
-            const std::int64_t value = size.evaluate(std::array{detail::Binding{1, x}, detail::Binding{2, y}});
+            const std::int64_t value = detail::evaluate(size, std::array{detail::Binding{1, x}, detail::Binding{2, y}});
             CHECK(value == third * std::min(x, y + 2) + y);
             CHECK((size.min() <= value && value <= size.max()));
         }
 }
 
 TEST_CASE("sizes refuse what has no answer", "[size]") {
-    const Size n(detail::Symbol{1, "n", {0, 5}}), huge = std::int64_t{1} << 62;
+    const Size n = detail::size_of({1, "n", {0, 5}}), huge = std::int64_t{1} << 62;
     CHECK_ERROR(GraphError, "n is not known until the plan runs", n.value());
     CHECK_ERROR(GraphError, "must be positive", Size(8) / n);
     CHECK_ERROR(GraphError, "does not fit in 64 bits", huge * 4);
-    CHECK_ERROR(ArgumentError, "'n' has no value", n.evaluate({}));
+    CHECK_ERROR(ArgumentError, "'n' has no value", detail::evaluate(n, {}));
 }
 
 TEST_CASE("types have names and block sizes", "[format]") {

@@ -64,13 +64,13 @@ TEST_CASE("a tensor saves as NumPy would save it", "[tensor_io]") {
 TEST_CASE("bytes are made in place where memory is shared, and staged elsewhere", "[tensor_io]") {
     Capabilities capabilities = device().capabilities();
     capabilities.shared_memory = GENERATE(false, true);
-    const Device on(std::make_shared<detail::Context>(device().context().queue().handle(), capabilities, ""));
+    const Device on = detail::Context::make_device(detail::Context::of(device()).queue().handle(), capabilities, "");
     const Tensor tensor(on, i8, {4});
     const detail::Region region = detail::region_of(tensor);
-    detail::Uploader uploader(on.context());
+    detail::Uploader uploader(detail::Context::of(on));
     CHECK_ERROR(FileError, "unreadable",
                 uploader.write(region + 1, 2, [](std::span<std::byte>) { throw FileError("unreadable"); }));
-    on.context().queue().finish();
+    detail::Context::of(on).queue().finish();
     uploader.write(region + 1, 2, [&](std::span<std::byte> bytes) {
         CHECK(region.buffer->getInfo<CL_MEM_MAP_COUNT>() == (capabilities.shared_memory ? 1 : 0));
         std::ranges::fill(bytes, std::byte{7});

@@ -159,9 +159,9 @@ TEST_CASE("a killed writer leaves nothing", "[faults][files]") {
     if (!detail::open_nameless_draft(folder / "file")) SKIP("needs a file system with O_TMPFILE");
     folder.write("file", "before");
     CHECK(in_a_child([&] {
-              write_file(
-                  folder / "file", [](std::ostream& file) { file << std::string(1 << 16, 'x'), raise(SIGKILL); },
-                  Flush::to_disk);
+              AtomicFile file(folder / "file");
+              file.write(std::string(1 << 16, 'x'));
+              raise(SIGKILL);
           }) == SIGKILL);
     CHECK(folder.read("file") == "before");
     CHECK(entries_of(folder).size() == 1);

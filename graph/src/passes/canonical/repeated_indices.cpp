@@ -1,8 +1,7 @@
-#include "graph/src/passes/canonical/repeated_indices.hpp"
-
 #include <map>
 #include <utility>
 
+#include "graph/src/passes/canonical/canonical.hpp"
 #include "graph/src/passes/rewriter.hpp"
 #include "ops/src/defs/indexing/indexing.hpp"
 

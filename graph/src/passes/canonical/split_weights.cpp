@@ -1,5 +1,3 @@
-#include "graph/src/passes/canonical/split_weights.hpp"
-
 #include <algorithm>
 #include <cstring>
 #include <limits>
@@ -7,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/src/passes/canonical/canonical.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/defs/product/product.hpp"
 #include "quern/ops.hpp"
@@ -52,10 +51,6 @@ public:
 
     Value constant(const std::vector<float>& values) override {
         return weight(Weight("constant", f32, {std::ssize(values)}, values));
-    }
-
-    void set_name(const Value& value, std::string name) override {
-        graph_.values[value.index()].name = std::move(name);
     }
 
 private:

@@ -1,8 +1,8 @@
 #include "ops/src/defs/attention/attention.hpp"
 #include "graph/src/passes/fusion/fusion.hpp"
 #include "ops/src/defs/attention/rope.hpp"
-#include "ops/src/defs/copies/views.hpp"
-#include "ops/src/defs/rows/norms.hpp"
+#include "ops/src/defs/copies/copies.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graph/src/passes/fusion/fusion.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "ops/src/defs/rows/norms.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern::detail {
 
@@ -33,9 +33,12 @@ void fuse_elementwise(Rewriter& graph) {
     constexpr std::size_t most_words = 48, most_inputs = 6;
     const auto in_floats = [&](const Node& node) {
         const auto holds_floats = [&](int value) { return is_float(graph.type(value).type); };
-        return node.op->expression && std::ranges::all_of(node.inputs, holds_floats) && holds_floats(node.outputs[0]);
+        return node.op->traits->expression && std::ranges::all_of(node.inputs, holds_floats) &&
+               holds_floats(node.outputs[0]);
     };
-    const auto expression_of = [](const Node& node) { return Expression(node.op->expression(node.attributes)); };
+    const auto expression_of = [](const Node& node) {
+        return Expression(node.op->traits->expression(node.attributes));
+    };
 
     graph.for_each_node([&](const Node& node) {
         if (!in_floats(node)) return;

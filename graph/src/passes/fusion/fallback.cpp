@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <iterator>
 
-#include "graph/src/passes/canonical/repeated_indices.hpp"
+#include "graph/src/passes/canonical/canonical.hpp"
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/core/registry_details.hpp"
+#include "ops/src/core/decomposition.hpp"
 
 namespace quern::detail {
 namespace {
@@ -45,7 +45,7 @@ std::vector<Node> parts_of(Rewriter& graph, const Node& node, const Decompositio
 }  // namespace
 
 void decompose_what_cannot_run(Rewriter& graph, const FusionTarget& target) {
-    const auto runs = [&](const Node& node) { return node.op->view || target.can_run(node); };
+    const auto runs = [&](const Node& node) { return node.op->traits->view || target.can_run(node); };
     if (std::ranges::all_of(graph.graph().nodes, [&](const Node& node) { return !node.fused || runs(node); })) return;
 
     std::vector<Node> nodes;
@@ -53,7 +53,7 @@ void decompose_what_cannot_run(Rewriter& graph, const FusionTarget& target) {
         std::vector<Node> parts;
         // A map of numbers alone has no input to add parts to, and is left to its reference.
         if (node.fused && !node.inputs.empty() && !runs(node))
-            parts = parts_of(graph, node, traits_of(*graph.graph().registry, *node.op).decomposition);
+            parts = parts_of(graph, node, node.op->traits->decomposition);
         if (parts.empty() || !std::ranges::all_of(parts, runs)) parts = {node};
         std::ranges::move(parts, std::back_inserter(nodes));
     }

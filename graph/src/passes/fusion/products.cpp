@@ -37,7 +37,7 @@ bool is_row_of(const TensorType& operand, const TensorType& result) {
 void fuse_epilogues(Rewriter& graph, const FusionTarget& target) {
     graph.for_each_node([&](const Node& node) {
         const TensorType& result = graph.type(node.outputs[0]);
-        if (!node.op->expression || result.type != f32) return;
+        if (!node.op->traits->expression || result.type != f32) return;
         std::vector<const Node*> products;
         for (const int input : node.inputs) {
             const Node* product = graph.absorbable_in_order(input);
@@ -65,7 +65,7 @@ void fuse_epilogues(Rewriter& graph, const FusionTarget& target) {
         }
         form.weights = static_cast<int>(in.weights.size());
         form.paired = form.weights == 2;
-        form.epilogue = Expression(node.op->expression(node.attributes)).substituted(operands).text();
+        form.epilogue = Expression(node.op->traits->expression(node.attributes)).substituted(operands).text();
         form.operands = static_cast<int>(in.operands.size());
         if (form.operands > ProductAttributes::most_operands) return;
         graph.replace(fused.in_place_of({.op = products[0]->op,

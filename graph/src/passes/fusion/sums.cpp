@@ -1,10 +1,9 @@
 #include <utility>
 
 #include "graph/src/passes/fusion/fusion.hpp"
-#include "ops/src/defs/copies/views.hpp"
-#include "ops/src/defs/reductions/weighted_sum.hpp"
-#include "ops/src/defs/rows/norms.hpp"
-#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/defs/copies/copies.hpp"
+#include "ops/src/defs/reductions/reductions.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {

@@ -19,9 +19,10 @@ struct Term {
     Term(Number number, Location where = Location::current()) : number(number), where(where) {}
     // NOLINTEND(google-explicit-constructor)
 
-    /// Internal: one of the two, and the line.
+    /// For functions of your own that take terms: the value, or else the number.
     std::optional<Value> value{};
     Literal number{};
+    /// The line that it was written in.
     Location where;
 };
 

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/core/registry_details.hpp"
-#include "ops/src/defs/attention/backward.hpp"
-#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 /// Kernels add a window to a position in 32 bits.
@@ -42,8 +43,7 @@ void infer_options(const Inference& call, const AttentionAttributes& form) {
     const auto expect_vector = [&](std::string_view role, const TensorType& x, Type type, const Size& count) {
         if (const TensorType expected{type, {count}};
             x.shape != expected.shape || (is_float(type) ? !is_float(x.type) : x.type != type))
-            fail<GraphError>("q is {}, so the {} must be {}, not {}", q.to_string(), role, expected.to_string(),
-                             x.to_string());
+            fail<GraphError>("q is {}, so the {} must be {}, not {}", q, role, expected, x);
     };
     if (form.has_lengths) expect_vector("lengths", call.inputs[form.lengths_input()], i32, from_end(q.shape, 4));
     if (form.has_slopes)
@@ -60,8 +60,7 @@ std::vector<TensorType> infer(Inference& call) {
     const TensorType &q = call.inputs[0], &k = call.inputs[1], &v = call.inputs[2];
     expect_float("q", q);
     const auto demand = [&](bool holds, std::string_view rule) {
-        if (!holds)
-            fail<GraphError>("q is {}, k is {} and v is {}; {}", q.to_string(), k.to_string(), v.to_string(), rule);
+        if (!holds) fail<GraphError>("q is {}, k is {} and v is {}; {}", q, k, v, rule);
     };
     demand((q.rank() == 3 || q.rank() == 4) && k.rank() == q.rank() && v.rank() == q.rank(),
            "all must be [tokens, heads, width], or all [batch, tokens, heads, width]");
@@ -113,17 +112,16 @@ std::vector<TensorType> infer_step(Inference& call) {
 std::vector<Value> decompose_step(const Attributes& attributes, const std::vector<Value>& inputs) {
     const auto step = attributes.as<AttentionStepAttributes>();
     const auto in = named_inputs<AttentionStepInputs>(step, inputs);
-    const Location here = Location::current();
     const auto turned = [&](Value x, const Value* gain) {
         if (step.normed) x = rms_norm(x, {.eps = step.eps}) * *gain;
-        return step.turned ? apply("rope", {x, *in.position, *in.frequencies}, Attributes::from(step.rope), here) : x;
+        return step.turned ? apply("rope", {x, *in.position, *in.frequencies}, step.rope) : x;
     };
     const Value keys = set_rows(*in.key_cache, *in.index, turned(*in.k, in.k_gain));
     const Value values = set_rows(*in.value_cache, *in.index, *in.v);
     std::vector operands{turned(*in.q, in.q_gain), slice(keys, 0, 0, step.keys), slice(values, 0, 0, step.keys)};
     if (step.has_slopes) operands.push_back(*in.slopes);
     if (step.has_sinks) operands.push_back(*in.sinks);
-    return {keys, values, apply("attention", operands, Attributes::from(AttentionAttributes{step}), here)};
+    return {keys, values, apply("attention", operands, AttentionAttributes{step})};
 }
 
 Size step_flops(const Call& call) {
@@ -133,15 +131,15 @@ Size step_flops(const Call& call) {
 
 }  // namespace
 
-void add_attention(OpRegistry& registry) {
+void detail::add_attention(OpRegistry& registry) {
     registry.add({
         .name = "attention",
         .infer = infer,
         .reference = reference_attention,
-        .tokens = [](const std::vector<TensorType>& inputs) { return from_end(inputs[0].shape, 3); },
         .flops = attention_flops,
-        .bytes_read = attention_bytes_read,
         .gradient = attention_gradient,
+        .traits = OpTraits{.tokens = [](const std::vector<TensorType>& inputs) { return from_end(inputs[0].shape, 3); },
+                           .bytes_read = attention_bytes_read},
     });
     registry.add(define_attention_gradient());
     registry.add({
@@ -151,32 +149,29 @@ void add_attention(OpRegistry& registry) {
         .access = dense_only,
         .updated_inputs = 2,
         .flops = step_flops,
-        .internal = true,
+        .traits = OpTraits{.decomposition = decompose_step, .internal = true},
     });
-    set_traits(registry, "attention_step", {.decomposition = decompose_step});
 }
-
-}  // namespace detail
 
 Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options, Location where) {
     if (options.window && *options.window < 1)
-        detail::reject("attention", fmt::format("a window of {} holds no key", *options.window), where);
+        reject(where, "attention", "a window of {} holds no key", *options.window);
     if (!std::isfinite(options.max_bias) || options.max_bias < 0)
-        detail::reject("attention", fmt::format("max_bias cannot be {}", options.max_bias), where);
-    const auto size = [&](int axis) { return q.shape()[detail::axis_of("attention", q, axis, where)].max(); };
-    const detail::AttentionAttributes attributes{{options.scale.value_or(1 / std::sqrt(static_cast<float>(size(-1)))),
-                                                  std::min(options.window.value_or(0), detail::widest_window),
-                                                  options.soft_cap, options.max_bias > 0, options.sinks.has_value()},
-                                                 options.causal,
-                                                 options.mask.has_value(),
-                                                 options.lengths.has_value()};
+        reject(where, "attention", "max_bias cannot be {}", options.max_bias);
+    const auto size = [&](int axis) { return q.shape()[axis_of("attention", q, axis, where)].max(); };
+    const AttentionAttributes attributes{{options.scale.value_or(1 / std::sqrt(static_cast<float>(size(-1)))),
+                                          std::min(options.window.value_or(0), widest_window), options.soft_cap,
+                                          options.max_bias > 0, options.sinks.has_value()},
+                                         options.causal,
+                                         options.mask.has_value(),
+                                         options.lengths.has_value()};
 
     std::vector inputs{q, k, v};
     if (options.mask) inputs.push_back(*options.mask);
     if (options.lengths) inputs.push_back(*options.lengths);
-    if (attributes.has_slopes) inputs.push_back(q.builder().constant(detail::alibi_slopes(size(-2), options.max_bias)));
+    if (attributes.has_slopes) inputs.push_back(q.builder().constant(alibi_slopes(size(-2), options.max_bias)));
     if (options.sinks) inputs.push_back(*options.sinks);
-    return detail::apply("attention", inputs, Attributes::from(attributes), where);
+    return apply("attention", inputs, attributes, where);
 }
 
 }  // namespace quern

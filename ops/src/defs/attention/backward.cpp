@@ -1,7 +1,6 @@
 // Attention's gradient, in memory that is linear in the sequence.
-#include "ops/src/defs/attention/backward.hpp"
-
 #include "ops/src/core/definition.hpp"
+#include "ops/src/defs/attention/attention.hpp"
 
 namespace quern::detail {
 namespace {
@@ -60,7 +59,7 @@ OpDefinition define_attention_gradient() {
             .reference = reference_attention_gradient,
             .access = access,
             .flops = backward_flops,
-            .internal = true};
+            .traits = OpTraits{.internal = true}};
 }
 
 }  // namespace quern::detail

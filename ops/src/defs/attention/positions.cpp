@@ -2,11 +2,13 @@
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 void expect_float_of_rank(std::string_view op, std::string_view role, const Value& x, int least_rank,
@@ -14,26 +16,17 @@ void expect_float_of_rank(std::string_view op, std::string_view role, const Valu
     try {
         expect_float(role, x.tensor_type(), least_rank);
     } catch (const GraphError& error) {
-        reject(op, error.what(), where);
+        reject(where, op, "{}", error.what());
     }
 }
 
 }  // namespace
 
-void add_positions(OpRegistry& registry) {
-    for (const char* name : {"alibi", "timestep_embedding", "get_rel_pos", "add_rel_pos"}) registry.add_composite(name);
-}
-
-}  // namespace detail
-
-using namespace detail;
-
 Value alibi(const Value& scores, const AlibiOptions& options, Location where) {
     expect_float_of_rank("alibi", "the tensor of scores", scores, 3, where);
     const Size& heads = scores.size(-3);
-    if (!heads.is_constant())
-        reject("alibi", fmt::format("{} needs a fixed number of heads", scores.tensor_type().to_string()), where);
-    if (!(options.max_bias > 0)) reject("alibi", "the greatest bias must be positive", where);
+    if (!heads.is_constant()) reject(where, "alibi", "{} needs a fixed number of heads", scores.tensor_type());
+    if (!(options.max_bias > 0)) reject(where, "alibi", "the greatest bias must be positive");
     if (heads == 0) return scores;
     Builder& graph = scores.builder();
     const Value slopes = reshape(graph.constant(alibi_slopes(heads.value(), options.max_bias)), {heads, 1, 1}, where);
@@ -42,8 +35,8 @@ Value alibi(const Value& scores, const AlibiOptions& options, Location where) {
 }
 
 Value timestep_embedding(const Value& steps, int width, const TimestepEmbeddingOptions& options, Location where) {
-    if (width < 2) reject("timestep_embedding", fmt::format("the width must be 2 or more, not {}", width), where);
-    if (!(options.max_period > 0)) reject("timestep_embedding", "the longest period must be positive", where);
+    if (width < 2) reject(where, "timestep_embedding", "the width must be 2 or more, not {}", width);
+    if (!(options.max_period > 0)) reject(where, "timestep_embedding", "the longest period must be positive");
     std::vector<float> frequencies(width / 2);
     for (std::size_t i = 0; i < frequencies.size(); ++i)
         frequencies[i] = static_cast<float>(
@@ -59,8 +52,7 @@ Value timestep_embedding(const Value& steps, int width, const TimestepEmbeddingO
 
 Value get_rel_pos(const Value& table, Location where) {
     if (table.rank() != 2 || !(table.size(0) + 1).is_multiple_of(2))
-        reject("get_rel_pos",
-               fmt::format("the table is {}, but must be [2 * n - 1, width]", table.tensor_type().to_string()), where);
+        reject(where, "get_rel_pos", "the table is {}, but must be [2 * n - 1, width]", table.tensor_type());
     Builder& graph = table.builder();
     const Size count = (table.size(0) + 1) / 2;
     const Value queries = reshape(arange(graph, count - 1, 2 * count - 1, {}, where), {count, 1}, where);
@@ -77,11 +69,8 @@ Value add_rel_pos(const Value& scores, const Value& across, const Value& down, L
     expected.insert(expected.end(), {across.size(-3) * across.size(-2), rows * columns});
     like_across.back() = columns;
     if (scores.shape() != expected || across.shape() != like_across)
-        reject(
-            op,
-            fmt::format("the scores are {}, which do not match across {} and down {}", scores.tensor_type().to_string(),
-                        across.tensor_type().to_string(), down.tensor_type().to_string()),
-            where);
+        reject(where, op, "the scores are {}, which do not match across {} and down {}", scores.tensor_type(),
+               across.tensor_type(), down.tensor_type());
     const Size queries = rows_of(expected);
     const Value bias = add(reshape(as_type(across, f32, where), {queries, 1, columns}, where),
                            reshape(as_type(down, f32, where), {queries, rows, 1}, where), where);

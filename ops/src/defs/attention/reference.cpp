@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/defs/attention/backward.hpp"
-#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/defs/attention/attention.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {

@@ -5,12 +5,14 @@
 #include <numbers>
 #include <numeric>
 
+#include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/core/registry_details.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_rope(Inference& call) {
@@ -26,20 +28,20 @@ std::vector<TensorType> infer_rope(Inference& call) {
     };
     const bool batched = x.rank() > 3;
     if (positions != positions_for(1) && !(batched && positions == positions_for(2)))
-        fail<GraphError>("x is {}, so the positions must be {}{}, not {}", x.to_string(), positions_for(1).to_string(),
-                         batched ? " or " + positions_for(2).to_string() : "", positions.to_string());
+        fail<GraphError>("x is {}, so the positions must be {}{}, not {}", x, positions_for(1),
+                         batched ? " or " + positions_for(2).to_string() : "", positions);
     if (frequencies.type != f32 || frequencies.rank() != 1 || rope.sections < 0 || frequencies.shape[0] == 0 ||
         !frequencies.shape[0].is_multiple_of(rope.section_count()))
         fail<GraphError>("the frequencies must be an f32 vector with a part for each section");
     const std::int64_t width = x.shape.back().value(), turned = 2 * frequencies.shape[0].value() / rope.section_count();
     if (width % 2 != 0 || turned > width)
-        fail<GraphError>("x is {}, but its heads must have an even width of at least {}", x.to_string(), turned);
+        fail<GraphError>("x is {}, but its heads must have an even width of at least {}", x, turned);
     return {x};
 }
 
 /// Turns the gradient back by the same angles.
 Gradients rope_gradient(const Backward& call) {
-    return {apply("rope", {call.gradients[0], -call.inputs[1], call.inputs[2]}, call.attributes, Location::current())};
+    return {apply("rope", {call.gradients[0], -call.inputs[1], call.inputs[2]}, call.attributes)};
 }
 
 /// Why a head with this many turning values cannot have these options, or "".
@@ -127,13 +129,13 @@ void reference_rope(const Attributes& attributes, const HostArrays& inputs, Host
 
 std::vector<Value> decompose_rope_store(const Attributes& attributes, const std::vector<Value>& inputs) {
     const auto in = named_inputs<RopeInputs>(RopeOp::store, inputs);
-    const Value rows = apply("rope", {*in.x, *in.positions, *in.frequencies}, attributes, Location::current());
+    const Value rows = apply("rope", {*in.x, *in.positions, *in.frequencies}, attributes);
     return {set_rows(*in.table, *in.indices, rows)};
 }
 
 }  // namespace
 
-void add_rope(OpRegistry& registry) {
+void detail::add_rope(OpRegistry& registry) {
     registry.add({
         .name = "rope",
         .infer = infer_rope,
@@ -151,32 +153,22 @@ void add_rope(OpRegistry& registry) {
         .reference = reference_of(decompose_rope_store),
         .access = [](const Attributes&, std::size_t input) { return input == 3 ? Access::dense : Access::rows; },
         .updated_inputs = 1,
-        .internal = true,
+        .traits = OpTraits{.decomposition = decompose_rope_store, .internal = true},
     });
-    set_traits(registry, "rope_store", {.decomposition = decompose_rope_store});
 }
-
-}  // namespace detail
-
-using namespace detail;
 
 Value rope(const Value& x, const Value& positions, const RopeOptions& options, Location where) {
     const Size& head = x.shape()[axis_of("rope", x, -1, where)];
-    if (!head.is_constant())
-        reject("rope", fmt::format("x is {}, but its heads must have a fixed width", x.tensor_type().to_string()),
-               where);
+    if (!head.is_constant()) reject(where, "rope", "x is {}, but its heads must have a fixed width", x.tensor_type());
     const std::int64_t width = options.width ? *options.width : head.value();
     if (width <= 0 || width % 2 != 0 || width > head.value())
-        reject("rope",
-               fmt::format("{} values of each head of {} cannot turn in pairs", width, x.tensor_type().to_string()),
-               where);
-    if (const std::string fault = rope_fault(options, width); !fault.empty()) reject("rope", fault, where);
+        reject(where, "rope", "{} values of each head of {} cannot turn in pairs", width, x.tensor_type());
+    if (const std::string fault = rope_fault(options, width); !fault.empty()) reject(where, "rope", "{}", fault);
 
     RopeAttributes attributes{options.style, static_cast<int>(options.sections.size())};
     if (options.yarn)
         attributes.magnitude = options.yarn->magnitude.value_or(1 + std::log(std::max(options.stretch, 1.F)) / 10);
-    return apply("rope", {x, positions, x.builder().constant(frequency_table(options, width / 2))},
-                 Attributes::from(attributes), where);
+    return apply("rope", {x, positions, x.builder().constant(frequency_table(options, width / 2))}, attributes, where);
 }
 
 }  // namespace quern

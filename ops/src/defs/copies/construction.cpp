@@ -3,14 +3,14 @@
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/core/host_positions.hpp"
 #include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "quern/ops/construction.hpp"
-#include "quern/ops/views.hpp"
+#include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_arange(Inference& call) {
@@ -66,8 +66,7 @@ void reference_full(const Attributes& attributes, const HostArrays& /*inputs*/, 
 }
 
 std::vector<TensorType> infer_diag(Inference& call) {
-    expect_inputs(call, 1);
-    TensorType y = call.inputs[0];
+    TensorType y = only_input(call);
     expect_plain("x", y, 1);
     y.shape.push_back(call.inputs[0].shape.back());
     return {y};
@@ -86,8 +85,7 @@ Gradients diag_gradient(const Backward& call) {
 }
 
 std::vector<TensorType> infer_diag_mask(Inference& call) {
-    expect_inputs(call, 1);
-    expect_plain("x", call.inputs[0], 2);
+    expect_plain("x", only_input(call), 2);
     expect_number_of(call.inputs[0].type, call.attributes.as<DiagMaskAttributes>().value);
     return call.inputs;
 }
@@ -107,7 +105,7 @@ Gradients diag_mask_gradient(const Backward& call) {
 /// A limit or the step of a range of integers, which would lose digits if it stayed a float.
 std::int64_t whole_number(const Literal& number, Type type, const Location& where) {
     const auto whole = number.whole();
-    if (!whole) reject("arange", fmt::format("{} cannot hold {}", name_of(type), static_cast<double>(number)), where);
+    if (!whole) reject(where, "arange", "{} cannot hold {}", name_of(type), static_cast<double>(number));
     return *whole;
 }
 
@@ -121,24 +119,24 @@ Value range_of_floats(Builder& graph, const RangeLimit& begin, const RangeLimit&
     const auto number = [&](const RangeLimit& limit) {
         const auto* size = std::get_if<Size>(&limit);
         if (size == nullptr) return std::get<double>(limit);
-        if (!size->is_constant()) reject("arange", "a symbolic limit needs whole numbers beside it", where);
+        if (!size->is_constant()) reject(where, "arange", "a symbolic limit needs whole numbers beside it");
         return static_cast<double>(size->value());
     };
     const auto count = Literal(std::ceil((number(end) - number(begin)) / step)).whole();
-    if (!count)
-        reject("arange", fmt::format("steps of {} never lead from {} to {}", step, number(begin), number(end)), where);
+    if (!count) reject(where, "arange", "steps of {} never lead from {} to {}", step, number(begin), number(end));
     const ArangeAttributes form{is_float(type) ? type : f32, *count, 0, number(begin), step};
     return as_type(graph.apply("arange", {}, Attributes::from(form), where)[0], type, where);
 }
 
 }  // namespace
 
-void add_construction(OpRegistry& registry) {
+void detail::add_construction(OpRegistry& registry) {
     registry.add({.name = "arange", .infer = infer_arange, .reference = reference_arange});
-    registry.add({.name = "full",
-                  .infer = infer_full,
-                  .reference = reference_full,
-                  .expression = [](const Attributes& attributes) { return expression_of_full(attributes).text(); }});
+    registry.add(
+        {.name = "full",
+         .infer = infer_full,
+         .reference = reference_full,
+         .traits = OpTraits{.expression = [](const Attributes& form) { return expression_of_full(form).text(); }}});
     registry.add({.name = "diag",
                   .infer = infer_diag,
                   .reference = reference_diag,
@@ -150,14 +148,10 @@ void add_construction(OpRegistry& registry) {
                   .gradient = diag_mask_gradient});
 }
 
-}  // namespace detail
-
-using namespace detail;
-
 Value arange(Builder& graph, const RangeLimit& begin, const RangeLimit& end, const ArangeOptions& options,
              Location where) {
     if (const double step = options.step; step == 0 || !std::isfinite(step))
-        reject("arange", fmt::format("the step cannot be {}", step), where);
+        reject(where, "arange", "the step cannot be {}", step);
     const bool is_all_whole =
         std::holds_alternative<Size>(begin) && std::holds_alternative<Size>(end) && options.step.whole();
     const Type type = options.type.value_or(is_all_whole ? i32 : f32);
@@ -181,7 +175,7 @@ Value full(Builder& graph, Type type, Shape shape, Literal value, Location where
 Value diag(const Value& x, Location where) { return apply("diag", {x}, {}, where); }
 
 Value diag_mask(const Value& x, const DiagMaskOptions& options, Location where) {
-    return apply("diag_mask", {x}, Attributes::from(DiagMaskAttributes{options.past, options.value}), where);
+    return apply("diag_mask", {x}, DiagMaskAttributes{options.past, options.value}, where);
 }
 
 }  // namespace quern

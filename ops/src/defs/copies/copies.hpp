@@ -1,9 +1,16 @@
-// The attributes of the ops that make, repeat and shift tensors.
+// What the ops that make, copy, view, repeat and shift tensors share.
 #pragma once
 
-#include "quern/attributes.hpp"
+#include "ops/src/core/definition.hpp"
+#include "quern/size.hpp"
 
 namespace quern::detail {
+
+/// For an op whose output is its one input.
+inline std::vector<TensorType> infer_same(Inference& call) { return {only_input(call)}; }
+inline void same_values(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
+    outputs[0].values = inputs[0].values;
+}
 
 /// The first value is `first` for integers and `begin` for floats.
 struct ArangeAttributes {
@@ -38,6 +45,17 @@ struct ShiftAttributes {
     void fields(auto visit) {
         visit("outside", outside), visit("before", before), visit("after", after), visit("value", value);
     }
+};
+
+struct AxisAttributes {
+    int axis = 0;
+    void fields(auto visit) { visit("axis", axis); }
+};
+
+struct SliceAttributes {
+    int axis = 0;
+    Size begin{}, end{};
+    void fields(auto visit) { visit("axis", axis), visit("begin", begin), visit("end", end); }
 };
 
 }  // namespace quern::detail

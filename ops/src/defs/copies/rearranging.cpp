@@ -3,22 +3,21 @@
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/core/host_positions.hpp"
 #include "ops/src/defs/copies/copies.hpp"
-#include "ops/src/defs/copies/views.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops/copies.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_repeat(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     expect_plain("x", x);
     TensorType y{x.type, call.attributes.as<RepeatAttributes>().counts};
-    if (y.rank() < x.rank()) fail<GraphError>("{} needs {} or more counts, not {}", x.to_string(), x.rank(), y.rank());
+    if (y.rank() < x.rank()) fail<GraphError>("{} needs {} or more counts, not {}", x, x.rank(), y.rank());
     for (const Size& count : y.shape) call.require(0, count, "the count " + count.to_string() + " is negative");
     std::transform(x.shape.rbegin(), x.shape.rend(), y.shape.rbegin(), y.shape.rbegin(), std::multiplies<Size>());
     return {y};
@@ -52,9 +51,7 @@ std::vector<TensorType> infer_concat(Inference& call) {
     for (const TensorType& part : call.inputs) {
         Shape others = part.shape;
         if (part.rank() == y.rank()) others[axis] = y.shape[axis];
-        if (others != y.shape)
-            fail<GraphError>("{} and {} may differ only on axis {}", call.inputs[0].to_string(), part.to_string(),
-                             axis);
+        if (others != y.shape) fail<GraphError>("{} and {} may differ only on axis {}", call.inputs[0], part, axis);
         y.shape[axis] = y.shape[axis] + part.shape[axis];
     }
     return {y};
@@ -84,7 +81,7 @@ Gradients concat_gradient(const Backward& call) {
 
 }  // namespace
 
-void add_rearranging(OpRegistry& registry) {
+void detail::add_rearranging(OpRegistry& registry) {
     registry.add({.name = "repeat",
                   .infer = infer_repeat,
                   .reference = reference_repeat,
@@ -97,17 +94,13 @@ void add_rearranging(OpRegistry& registry) {
                   .gradient = concat_gradient});
 }
 
-}  // namespace detail
-
-using namespace detail;
-
 Value repeat(const Value& x, const Shape& counts, Location where) {
-    return apply("repeat", {x}, Attributes::from(RepeatAttributes{counts}), where);
+    return apply("repeat", {x}, RepeatAttributes{counts}, where);
 }
 
 Value concat(const std::vector<Value>& parts, int axis, Location where) {
-    if (parts.empty()) reject("concat", "there are no parts", where);
-    return apply("concat", parts, Attributes::from(AxisAttributes{axis_of("concat", parts[0], axis, where)}), where);
+    if (parts.empty()) reject(where, "concat", "there are no parts");
+    return apply("concat", parts, AxisAttributes{axis_of("concat", parts[0], axis, where)}, where);
 }
 
 }  // namespace quern

@@ -5,24 +5,24 @@
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/core/host_positions.hpp"
 #include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops/copies.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_shift(Inference& call) {
-    expect_inputs(call, 1);
     const auto [outside, before, after, value] = call.attributes.as<ShiftAttributes>();
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     expect_plain("x", x, 1);
     expect_enumerator("outside", outside, Outside::wrap);
     expect_number_of(x.type, value);
     if (before.size() != x.shape.size() || after.size() != x.shape.size())
-        fail<GraphError>("{} does not have {} axes", x.to_string(), before.size());
+        fail<GraphError>("{} does not have {} axes", x, before.size());
     TensorType y = x;
     for (int axis = 0; axis < x.rank() && outside == Outside::wrap; ++axis) {
         const auto message =
@@ -81,33 +81,29 @@ Gradients shift_gradient(const Backward& call) {
 
 }  // namespace
 
-void add_shifts(OpRegistry& registry) {
+void detail::add_shifts(OpRegistry& registry) {
     for (const char* name : {"pad", "roll"})
         registry.add({.name = name, .infer = infer_shift, .reference = reference_shift, .gradient = shift_gradient});
 }
-
-}  // namespace detail
-
-using namespace detail;
 
 Value pad(const Value& x, const std::vector<Padding>& sides, const PadOptions& options, Location where) {
     const Shape untouched(std::max<std::int64_t>(x.rank() - std::ssize(sides), 0), 0);
     ShiftAttributes form{options.mode == PadMode::reflect ? Outside::reflect : Outside::constant, untouched, untouched,
                          options.value};
     for (const auto& [before, after] : sides) form.before.push_back(before), form.after.push_back(after);
-    return apply("pad", {x}, Attributes::from(form), where);
+    return apply("pad", {x}, form, where);
 }
 
 Value roll(const Value& x, const Shape& shifts, const std::vector<int>& axes, Location where) {
     if (shifts.size() != axes.size())
-        reject("roll", fmt::format("there are {} shifts for {} axes", shifts.size(), axes.size()), where);
+        reject(where, "roll", "there are {} shifts for {} axes", shifts.size(), axes.size());
     ShiftAttributes form{Outside::wrap, Shape(x.rank(), 0), Shape(x.rank(), 0)};
     for (std::size_t i = 0; i < axes.size(); ++i) {
         const int axis = axis_of("roll", x, axes[i], where);
         const Size shift = form.before[axis] + shifts[i], size = at_least_one(x.shape()[axis]);
         form.before[axis] = shift - shift / size * size;
     }
-    return apply("roll", {x}, Attributes::from(form), where);
+    return apply("roll", {x}, form, where);
 }
 
 }  // namespace quern

@@ -1,15 +1,16 @@
-#include "ops/src/defs/copies/views.hpp"
-
 #include <algorithm>
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/gradient.hpp"
+#include "ops/src/defs/copies/copies.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 /// A reshape's shape, or a permutation's axes.
@@ -19,12 +20,10 @@ struct ListAttributes {
 };
 
 std::vector<TensorType> infer_reshape(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     const TensorType asked{x.type, call.attributes.as<ListAttributes>().list};
     TensorType y = asked;
-    if (std::ranges::count(y.shape, Size(-1)) > 1)
-        fail<GraphError>("only one size may be -1, in {}", asked.to_string());
+    if (std::ranges::count(y.shape, Size(-1)) > 1) fail<GraphError>("only one size may be -1, in {}", asked);
     if (const auto open = std::ranges::find(y.shape, Size(-1)); open != y.shape.end()) {
         // Sizes on both sides cancel first, since a symbol that may be zero cannot divide.
         Shape remaining = x.shape;
@@ -37,12 +36,11 @@ std::vector<TensorType> infer_reshape(Inference& call) {
                 divisor = divisor * size;
         }
         if (divisor.min() == 0 && divisor.max() > 0)
-            fail<GraphError>("the -1 in {} has no one value, since {} may be zero", asked.to_string(),
-                             divisor.to_string());
+            fail<GraphError>("the -1 in {} has no one value, since {} may be zero", asked, divisor);
         if (divisor.min() > 0) *open = count_of(remaining) / divisor;
     }
     if (count_of(y.shape) != count_of(x.shape))
-        fail<GraphError>("{} and {} do not have the same number of values", x.to_string(), asked.to_string());
+        fail<GraphError>("{} and {} do not have the same number of values", x, asked);
     return {y};
 }
 
@@ -68,9 +66,8 @@ bool view_reshape(const Attributes& /*attributes*/, const Operand& x, Operand& y
 }
 
 std::vector<TensorType> infer_slice(Inference& call) {
-    expect_inputs(call, 1);
     const auto [axis, begin, end] = call.attributes.as<SliceAttributes>();
-    TensorType y = call.inputs[0];
+    TensorType y = only_input(call);
     expect_axis(y, axis);
     const std::string range =
         fmt::format("[{}, {}) on axis {} of {}", begin.to_string(), end.to_string(), axis, y.to_string());
@@ -91,14 +88,13 @@ bool view_slice(const Attributes& attributes, const Operand& x, Operand& y) {
 }
 
 std::vector<TensorType> infer_permute(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     const Shape axes = call.attributes.as<ListAttributes>().list;
     for (int axis = 0; axis < std::max(x.rank(), static_cast<int>(axes.size())); ++axis)
         if (axis >= x.rank() || std::ranges::count(axes, Size(axis)) != 1)
-            fail<GraphError>("each axis of {} must be named once", x.to_string());
+            fail<GraphError>("each axis of {} must be named once", x);
     if (is_quantized(x.type) && axes.back() != x.rank() - 1)
-        fail<GraphError>("the blocks of {} lie along its last axis, which cannot move", x.to_string());
+        fail<GraphError>("the blocks of {} lie along its last axis, which cannot move", x);
     TensorType y{x.type};
     for (const auto& axis : axes) y.shape.push_back(x.shape[axis.value()]);
     return {y};
@@ -132,8 +128,7 @@ void reference_permute(const Attributes& attributes, const HostArrays& inputs, H
 }
 
 std::vector<TensorType> infer_expand(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType y{call.inputs[0].type, call.attributes.as<ListAttributes>().list};
+    const TensorType y{only_input(call).type, call.attributes.as<ListAttributes>().list};
     expect_plain("x", call.inputs[0]);
     expect_broadcast("x", call.inputs[0], y.shape);
     return {y};
@@ -167,49 +162,24 @@ Gradients permute_gradient(const Backward& call) {
 
 }  // namespace
 
-Value expand(const Value& x, const Shape& shape) {
-    return x.shape() == shape ? x : apply("expand", {x}, Attributes::from(ListAttributes{shape}), Location::current());
+Value detail::expand(const Value& x, const Shape& shape) {
+    return x.shape() == shape ? x : apply("expand", {x}, ListAttributes{shape});
 }
 
-void add_views(OpRegistry& registry) {
-    const auto same_values = [](const Attributes&, const auto& inputs, auto& outputs) {
-        outputs[0].values = inputs[0].values;
+void detail::add_views(OpRegistry& registry) {
+    const auto add_view = [&](const char* name, auto infer, auto reference, auto gradient, const OpTraits& traits) {
+        registry.add({.name = name, .infer = infer, .reference = reference, .gradient = gradient, .traits = traits});
     };
-    registry.add({.name = "reshape",
-                  .infer = infer_reshape,
-                  .reference = same_values,
-                  .view = view_reshape,
-                  .gradient = reshape_gradient});
-    registry.add({.name = "slice",
-                  .infer = infer_slice,
-                  .reference = reference_slice,
-                  .view = view_slice,
-                  .gradient = slice_gradient});
-    registry.add({.name = "permute",
-                  .infer = infer_permute,
-                  .reference = reference_permute,
-                  .view = view_permute,
-                  .gradient = permute_gradient});
-    registry.add({.name = "expand",
-                  .infer = infer_expand,
-                  .reference = reference_expand,
-                  .view = view_expand,
-                  .gradient = unchanged_gradient,
-                  .internal = true});
-    registry.add({.name = "stop_gradient",
-                  .infer = [](Inference& call) { return expect_inputs(call, 1), call.inputs; },
-                  .reference = same_values,
-                  .view = view_expand,
-                  .gradient = [](const Backward&) { return Gradients{}; }});
-    registry.add_composite("transpose");
+    add_view("reshape", infer_reshape, same_values, reshape_gradient, {.view = view_reshape});
+    add_view("slice", infer_slice, reference_slice, slice_gradient, {.view = view_slice});
+    add_view("permute", infer_permute, reference_permute, permute_gradient, {.view = view_permute});
+    add_view("expand", infer_expand, reference_expand, unchanged_gradient, {.view = view_expand, .internal = true});
+    add_view("stop_gradient", infer_same, same_values, [](const Backward&) { return Gradients{}; },
+             {.view = view_expand});
 }
-
-}  // namespace detail
-
-using namespace detail;
 
 Value reshape(const Value& x, Shape shape, Location where) {
-    return apply("reshape", {x}, Attributes::from(ListAttributes{std::move(shape)}), where);
+    return apply("reshape", {x}, ListAttributes{std::move(shape)}, where);
 }
 
 Value slice(const Value& x, int axis, const Size& begin, const Size& end, Location where) {
@@ -217,13 +187,13 @@ Value slice(const Value& x, int axis, const Size& begin, const Size& end, Locati
     const auto resolved = [&](const Size& limit) {
         return limit.is_constant() && limit.value() < 0 ? x.shape()[axis] + limit : limit;
     };
-    return apply("slice", {x}, Attributes::from(SliceAttributes{axis, resolved(begin), resolved(end)}), where);
+    return apply("slice", {x}, SliceAttributes{axis, resolved(begin), resolved(end)}, where);
 }
 
 Value permute(const Value& x, const std::vector<int>& axes, Location where) {
     ListAttributes attributes;
     for (const int axis : axes) attributes.list.emplace_back(axis_of("permute", x, axis, where));
-    return apply("permute", {x}, Attributes::from(attributes), where);
+    return apply("permute", {x}, attributes, where);
 }
 
 Value transpose(const Value& x, int first, int second, Location where) {

@@ -4,15 +4,13 @@
 #include <limits>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/core/registry_details.hpp"
-#include "quern/ops/construction.hpp"
-#include "quern/ops/elementwise.hpp"
-#include "quern/ops/views.hpp"
+#include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
 
-void expect_number_of(Type type, const Literal& number) {
+using namespace detail;
+
+void detail::expect_number_of(Type type, const Literal& number) {
     if (is_quantized(type)) fail<GraphError>("{} is not a plain type", name_of(type));
     if (!is_integer(type)) return;
     const auto whole = number.whole();
@@ -21,7 +19,7 @@ void expect_number_of(Type type, const Literal& number) {
     if (*whole > greatest || *whole < -greatest - 1) fail<GraphError>("{} cannot hold {}", name_of(type), *whole);
 }
 
-Type common_type(std::span<const TensorType> inputs, bool takes_integers) {
+Type detail::common_type(std::span<const TensorType> inputs, bool takes_integers) {
     if (takes_integers && std::ranges::all_of(inputs, is_integer, &TensorType::type))
         return std::ranges::max(inputs, {}, &TensorType::type).type;
     const auto integers = std::ranges::find_if(inputs, is_integer, &TensorType::type);
@@ -38,7 +36,7 @@ Shape broadcast_shape(const std::vector<TensorType>& inputs) {
     Shape shape;
     for (const auto& input : inputs) {
         const auto joined = broadcast(shape, input.shape);
-        if (!joined) fail<GraphError>("{} and {} do not broadcast together", inputs[0].to_string(), input.to_string());
+        if (!joined) fail<GraphError>("{} and {} do not broadcast together", inputs[0], input);
         shape = *joined;
     }
     return shape;
@@ -60,8 +58,7 @@ std::string expression_of_row(const Elementwise& row, const Attributes& attribut
 Type type_of_where(std::span<const TensorType> inputs) {
     const Type type = inputs.size() == 1 ? f32 : common_type(inputs.subspan(1), true);
     if (is_quantized(inputs[0].type) || (is_float(inputs[0].type) && is_integer(type)))
-        fail<GraphError>("the condition is {}, which cannot choose between {} values", inputs[0].to_string(),
-                         name_of(type));
+        fail<GraphError>("the condition is {}, which cannot choose between {} values", inputs[0], name_of(type));
     return type;
 }
 
@@ -125,8 +122,8 @@ OpDefinition define_map(std::string_view name, const ExpressionOf& expression, s
                 reference_map(Expression(expression(attributes)), inputs, outputs[0]);
             },
         .access = any_strides,
-        .expression = expression,
         .gradient = [=](const Backward& call) { return map_gradient(Expression(expression(call.attributes)), call); },
+        .traits = OpTraits{.expression = expression},
     };
 }
 
@@ -137,7 +134,7 @@ struct ScaleAttributes {
 
 Value of_halves(std::string_view op, const Value& x, const GluOptions& options, const Location& where) {
     if (x.rank() == 0 || !x.shape().back().is_multiple_of(2))
-        reject(op, fmt::format("x is {}, but its last axis must be even", x.tensor_type().to_string()), where);
+        reject(where, op, "x is {}, but its last axis must be even", x.tensor_type());
     const Size half = x.shape().back() / 2;
     std::vector halves{slice(x, -1, 0, half, where), slice(x, -1, half, 2 * half, where)};
     if (!options.gate_first) std::swap(halves[0], halves[1]);
@@ -153,7 +150,7 @@ Value apply_to_terms(std::string_view op, const std::vector<Term>& terms, const 
         else
             numbers.set_literal(number_attribute(operand), terms[operand].number);
     }
-    if (inputs.empty()) reject(op, "one of its operands must be a value", where);
+    if (inputs.empty()) reject(where, op, "one of its operands must be a value");
     return apply(op, inputs, numbers, where);
 }
 
@@ -177,18 +174,17 @@ std::vector<Value> decompose_map(const Attributes& attributes, const std::vector
 
 }  // namespace
 
-Value map_of(const Expression& expression, const std::vector<Value>& values) {
+Value detail::map_of(const Expression& expression, const std::vector<Value>& values) {
     std::vector<Value> used;
     std::vector<Expression> renumbered;
     for (std::size_t i = 0; i < values.size(); ++i) {
         renumbered.push_back(Expression::input(used.size()));
         if (expression.uses(i)) used.push_back(values[i]);
     }
-    return apply("map", used, Attributes::from(MapAttributes{expression.substituted(renumbered).text()}),
-                 Location::current());
+    return apply("map", used, MapAttributes{expression.substituted(renumbered).text()});
 }
 
-void add_elementwise(OpRegistry& registry) {
+void detail::add_elementwise(OpRegistry& registry) {
     for (const Elementwise& row : elementwise_table())
         registry.add(define_map(
             row.name, [&row](const Attributes& attributes) { return expression_of_row(row, attributes); },
@@ -209,14 +205,9 @@ void add_elementwise(OpRegistry& registry) {
 
     auto map = define_map(
         "map", [](const Attributes& attributes) { return attributes.as<MapAttributes>().expression; }, type_of_map);
-    map.internal = true;
+    map.traits = OpTraits{.expression = map.traits->expression, .decomposition = decompose_map, .internal = true};
     registry.add(map);
-    set_traits(registry, "map", {.decomposition = decompose_map});
 }
-
-}  // namespace detail
-
-using detail::apply, detail::apply_to_terms;
 
 Value add(const Term& a, const Term& b, Location where) { return apply_to_terms("add", {a, b}, where); }
 Value sub(const Term& a, const Term& b, Location where) { return apply_to_terms("sub", {a, b}, where); }
@@ -224,8 +215,8 @@ Value mul(const Term& a, const Term& b, Location where) { return apply_to_terms(
 Value div(const Term& a, const Term& b, Location where) { return apply_to_terms("div", {a, b}, where); }
 Value maximum(const Term& a, const Term& b, Location where) { return apply_to_terms("maximum", {a, b}, where); }
 Value minimum(const Term& a, const Term& b, Location where) { return apply_to_terms("minimum", {a, b}, where); }
-Value equal(const Term& a, const Term& b, Location where) { return detail::compare("equal", a, b, where); }
-Value less(const Term& a, const Term& b, Location where) { return detail::compare("less", a, b, where); }
+Value equal(const Term& a, const Term& b, Location where) { return compare("equal", a, b, where); }
+Value less(const Term& a, const Term& b, Location where) { return compare("less", a, b, where); }
 Value operator-(const Term& x) { return apply_to_terms("neg", {x}, x.where); }
 
 Value pow(const Term& base, const Term& exponent, Location where) {
@@ -241,7 +232,7 @@ Value clamp(const Value& x, const Term& low, const Term& high, Location where) {
 
 Value where(const Value& condition, const Term& a, const Term& b, Location where) {
     if (!a.value && !b.value && a.number.is_integer() && b.number.is_integer() &&
-        (detail::is_rounded_by_f32(a.number) || detail::is_rounded_by_f32(b.number)))
+        (is_rounded_by_f32(a.number) || is_rounded_by_f32(b.number)))
         return quern::where(condition, full(condition.builder(), i64, {}, a.number, where), b, where);
     // A kernel computes in floats or in integers, and floats would round large integers.
     const auto holds_integers = [](const Term& term) { return term.value && is_integer(term.value->type()); };
@@ -251,7 +242,7 @@ Value where(const Value& condition, const Term& a, const Term& b, Location where
 }
 
 Value scale(const Value& x, float factor, const ScaleOptions& options, Location where) {
-    return apply("scale", {x}, Attributes::from(detail::ScaleAttributes{factor, options.bias}), where);
+    return apply("scale", {x}, ScaleAttributes{factor, options.bias}, where);
 }
 
 Value abs(const Value& x, Location where) { return apply("abs", {x}, {}, where); }
@@ -290,13 +281,9 @@ Value swiglu(const Value& gate, const Value& up, Location where) { return apply(
 Value geglu(const Value& gate, const Value& up, Location where) { return apply("geglu", {gate, up}, {}, where); }
 Value reglu(const Value& gate, const Value& up, Location where) { return apply("reglu", {gate, up}, {}, where); }
 Value swiglu(const Value& x, const GluOptions& options, Location where) {
-    return detail::of_halves("swiglu", x, options, where);
+    return of_halves("swiglu", x, options, where);
 }
-Value geglu(const Value& x, const GluOptions& options, Location where) {
-    return detail::of_halves("geglu", x, options, where);
-}
-Value reglu(const Value& x, const GluOptions& options, Location where) {
-    return detail::of_halves("reglu", x, options, where);
-}
+Value geglu(const Value& x, const GluOptions& options, Location where) { return of_halves("geglu", x, options, where); }
+Value reglu(const Value& x, const GluOptions& options, Location where) { return of_halves("reglu", x, options, where); }
 
 }  // namespace quern

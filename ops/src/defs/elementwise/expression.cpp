@@ -206,7 +206,7 @@ Expression Expression::input(std::size_t index) { return Expression(fmt::format(
 // Numbers are written as their bits, which keeps them exact and free of the locale.
 Expression Expression::number(const Literal& value) {
     const auto whole = value.whole();
-    if (whole && !value.fits_double()) return Expression(fmt::format("%{:x}", bits(*whole)));
+    if (whole && !fits_double(value)) return Expression(fmt::format("%{:x}", bits(*whole)));
     const double kept = whole ? static_cast<double>(value) : static_cast<float>(value);
     return Expression(fmt::format("#{:x}", std::bit_cast<std::uint64_t>(kept)));
 }
@@ -270,7 +270,7 @@ Value Expression::applied_to(const std::vector<Value>& inputs) const {
         std::vector<Value> operands;
         for (const Slot& operand : {a, b, c})
             if (operand) operands.push_back(*operand);
-        return Slot(apply(row.name, operands, {}, Location::current()));
+        return Slot(apply(row.name, operands));
     };
     const auto number = [&](const Literal& value) { return Slot(full(inputs.at(0).builder(), f32, {}, value)); };
     return fold_words<Slot>(words_, leaves, number, node).value();

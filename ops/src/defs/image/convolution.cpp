@@ -1,16 +1,17 @@
 // Convolutions, their transposes and the gradient of their weights. All three are sums over the same triples of an
 // input, a weight and an output, and differ in which of the three is the result.
-#include "ops/src/defs/image/convolution.hpp"
-
 #include <algorithm>
 #include <array>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
+#include "ops/src/defs/image/images.hpp"
 #include "quern/ops/images.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 Shape image_axes(const TensorType& x) { return {x.shape.begin() + 2, x.shape.end()}; }
@@ -33,7 +34,7 @@ std::int64_t checked_groups(const Inference& call) {
 
 void expect_whole_groups(const TensorType& x, int axis, std::int64_t groups) {
     if (!x.shape[axis].is_multiple_of(groups))
-        fail<GraphError>("axis {} of {} does not fall into {} equal groups", axis, x.to_string(), groups);
+        fail<GraphError>("axis {} of {} does not fall into {} equal groups", axis, x, groups);
 }
 
 /// Checks all that a convolution and its transpose have in common, and returns the number of filters.
@@ -42,19 +43,18 @@ Size checked_filters(const Inference& call, int axes, bool transposed) {
     const TensorType &x = call.inputs[0], &w = call.inputs[1];
     expect_images("x", x, axes);
     expect_float("w", w);
-    if (w.rank() != x.rank()) fail<GraphError>("w is {}, but must have {} axes", w.to_string(), x.rank());
+    if (w.rank() != x.rank()) fail<GraphError>("w is {}, but must have {} axes", w, x.rank());
     const std::int64_t groups = checked_groups(call);
     expect_whole_groups(w, 0, groups);
     const Size channels = transposed ? w.shape[0] : w.shape[1] * groups;
     Size filters = transposed ? w.shape[1] * groups : w.shape[0];
     if (x.shape[1] != channels)
-        fail<GraphError>("x is {}, but w is {}, which{} takes {} channels", x.to_string(), w.to_string(),
-                         groups == 1 ? "" : fmt::format(" in {} groups", groups), channels.to_string());
+        fail<GraphError>("x is {}, but w is {}, which{} takes {} channels", x, w,
+                         groups == 1 ? "" : fmt::format(" in {} groups", groups), channels);
     if (call.inputs.size() == 3) {
         expect_float("the bias", call.inputs[2]);
         if (call.inputs[2].shape != Shape{filters})
-            fail<GraphError>("the bias is {}, but must have one value for each of {} filters",
-                             call.inputs[2].to_string(), filters.to_string());
+            fail<GraphError>("the bias is {}, but must have one value for each of {} filters", call.inputs[2], filters);
     }
     return filters;
 }
@@ -191,6 +191,18 @@ Value bias_gradient(const Value& g) {
     return reshape(sum_to(g, per_filter), {g.size(1)});
 }
 
+/// The gradient of x, whose images have these sizes.
+Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttributes attributes, const Shape& sizes) {
+    // The output padding restores what lies past the last window. If symbols leave that open, it is cut to size later.
+    attributes.output_padding.clear();
+    for (int axis = 0; axis + 2 < w.rank(); ++axis) {
+        const Size &stride = attributes.stride[axis], span = (w.size(axis + 2) - 1) * attributes.dilation[axis] + 1;
+        const Size left = sizes[axis] + 2 * attributes.padding[axis] - (y_gradient.size(axis + 2) - 1) * stride - span;
+        attributes.output_padding.push_back(left.is_constant() ? left : stride - 1);
+    }
+    return cropped(apply(fmt::format("conv_transpose_{}d", w.rank() - 2), {y_gradient, w}, attributes), sizes);
+}
+
 Value conv_gradient(const Backward& call, std::size_t input) {
     const Value &x = call.inputs[0], &w = call.inputs[1], &g = call.gradients[0];
     const auto attributes = call.attributes.as<WindowAttributes>();
@@ -205,7 +217,7 @@ Value conv_transpose_gradient(const Backward& call, std::size_t input) {
     if (input == 1)
         return conv_weight_gradient(g, x, call.attributes.as<WindowAttributes>(), image_axes(w.tensor_type()),
                                     Location::current());
-    const Value windows = apply(fmt::format("conv_{}d", x.rank() - 2), {g, w}, call.attributes, Location::current());
+    const Value windows = apply(fmt::format("conv_{}d", x.rank() - 2), {g, w}, call.attributes);
     return cropped(windows, image_axes(x.tensor_type()));
 }
 
@@ -222,37 +234,24 @@ Value apply_conv(std::string_view op, std::vector<Value> inputs, const Options& 
     if constexpr (requires { options.output_padding; }) attributes.output_padding = per_axis(options.output_padding);
     attributes.groups = options.groups;
     if (options.bias) inputs.push_back(*options.bias);
-    return apply(op, std::move(inputs), Attributes::from(attributes), where);
+    return apply(op, std::move(inputs), attributes, where);
 }
 
 }  // namespace
 
-Value conv_weight_gradient(const Value& x, const Value& y_gradient, WindowAttributes attributes, const Shape& window,
-                           const Location& where) {
+Value detail::conv_weight_gradient(const Value& x, const Value& y_gradient, WindowAttributes attributes,
+                                   const Shape& window, const Location& where) {
     attributes.window = window;
-    return apply("conv_weight_gradient", {x, y_gradient}, Attributes::from(std::move(attributes)), where);
+    return apply("conv_weight_gradient", {x, y_gradient}, std::move(attributes), where);
 }
 
-Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttributes attributes, const Shape& sizes) {
-    // The output padding restores what lies past the last window. If symbols leave that open, it is cut to size later.
-    attributes.output_padding.clear();
-    for (int axis = 0; axis + 2 < w.rank(); ++axis) {
-        const Size &stride = attributes.stride[axis], span = (w.size(axis + 2) - 1) * attributes.dilation[axis] + 1;
-        const Size left = sizes[axis] + 2 * attributes.padding[axis] - (y_gradient.size(axis + 2) - 1) * stride - span;
-        attributes.output_padding.push_back(left.is_constant() ? left : stride - 1);
-    }
-    return cropped(apply(fmt::format("conv_transpose_{}d", w.rank() - 2), {y_gradient, w}, Attributes::from(attributes),
-                         Location::current()),
-                   sizes);
-}
+const std::array<ConvolutionOp, 5> detail::convolution_ops{{{"conv_1d", windows_of_conv},
+                                                            {"conv_2d", windows_of_conv},
+                                                            {"conv_transpose_1d", windows_of_conv_transpose},
+                                                            {"conv_transpose_2d", windows_of_conv_transpose},
+                                                            {"conv_weight_gradient", windows_of_weight_gradient}}};
 
-const std::array<ConvolutionOp, 5> convolution_ops{{{"conv_1d", windows_of_conv},
-                                                    {"conv_2d", windows_of_conv},
-                                                    {"conv_transpose_1d", windows_of_conv_transpose},
-                                                    {"conv_transpose_2d", windows_of_conv_transpose},
-                                                    {"conv_weight_gradient", windows_of_weight_gradient}}};
-
-void add_convolutions(OpRegistry& registry) {
+void detail::add_convolutions(OpRegistry& registry) {
     for (const int axes : {1, 2}) {
         registry.add(as_convolution({.name = fmt::format("conv_{}d", axes),
                                      .infer = [axes](Inference& call) { return infer_conv(call, axes); },
@@ -266,26 +265,24 @@ void add_convolutions(OpRegistry& registry) {
     registry.add(as_convolution({.name = "conv_weight_gradient",
                                  .infer = infer_weight_gradient,
                                  .reference = reference_weight_gradient,
-                                 .internal = true}));
+                                 .traits = OpTraits{.internal = true}}));
 }
 
-}  // namespace detail
-
 Value conv_1d(const Value& x, const Value& w, const ConvOptions<int>& options, Location where) {
-    return detail::apply_conv("conv_1d", {x, w}, options, where);
+    return apply_conv("conv_1d", {x, w}, options, where);
 }
 
 Value conv_2d(const Value& x, const Value& w, const ConvOptions<HeightWidth>& options, Location where) {
-    return detail::apply_conv("conv_2d", {x, w}, options, where);
+    return apply_conv("conv_2d", {x, w}, options, where);
 }
 
 Value conv_transpose_1d(const Value& x, const Value& w, const ConvTransposeOptions<int>& options, Location where) {
-    return detail::apply_conv("conv_transpose_1d", {x, w}, options, where);
+    return apply_conv("conv_transpose_1d", {x, w}, options, where);
 }
 
 Value conv_transpose_2d(const Value& x, const Value& w, const ConvTransposeOptions<HeightWidth>& options,
                         Location where) {
-    return detail::apply_conv("conv_transpose_2d", {x, w}, options, where);
+    return apply_conv("conv_transpose_2d", {x, w}, options, where);
 }
 
 }  // namespace quern

@@ -2,7 +2,9 @@
 #include "ops/src/defs/image/windows.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 TensorType type_of_columns(Inference& call, const TensorType& x) {
@@ -11,10 +13,7 @@ TensorType type_of_columns(Inference& call, const TensorType& x) {
     return {x.type, {x.shape[0], counts[0], counts[1], x.shape[1] * window[0].value() * window[1].value()}};
 }
 
-std::vector<TensorType> infer_im2col(Inference& call) {
-    expect_inputs(call, 1);
-    return {type_of_columns(call, call.inputs[0])};
-}
+std::vector<TensorType> infer_im2col(Inference& call) { return {type_of_columns(call, only_input(call))}; }
 
 /// Calls `visit(place in x, place in y)` for each value of y = im2col(x) that is not padding.
 template <class Visit>
@@ -52,12 +51,12 @@ void reference_im2col_gradient(const Attributes& attributes, const HostArrays& i
 
 Gradients im2col_gradient(const Backward& call) {
     const Im2colGradientAttributes attributes{call.attributes.as<WindowAttributes>(), call.inputs[0].shape()};
-    return {apply("im2col_gradient", call.gradients, Attributes::from(attributes), Location::current())};
+    return {apply("im2col_gradient", call.gradients, attributes)};
 }
 
 }  // namespace
 
-void add_im2col(OpRegistry& registry) {
+void detail::add_im2col(OpRegistry& registry) {
     registry.add({.name = "im2col",
                   .infer = infer_im2col,
                   .reference = reference_im2col,
@@ -67,17 +66,13 @@ void add_im2col(OpRegistry& registry) {
                   .infer = infer_im2col_gradient,
                   .reference = reference_im2col_gradient,
                   .access = dense_only,
-                  .internal = true});
+                  .traits = OpTraits{.internal = true}});
 }
-
-}  // namespace detail
-
-using namespace detail;
 
 Value im2col(const Value& x, HeightWidth window, const Im2colOptions& options, Location where) {
     const WindowAttributes attributes{per_axis(options.stride), per_axis(options.padding), per_axis(options.dilation),
                                       per_axis(window)};
-    return apply("im2col", {x}, Attributes::from(attributes), where);
+    return apply("im2col", {x}, attributes, where);
 }
 
 }  // namespace quern

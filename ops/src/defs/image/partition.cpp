@@ -6,17 +6,10 @@ namespace quern {
 
 using namespace detail;
 
-void detail::add_partitions(OpRegistry& registry) {
-    registry.add_composite("window_partition");
-    registry.add_composite("window_unpartition");
-}
-
 Value window_partition(const Value& x, int side, Location where) {
     constexpr std::string_view op = "window_partition";
-    if (x.rank() != 4)
-        reject(op, fmt::format("x is {}, but must be [batch, height, width, channels]", x.tensor_type().to_string()),
-               where);
-    if (side < 1) reject(op, fmt::format("the side must be 1 or more, not {}", side), where);
+    if (x.rank() != 4) reject(where, op, "x is {}, but must be [batch, height, width, channels]", x.tensor_type());
+    if (side < 1) reject(where, op, "the side must be 1 or more, not {}", side);
     const Size &batch = x.size(0), &channels = x.size(3);
     const Size down = ceil_div(x.size(1), side), across = ceil_div(x.size(2), side);
     const Size below = down * side - x.size(1), beside = across * side - x.size(2);
@@ -31,13 +24,11 @@ Value window_unpartition(const Value& x, const Size& height, const Size& width, 
     constexpr std::string_view op = "window_unpartition";
     const std::string type = x.tensor_type().to_string();
     if (x.rank() != 4 || x.size(1) != x.size(2) || !x.size(1).is_constant() || x.size(1) == 0)
-        reject(op, fmt::format("x is {}, but must be [squares, side, side, channels] with a fixed side", type), where);
+        reject(where, op, "x is {}, but must be [squares, side, side, channels] with a fixed side", type);
     const std::int64_t side = x.size(1).value();
     const Size down = ceil_div(height, side), across = ceil_div(width, side), &channels = x.size(3);
     if (height.min() < 1 || width.min() < 1 || x.size(0) / (down * across) * down * across != x.size(0))
-        reject(op,
-               fmt::format("{} does not hold whole images of {} by {}", type, height.to_string(), width.to_string()),
-               where);
+        reject(where, op, "{} does not hold whole images of {} by {}", type, height, width);
     const Size batch = x.size(0) / (down * across);
     const Value copy = cast(x, x.type(), where);
     const Value grid = transpose(reshape(copy, {batch, down, across, side, side, channels}, where), 2, 3, where);

@@ -1,12 +1,12 @@
-#include "ops/src/defs/image/upscale.hpp"
-
 #include <algorithm>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/defs/image/windows.hpp"
+#include "ops/src/defs/image/images.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 void check_resampling(Inference& call, const TensorType& x, const TensorType& y) {
@@ -19,9 +19,8 @@ void check_resampling(Inference& call, const TensorType& x, const TensorType& y)
 }
 
 std::vector<TensorType> infer_upscale(Inference& call) {
-    expect_inputs(call, 1);
     const auto attributes = call.attributes.as<UpscaleAttributes>();
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     expect_images("x", x, 2);
     expect_enumerator("mode", attributes.mode, Interpolation::bilinear);
     if (attributes.align_corners && attributes.mode != Interpolation::bilinear)
@@ -70,8 +69,7 @@ void reference_upscale_gradient(const Attributes& attributes, const HostArrays& 
 
 /// The attributes of `upscale_gradient` have the size of the upscale's input.
 std::vector<TensorType> infer_upscale_gradient(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& g = call.inputs[0];
+    const TensorType& g = only_input(call);
     expect_images("the gradient", g, 2);
     expect_type("the gradient", g, {f32, g.shape});
     const auto attributes = call.attributes.as<UpscaleAttributes>();
@@ -83,12 +81,12 @@ std::vector<TensorType> infer_upscale_gradient(Inference& call) {
 Gradients upscale_gradient(const Backward& call) {
     auto attributes = call.attributes.as<UpscaleAttributes>();
     attributes.height = call.inputs[0].size(2), attributes.width = call.inputs[0].size(3);
-    return {apply("upscale_gradient", call.gradients, Attributes::from(attributes), Location::current())};
+    return {apply("upscale_gradient", call.gradients, attributes)};
 }
 
 }  // namespace
 
-void add_upscale(OpRegistry& registry) {
+void detail::add_upscale(OpRegistry& registry) {
     registry.add({.name = "upscale",
                   .infer = infer_upscale,
                   .reference = reference_upscale,
@@ -98,13 +96,11 @@ void add_upscale(OpRegistry& registry) {
                   .infer = infer_upscale_gradient,
                   .reference = reference_upscale_gradient,
                   .access = dense_only,
-                  .internal = true});
+                  .traits = OpTraits{.internal = true}});
 }
 
-}  // namespace detail
-
 Value upscale(const Value& x, const Size& height, const Size& width, const UpscaleOptions& options, Location where) {
-    return detail::apply("upscale", {x}, Attributes::from(detail::UpscaleAttributes{options, height, width}), where);
+    return apply("upscale", {x}, UpscaleAttributes{options, height, width}, where);
 }
 
 }  // namespace quern

@@ -28,7 +28,7 @@ WindowAxis window_axis(const WindowAttributes& attributes, const Shape& input, c
 void expect_images(std::string_view role, const TensorType& x, int axes) {
     expect_float(role, x);
     if (x.rank() != axes + 2)
-        fail<GraphError>("{} is {}, but must be [batch, channels, {}]", role, x.to_string(),
+        fail<GraphError>("{} is {}, but must be [batch, channels, {}]", role, x,
                          axes == 1 ? "length" : "height, width");
 }
 
@@ -36,8 +36,7 @@ void expect_per_axis(std::string_view name, const Shape& list, int axes, std::in
     if (std::ssize(list) != axes) fail<GraphError>("the {} needs {} numbers, not {}", name, axes, list.size());
     for (const Size& number : list)
         if (number.max() < least || number.max() > longest_image_axis)
-            fail<GraphError>("the {} must be from {} to {}, not {}", name, least, longest_image_axis,
-                             number.to_string());
+            fail<GraphError>("the {} must be from {} to {}, not {}", name, least, longest_image_axis, number);
 }
 
 void expect_windows(const WindowAttributes& attributes, const Shape& window, int axes) {

@@ -9,17 +9,18 @@
 #include "runtime/src/formats/format.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 /// The shape of `indices` rows of `table`.
 Shape shape_of_rows(const TensorType& table, const TensorType& indices, int batch_axes = 0) {
     if (batch_axes < 0 || batch_axes > std::min(indices.rank(), table.rank()) ||
         !std::equal(indices.shape.begin(), indices.shape.begin() + batch_axes, table.shape.begin()))
-        fail<GraphError>("the table {} and the indices {} do not share {} batch axes", table.to_string(),
-                         indices.to_string(), batch_axes);
+        fail<GraphError>("the table {} and the indices {} do not share {} batch axes", table, indices, batch_axes);
     if (table.rank() - batch_axes < (is_quantized(table.type) ? 2 : 1))
-        fail<GraphError>("the table is {}, which has no rows", table.to_string());
+        fail<GraphError>("the table is {}, which has no rows", table);
     expect_indices("the indices", indices);
     Shape shape = indices.shape;
     shape.insert(shape.end(), table.shape.begin() + batch_axes + 1, table.shape.end());
@@ -39,9 +40,25 @@ void for_each_row(const HostArray& table, const HostArray& indices, int batch_ax
 }
 
 /// Only a matrix is tiled. Taken as a batch of tables, its rows are single values, which no decoder picks.
-Access get_rows_access(const Attributes& attributes, std::size_t input) {
-    if (input != 0) return Access::strided;
-    return attributes.as<GetRowsAttributes>().batch_axes == 0 ? Access::any_layout : Access::dense;
+bool get_rows_reads_tiles(const Attributes& attributes, std::size_t input) {
+    return input == 0 && attributes.as<GetRowsAttributes>().batch_axes == 0;
+}
+
+/// Only some of the table's rows are touched.
+Size get_rows_bytes_read(const Call& /*call*/, std::size_t input, const Size& all) { return input == 0 ? 0 : all; }
+
+std::vector<TensorType> infer_get_rows(Inference& call) {
+    expect_inputs(call, 2);
+    const TensorType& table = call.inputs[0];
+    const int batch_axes = call.attributes.as<GetRowsAttributes>().batch_axes;
+    return {{is_integer(table.type) ? table.type : f32, shape_of_rows(table, call.inputs[1], batch_axes)}};
+}
+
+void reference_get_rows(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
+    const int batch_axes = attributes.as<GetRowsAttributes>().batch_axes;
+    for_each_row(inputs[0], inputs[1], batch_axes, [&](std::int64_t from, std::int64_t to, std::int64_t values) {
+        std::copy_n(inputs[0].values.begin() + from, values, outputs[0].values.begin() + to);
+    });
 }
 
 std::vector<TensorType> infer_set_rows(Inference& call) {
@@ -49,12 +66,21 @@ std::vector<TensorType> infer_set_rows(Inference& call) {
     const TensorType &table = call.inputs[0], &rows = call.inputs[2];
     const Shape expected = shape_of_rows(table, call.inputs[1]);
     if (rows.shape != expected)
-        fail<GraphError>("the rows are {}, but indices {} into {} need {}", rows.to_string(),
-                         call.inputs[1].to_string(), table.to_string(), describe(rows.type, expected));
+        fail<GraphError>("the rows are {}, but indices {} into {} need {}", rows, call.inputs[1], table,
+                         describe(rows.type, expected));
     expect_writable(table.type);
     if (is_quantized(rows.type) || is_integer(table.type) != is_integer(rows.type))
-        fail<GraphError>("rows of {} cannot be written into {}", name_of(rows.type), table.to_string());
+        fail<GraphError>("rows of {} cannot be written into {}", name_of(rows.type), table);
     return {table};
+}
+
+void reference_set_rows(const Attributes& /*attributes*/, const HostArrays& inputs, HostArrays& outputs) {
+    outputs[0].values = inputs[0].values;
+    const Type type = inputs[0].type;
+    const auto rows = is_quantized(type) ? rounded_to_blocks(type, inputs[2].values) : inputs[2].values;
+    for_each_row(inputs[0], inputs[1], 0, [&](std::int64_t to, std::int64_t from, std::int64_t values) {
+        std::copy_n(rows.begin() + from, values, outputs[0].values.begin() + to);
+    });
 }
 
 Gradients get_rows_gradient(const Backward& call) {
@@ -81,7 +107,7 @@ Value set_rows_gradient(const Backward& call, std::size_t input) {
 
 }  // namespace
 
-void expect_writable(Type type) {
+void detail::expect_writable(Type type) {
     if (is_writable(type)) return;
     std::vector<std::string> names;
     for (const Type other : all_types())
@@ -91,7 +117,7 @@ void expect_writable(Type type) {
         name_of(type), join(names, ", "));
 }
 
-std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& values) {
+std::vector<double> detail::rounded_to_blocks(Type type, const std::vector<double>& values) {
     // `encode` would refuse a value that is too large, where the kernels overflow.
     std::vector<std::byte> bytes(bytes_of(type, std::ssize(values)));
     encode_into(type, std::vector<float>(values.begin(), values.end()), bytes.data());
@@ -99,61 +125,32 @@ std::vector<double> rounded_to_blocks(Type type, const std::vector<double>& valu
     return {kept.begin(), kept.end()};
 }
 
-void add_indexing(OpRegistry& registry) {
-    registry.add({
-        .name = "get_rows",
-        .infer =
-            [](Inference& call) {
-                expect_inputs(call, 2);
-                const TensorType& table = call.inputs[0];
-                return std::vector{TensorType{
-                    is_integer(table.type) ? table.type : f32,
-                    shape_of_rows(table, call.inputs[1], call.attributes.as<GetRowsAttributes>().batch_axes)}};
-            },
-        .reference =
-            [](const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
-                const int batch_axes = attributes.as<GetRowsAttributes>().batch_axes;
-                for_each_row(inputs[0], inputs[1], batch_axes,
-                             [&](std::int64_t from, std::int64_t to, std::int64_t values) {
-                                 std::copy_n(inputs[0].values.begin() + from, values, outputs[0].values.begin() + to);
-                             });
-            },
-        .access = get_rows_access,
-        // Only some of the table's rows are touched.
-        .bytes_read = [](const Call&, std::size_t input, const Size& all) { return input == 0 ? Size(0) : all; },
-        .gradient = get_rows_gradient,
-    });
-    registry.add({
-        .name = "set_rows",
-        .infer = infer_set_rows,
-        .reference =
-            [](const Attributes&, const HostArrays& inputs, HostArrays& outputs) {
-                outputs[0].values = inputs[0].values;
-                const Type type = inputs[0].type;
-                const auto rows = is_quantized(type) ? rounded_to_blocks(type, inputs[2].values) : inputs[2].values;
-                for_each_row(inputs[0], inputs[1], 0, [&](std::int64_t to, std::int64_t from, std::int64_t values) {
-                    std::copy_n(rows.begin() + from, values, outputs[0].values.begin() + to);
-                });
-            },
-        .access = any_strides,
-        .updated_inputs = 1,
-        .gradient = for_each_input(set_rows_gradient),
-    });
+void detail::add_indexing(OpRegistry& registry) {
+    registry.add(
+        {.name = "get_rows",
+         .infer = infer_get_rows,
+         .reference = reference_get_rows,
+         .access = [](const Attributes&, std::size_t input) { return input == 0 ? Access::dense : Access::strided; },
+         .gradient = get_rows_gradient,
+         .traits = OpTraits{.bytes_read = get_rows_bytes_read, .reads_tiles = get_rows_reads_tiles}});
+    registry.add({.name = "set_rows",
+                  .infer = infer_set_rows,
+                  .reference = reference_set_rows,
+                  .access = any_strides,
+                  .updated_inputs = 1,
+                  .gradient = for_each_input(set_rows_gradient)});
 }
-
-}  // namespace detail
 
 Value get_rows(const Value& table, const Value& indices, Location where) {
     return get_rows(table, indices, GetRowsOptions{}, where);
 }
 
 Value get_rows(const Value& table, const Value& indices, const GetRowsOptions& options, Location where) {
-    return detail::apply("get_rows", {table, indices}, Attributes::from(detail::GetRowsAttributes{options.batch_axes}),
-                         where);
+    return apply("get_rows", {table, indices}, GetRowsAttributes{options.batch_axes}, where);
 }
 
 Value set_rows(const Value& table, const Value& indices, const Value& rows, Location where) {
-    return detail::apply("set_rows", {table, indices, rows}, {}, where);
+    return apply("set_rows", {table, indices, rows}, {}, where);
 }
 
 }  // namespace quern

@@ -1,13 +1,14 @@
 // gather, set_slice and add_slice.
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/core/host_positions.hpp"
-#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/defs/indexing/indexing.hpp"
 #include "quern/ops/indexing.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_gather(Inference& call) {
@@ -53,9 +54,9 @@ std::vector<TensorType> infer_block_write(Inference& call) {
     expect_plain("x", x);
     expect_plain("the block", values);
     if (is_float(x.type) != is_float(values.type) || values.rank() != x.rank())
-        fail<GraphError>("{} cannot be written into {}", values.to_string(), x.to_string());
+        fail<GraphError>("{} cannot be written into {}", values, x);
     if (begins.size() != x.shape.size())
-        fail<GraphError>("{} needs {} positions to begin at, not {}", x.to_string(), x.rank(), begins.size());
+        fail<GraphError>("{} needs {} positions to begin at, not {}", x, x.rank(), begins.size());
     for (int axis = 0; axis < x.rank(); ++axis) {
         const Size end = begins[axis] + values.shape[axis];
         const std::string message = fmt::format("[{}, {}) on axis {} of {} is out of range", begins[axis].to_string(),
@@ -97,16 +98,13 @@ Value write_slice(std::string_view op, const Value& x, int axis, const Size& beg
     begins[axis] = begin.is_constant() && begin.value() < 0 ? x.shape()[axis] + begin : begin;
     if (values.rank() == x.rank()) others[axis] = x.shape()[axis];
     if (others != x.shape())
-        reject(op,
-               fmt::format("{} and {} may differ only on axis {}", x.tensor_type().to_string(),
-                           values.tensor_type().to_string(), axis),
-               where);
-    return apply(op, {x, values}, Attributes::from(BlockAttributes{begins}), where);
+        reject(where, op, "{} and {} may differ only on axis {}", x.tensor_type(), values.tensor_type(), axis);
+    return apply(op, {x, values}, BlockAttributes{begins}, where);
 }
 
 }  // namespace
 
-void add_slices(OpRegistry& registry) {
+void detail::add_slices(OpRegistry& registry) {
     registry.add({.name = "gather",
                   .infer = infer_gather,
                   .reference = reference_gather,
@@ -116,20 +114,16 @@ void add_slices(OpRegistry& registry) {
     registry.add(define_block_write("add_slice", true));
 }
 
-}  // namespace detail
-
-using namespace detail;
-
 Value gather(const Value& x, int axis, const Value& indices, Location where) {
-    return apply("gather", {x, indices}, Attributes::from(AxisAttributes{axis_of("gather", x, axis, where)}), where);
+    return apply("gather", {x, indices}, AxisAttributes{axis_of("gather", x, axis, where)}, where);
 }
 
 Value set_slice(const Value& x, const Shape& begins, const Value& values, Location where) {
-    return apply("set_slice", {x, values}, Attributes::from(BlockAttributes{begins}), where);
+    return apply("set_slice", {x, values}, BlockAttributes{begins}, where);
 }
 
 Value add_slice(const Value& x, const Shape& begins, const Value& values, Location where) {
-    return apply("add_slice", {x, values}, Attributes::from(BlockAttributes{begins}), where);
+    return apply("add_slice", {x, values}, BlockAttributes{begins}, where);
 }
 
 Value set_slice(const Value& x, int axis, const Size& begin, const Value& values, Location where) {

@@ -3,22 +3,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/core/registry_details.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 TensorType routed_type(const TensorType& x, const TensorType& w, const TensorType& ids) {
     const auto demand = [&](bool holds, std::string_view rule) {
-        if (!holds)
-            fail<GraphError>("x is {}, w is {} and the ids are {}; {}", x.to_string(), w.to_string(), ids.to_string(),
-                             rule);
+        if (!holds) fail<GraphError>("x is {}, w is {} and the ids are {}; {}", x, w, ids, rule);
     };
     expect_float("x", x, 1);
     expect_indices("the ids", ids);
@@ -35,9 +35,7 @@ TensorType routed_type(const TensorType& x, const TensorType& w, const TensorTyp
 }
 
 TensorType product_type(const TensorType& x, const TensorType& w) {
-    const auto mismatch = [&](std::string_view reason) {
-        fail<GraphError>("x is {} but w is {}; {}", x.to_string(), w.to_string(), reason);
-    };
+    const auto mismatch = [&](std::string_view reason) { fail<GraphError>("x is {} but w is {}; {}", x, w, reason); };
     if (is_quantized(x.type)) mismatch("only w may be quantized, so the operands may be swapped");
     expect_float("x", x, 1);
     if (is_integer(w.type) || w.rank() < 2) mismatch("w must be a matrix of floats or blocks");
@@ -121,9 +119,12 @@ std::vector<Value> decompose_product(const Attributes& attributes, const std::ve
 }
 
 Access access(const Attributes& attributes, std::size_t input) {
+    return input < attributes.as<ProductAttributes>().first_weight() ? Access::rows : Access::dense;
+}
+
+bool is_weight(const Attributes& attributes, std::size_t input) {
     const auto form = attributes.as<ProductAttributes>();
-    if (input < form.first_weight()) return Access::rows;
-    return input < form.first_operand(0) ? Access::any_layout : Access::dense;
+    return input >= form.first_weight() && input < form.first_operand(0);
 }
 
 Size flops(const Call& call) {
@@ -143,15 +144,17 @@ Size expert_bytes_read(const Call& call, std::size_t input, const Size& all) {
 
 }  // namespace
 
-void add_products(OpRegistry& registry) {
+void detail::add_products(OpRegistry& registry) {
     const Reference reference = reference_of<ProductAttributes>(reference_plain_product, decompose_product);
     OpDefinition op{.name = "mul_mat",
                     .infer = infer,
                     .reference = reference,
                     .access = access,
-                    .tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs[0].shape); },
                     .flops = flops,
-                    .gradient = for_each_input(mul_mat_gradient)};
+                    .gradient = for_each_input(mul_mat_gradient),
+                    .traits = OpTraits{.tokens = [](const auto& inputs) { return rows_of(inputs[0].shape); },
+                                       .reads_tiles = is_weight,
+                                       .decomposition = decompose_product}};
     registry.add(op);
 
     // A pass puts it in place of a `mul_mat` whose w is not a weight.
@@ -160,34 +163,27 @@ void add_products(OpRegistry& registry) {
                   .reference = reference,
                   .access = [](const Attributes&, std::size_t i) { return i < 2 ? Access::strided : Access::dense; },
                   .flops = flops,
-                  .internal = true});
+                  .traits = OpTraits{.decomposition = decompose_product, .internal = true}});
 
     op.name = "mul_mat_id";
-    op.tokens = [](const std::vector<TensorType>& inputs) { return rows_of(inputs.back().shape); };
-    op.bytes_read = expert_bytes_read;
     op.gradient = mul_mat_id_gradient;
+    OpTraits& traits = op.traits.to_change();
+    traits.tokens = [](const auto& inputs) { return rows_of(inputs.back().shape); };
+    traits.bytes_read = expert_bytes_read;
+    traits.tiled_rank = 3;
     registry.add(op);
-    for (const char* name : {"mul_mat", "mul_mat_strided"})
-        set_traits(registry, name, {.decomposition = decompose_product});
-    set_traits(registry, "mul_mat_id", {.tiled_rank = 3, .decomposition = decompose_product});
-    registry.add_composite("out_prod");
 }
 
-}  // namespace detail
-
-Value mul_mat(const Value& x, const Value& w, Location where) { return detail::apply("mul_mat", {x, w}, {}, where); }
+Value mul_mat(const Value& x, const Value& w, Location where) { return apply("mul_mat", {x, w}, {}, where); }
 
 Value mul_mat_id(const Value& x, const Value& w, const Value& ids, Location where) {
-    return detail::apply("mul_mat_id", {x, w, ids}, Attributes::from(detail::ProductAttributes{.routed = true}), where);
+    return apply("mul_mat_id", {x, w, ids}, ProductAttributes{.routed = true}, where);
 }
 
 Value out_prod(const Value& a, const Value& b, Location where) {
     const auto demand = [&](bool holds, std::string_view rule) {
         if (holds) return;
-        detail::reject(
-            "out_prod",
-            fmt::format("a is {} and b is {}; {}", a.tensor_type().to_string(), b.tensor_type().to_string(), rule),
-            where);
+        reject(where, "out_prod", "a is {} and b is {}; {}", a.tensor_type(), b.tensor_type(), rule);
     };
     demand(!is_integer(a.type()) && !is_integer(b.type()), "they must be floats or blocks");
     demand(a.rank() == 1 ? b.rank() == 1 : a.rank() > 1 && b.rank() > 1 && a.size(-2) == b.size(-2),

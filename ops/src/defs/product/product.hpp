@@ -1,7 +1,7 @@
 // `mul_mat` and `mul_mat_id`, with all that fusion can add to them. Every variant takes every form.
 #pragma once
 
-#include "ops/src/defs/rows/norms.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 #include "quern/op_registry.hpp"
 
 namespace quern::detail {

@@ -19,21 +19,18 @@ std::vector<TensorType> infer(const Scan& scan, Inference& call) {
     for (std::size_t i = 0; i < in.size(); ++i) expect_float(scan.roles[i], in[i]);
     for (const Input i : {values, keys})
         if (in[i].rank() != 4)
-            fail<GraphError>("{} is {}, but must be [sequences, tokens, heads, width]", scan.roles[i],
-                             in[i].to_string());
+            fail<GraphError>("{} is {}, but must be [sequences, tokens, heads, width]", scan.roles[i], in[i]);
     const Shape& v = in[values].shape;
     const Size &teams = scan.rule == Rule::mamba ? in[keys].shape[2] : v[2], &width = in[keys].shape[3];
     if (!width.is_constant() || width == 0)
-        fail<GraphError>("{} is {}, but its last axis must be fixed and not empty", scan.roles[keys],
-                         in[keys].to_string());
+        fail<GraphError>("{} is {}, but its last axis must be fixed and not empty", scan.roles[keys], in[keys]);
     if (teams != v[2] && (teams.min() < 1 || v[2] / teams * teams != v[2]))
-        fail<GraphError>("the heads of {} do not fall into {} equal groups", in[values].to_string(), teams.to_string());
+        fail<GraphError>("the heads of {} do not fall into {} equal groups", in[values], teams);
 
     const auto expect = [&](std::size_t i, const Shape& shape) {
         if (in[i].shape != shape)
             fail<GraphError>("{} is {} and the keys have a width of {}, so {} must be {}, not {}", scan.roles[values],
-                             in[values].to_string(), width.value(), scan.roles[i], describe(in[i].type, shape),
-                             in[i].to_string());
+                             in[values], width.value(), scan.roles[i], describe(in[i].type, shape), in[i]);
     };
     expect(state, scan.is_transposed() ? Shape{v[0], v[2], width, v[3]} : Shape{v[0], v[2], v[3], width});
     for (std::size_t i = keys; i < in.size(); ++i) {

@@ -2,7 +2,9 @@
 #include "quern/ops/recurrent.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 /// The kernel keeps a whole filter in registers. Longer ones are for `conv_1d`.
@@ -14,14 +16,12 @@ std::vector<TensorType> infer_ssm_conv(Inference& call) {
     expect_float("x", x);
     expect_float("w", w);
     expect_float("the state", state);
-    if (x.rank() != 3) fail<GraphError>("x is {}, but must be [sequences, tokens, channels]", x.to_string());
+    if (x.rank() != 3) fail<GraphError>("x is {}, but must be [sequences, tokens, channels]", x);
     if (w.rank() != 2 || w.shape[0] != x.shape[2] || !w.shape[1].is_constant() || w.shape[1].value() < 1 ||
         w.shape[1].value() > most_ssm_taps)
-        fail<GraphError>("x is {}, so w must be [{}, taps] with 1 to {} taps, not {}", x.to_string(),
-                         x.shape[2].to_string(), most_ssm_taps, w.to_string());
+        fail<GraphError>("x is {}, so w must be [{}, taps] with 1 to {} taps, not {}", x, x.shape[2], most_ssm_taps, w);
     if (const TensorType expected{state.type, {x.shape[0], x.shape[2], w.shape[1] - 1}}; state != expected)
-        fail<GraphError>("x is {} and w is {}, so the state must be {}, not {}", x.to_string(), w.to_string(),
-                         expected.to_string(), state.to_string());
+        fail<GraphError>("x is {} and w is {}, so the state must be {}, not {}", x, w, expected, state);
     return {x, state};
 }
 
@@ -42,7 +42,7 @@ void reference_ssm_conv(const Attributes& /*attributes*/, const HostArrays& in, 
 
 }  // namespace
 
-void add_ssm_conv(OpRegistry& registry) {
+void detail::add_ssm_conv(OpRegistry& registry) {
     registry.add({
         .name = "ssm_conv",
         .infer = infer_ssm_conv,
@@ -51,8 +51,6 @@ void add_ssm_conv(OpRegistry& registry) {
         .flops = [](const Call& call) { return 2 * count_of(call.inputs[0].shape) * call.inputs[1].shape[1]; },
     });
 }
-
-}  // namespace detail
 
 Recurrence ssm_conv(const Value& x, const Value& w, const Value& state, Location where) {
     const auto outputs = x.builder().apply("ssm_conv", {x, w, state}, {}, where);

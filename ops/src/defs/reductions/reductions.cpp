@@ -6,20 +6,18 @@
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "ops/src/defs/reductions/sorting.hpp"
-#include "quern/ops/elementwise.hpp"
-#include "quern/ops/reductions.hpp"
-#include "quern/ops/views.hpp"
+#include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_sums(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     expect_plain("x", x);
     expect_axis(x, call.attributes.as<AxisAttributes>().axis);
     return {{is_integer(x.type) ? i64 : x.type, x.shape}};
@@ -109,7 +107,7 @@ Value fold_axis(std::string_view op, const Value& x, const ReduceOptions& option
         return options.keep_axis ? reshape(y, Shape(x.rank(), 1), where) : y;
     }
     const int axis = axis_of(op, x, options.axis, where);
-    const Value y = apply(op, {x}, Attributes::from(AxisAttributes{axis}), where);
+    const Value y = apply(op, {x}, AxisAttributes{axis}, where);
     Shape kept = x.shape();
     kept[axis] = 1;
     return options.keep_axis ? reshape(y, kept, where) : y;
@@ -117,7 +115,7 @@ Value fold_axis(std::string_view op, const Value& x, const ReduceOptions& option
 
 }  // namespace
 
-void add_reductions(OpRegistry& registry) {
+void detail::add_reductions(OpRegistry& registry) {
     registry.add(define_fold("sum", Fold::sum));
     registry.add(define_fold("mean", Fold::mean));
     registry.add(define_fold("max", Fold::max));
@@ -127,12 +125,7 @@ void add_reductions(OpRegistry& registry) {
                   .reference = reference_cumsum,
                   .access = dense_only,
                   .gradient = cumsum_gradient});
-    registry.add_composite("count_equal");
 }
-
-}  // namespace detail
-
-using namespace detail;
 
 Value sum(const Value& x, const ReduceOptions& options, Location where) { return fold_axis("sum", x, options, where); }
 
@@ -150,12 +143,12 @@ Value count_equal(const Value& a, const Value& b, const ReduceOptions& options, 
     // `equal` checks the operands, but is left unused: bytes take less memory, and are counted exactly.
     const Value same = quern::equal(a, b, where);
     if (options.axis != all_axes) axis_of("count_equal", same, options.axis, where);
-    return sum(apply("map", {a, b}, Attributes::from(MapAttributes{"$0 $1 equal", i8}), where), options, where);
+    return sum(apply("map", {a, b}, MapAttributes{"$0 $1 equal", i8}, where), options, where);
 }
 
 Value cumsum(const Value& x, const CumsumOptions& options, Location where) {
     if (options.axis == all_axes) return cumsum(reshape(x, {count_of(x.shape())}, where), {}, where);
-    return apply("cumsum", {x}, Attributes::from(AxisAttributes{axis_of("cumsum", x, options.axis, where)}), where);
+    return apply("cumsum", {x}, AxisAttributes{axis_of("cumsum", x, options.axis, where)}, where);
 }
 
 }  // namespace quern

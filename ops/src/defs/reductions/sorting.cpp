@@ -1,22 +1,21 @@
 // argsort and top_k.
-#include "ops/src/defs/reductions/sorting.hpp"
-
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "quern/ops/sorting.hpp"
-#include "quern/ops/views.hpp"
+#include "ops/src/defs/reductions/reductions.hpp"
+#include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
 
-void expect_sortable(Inference& call, int axis) {
+using namespace detail;
+
+void detail::expect_sortable(Inference& call, int axis) {
     const TensorType& x = call.inputs[0];
     if (is_quantized(x.type) || x.type == i64)
-        fail<GraphError>("x is {}, but must hold floats, or integers of up to 32 bits", x.to_string());
+        fail<GraphError>("x is {}, but must hold floats, or integers of up to 32 bits", x);
     expect_axis(x, axis);
     call.require(x.shape[axis], std::numeric_limits<std::int32_t>::max(),
                  fmt::format("axis {} of {} is too long for i32 indices", axis, x.to_string()));
@@ -25,8 +24,7 @@ void expect_sortable(Inference& call, int axis) {
 namespace {
 
 TensorType infer_indices(Inference& call) {
-    expect_inputs(call, 1);
-    const TensorType& x = call.inputs[0];
+    const TensorType& x = only_input(call);
     const Size count = call.attributes.as<SortAttributes>().count;
     expect_sortable(call, x.rank() - 1);
     const std::string message =
@@ -78,16 +76,12 @@ std::vector<Value> sort_axis(std::string_view op, const Value& x, int axis, cons
 
 }  // namespace
 
-void add_sorting(OpRegistry& registry) {
+void detail::add_sorting(OpRegistry& registry) {
     registry.add({.name = "argsort",
                   .infer = [](Inference& call) { return std::vector{infer_indices(call)}; },
                   .reference = reference_sort});
     registry.add({.name = "top_k", .infer = infer_top_k, .reference = reference_sort, .gradient = top_k_gradient});
 }
-
-}  // namespace detail
-
-using namespace detail;
 
 Value argsort(const Value& x, const ArgsortOptions& options, Location where) {
     const int axis = axis_of("argsort", x, options.axis, where);

@@ -1,8 +1,7 @@
-#include "ops/src/defs/reductions/weighted_sum.hpp"
-
+#include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/core/registry_details.hpp"
+#include "ops/src/defs/reductions/reductions.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::detail {
@@ -31,8 +30,7 @@ void add_weighted_sum(OpRegistry& registry) {
                   .infer = infer_weighted_sum,
                   .reference = reference_of(decompose_weighted_sum),
                   .access = dense_only,
-                  .internal = true});
-    set_traits(registry, "weighted_sum", {.decomposition = decompose_weighted_sum});
+                  .traits = OpTraits{.decomposition = decompose_weighted_sum, .internal = true}});
 }
 
 }  // namespace quern::detail

@@ -4,11 +4,12 @@
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "quern/ops/norms.hpp"
-#include "quern/ops/reductions.hpp"
+#include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_cross_entropy(Inference& call) {
@@ -20,7 +21,7 @@ std::vector<TensorType> infer_cross_entropy(Inference& call) {
     if (!is_float(targets.type)) expect_indices("the classes", targets);
     if (targets.shape != (is_float(targets.type) ? logits.shape : rows))
         fail<GraphError>("the targets are {}, but logits of {} need probabilities of that shape or classes of {}",
-                         targets.to_string(), logits.to_string(), describe(i32, rows));
+                         targets, logits, describe(i32, rows));
     return {{f32, rows}};
 }
 
@@ -67,7 +68,7 @@ Value cross_entropy_gradient(const Backward& call, std::size_t input) {
 
 }  // namespace
 
-void add_cross_entropy(OpRegistry& registry) {
+void detail::add_cross_entropy(OpRegistry& registry) {
     registry.add({.name = "cross_entropy",
                   .infer = infer_cross_entropy,
                   .reference = reference_cross_entropy,
@@ -75,10 +76,8 @@ void add_cross_entropy(OpRegistry& registry) {
                   .gradient = for_each_input(cross_entropy_gradient)});
 }
 
-}  // namespace detail
-
 Value cross_entropy(const Value& logits, const Value& targets, const CrossEntropyOptions& options, Location where) {
-    Value losses = detail::apply("cross_entropy", {logits, targets}, {}, where);
+    Value losses = apply("cross_entropy", {logits, targets}, {}, where);
     if (options.reduction == LossReduction::none) return losses;
     return (options.reduction == LossReduction::mean ? mean : sum)(losses, {.axis = all_axes}, where);
 }

@@ -1,19 +1,17 @@
-#include "ops/src/defs/rows/norms.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/core/registry_details.hpp"
-#include "ops/src/defs/rows/row_gradients.hpp"
-#include "quern/ops/elementwise.hpp"
-#include "quern/ops/norms.hpp"
-#include "quern/ops/views.hpp"
+#include "ops/src/defs/rows/rows.hpp"
+#include "quern/ops.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_norm(Inference& call) {
@@ -58,14 +56,14 @@ Gradients gradient_of_norm(const Backward& call) {
 
 }  // namespace
 
-Value decomposed_norm(std::string_view op, const NormAttributes& form, const NormInputs<Value>& in) {
-    Value y = apply(op, {*in.x}, Attributes::from(NormAttributes{form.centered, form.eps}), Location::current());
+Value detail::decomposed_norm(std::string_view op, const NormAttributes& form, const NormInputs<Value>& in) {
+    Value y = apply(op, {*in.x}, NormAttributes{form.centered, form.eps});
     if (form.gain) y = y * *in.gain;
     if (form.bias) y = y + *in.bias;
     return form.added ? y + *in.addend : y;
 }
 
-void add_norms(OpRegistry& registry) {
+void detail::add_norms(OpRegistry& registry) {
     for (const char* name : {"rms_norm", "layer_norm"}) {
         const auto decomposition = [name](const Attributes& attributes, const std::vector<Value>& inputs) {
             const auto form = attributes.as<NormAttributes>();
@@ -74,38 +72,32 @@ void add_norms(OpRegistry& registry) {
         registry.add({.name = name,
                       .infer = infer_norm,
                       .reference = reference_of<NormAttributes>(reference_plain_norm, decomposition),
-                      .gradient = gradient_of_norm<false>});
-        set_traits(registry, name, {.decomposition = decomposition});
+                      .gradient = gradient_of_norm<false>,
+                      .traits = OpTraits{.decomposition = decomposition}});
     }
     registry.add(
         {.name = "l2_norm", .infer = infer_norm, .reference = reference_l2_norm, .gradient = gradient_of_norm<true>});
-    registry.add_composite("group_norm");
 }
 
-}  // namespace detail
-
-using namespace detail;
-
 Value rms_norm(const Value& x, const NormOptions& options, Location where) {
-    return apply("rms_norm", {x}, Attributes::from(NormAttributes{.centered = false, .eps = options.eps}), where);
+    return apply("rms_norm", {x}, NormAttributes{.centered = false, .eps = options.eps}, where);
 }
 
 Value layer_norm(const Value& x, const NormOptions& options, Location where) {
-    return apply("layer_norm", {x}, Attributes::from(NormAttributes{.centered = true, .eps = options.eps}), where);
+    return apply("layer_norm", {x}, NormAttributes{.centered = true, .eps = options.eps}, where);
 }
 
 Value group_norm(const Value& x, std::int64_t groups, const NormOptions& options, Location where) {
     if (!is_float(x.type()) || x.rank() < 2 || groups < 1 || !x.shape()[1].is_multiple_of(groups))
-        reject("group_norm",
-               fmt::format("x is {}, but must be [batch, channels, ...] of floats, with channels for {} equal groups",
-                           x.tensor_type().to_string(), groups),
-               where);
+        reject(where, "group_norm",
+               "x is {}, but must be [batch, channels, ...] of floats, with channels for {} equal groups",
+               x.tensor_type(), groups);
     const Shape rows{x.shape()[0], groups, count_of(std::span(x.shape()).subspan(1)) / groups};
     return reshape(layer_norm(reshape(x, rows, where), options, where), x.shape(), where);
 }
 
 Value l2_norm(const Value& x, const L2NormOptions& options, Location where) {
-    return apply("l2_norm", {x}, Attributes::from(NormAttributes{.eps = options.eps}), where);
+    return apply("l2_norm", {x}, NormAttributes{.eps = options.eps}, where);
 }
 
 }  // namespace quern

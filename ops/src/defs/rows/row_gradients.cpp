@@ -1,10 +1,8 @@
-#include "ops/src/defs/rows/row_gradients.hpp"
-
 #include <cmath>
 #include <numeric>
 
 #include "ops/src/core/definition.hpp"
-#include "ops/src/defs/rows/norms.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -47,19 +45,17 @@ OpDefinition define_row_gradient(const std::string& name, void (*of_row)(const A
         for (std::size_t start = 0; start < x.size(); start += columns)
             of_row(attributes, HostRow(x).subspan(start, columns), HostRow(g).subspan(start, columns));
     };
-    return {.name = name, .infer = infer, .reference = reference, .internal = true};
+    return {.name = name, .infer = infer, .reference = reference, .traits = OpTraits{.internal = true}};
 }
 
 }  // namespace
 
 Value norm_gradient(const Value& x, const Value& g, const NormAttributes& norm, bool unit_length) {
-    return apply("norm_gradient", {x, g}, Attributes::from(NormGradientAttributes{norm, unit_length}),
-                 Location::current());
+    return apply("norm_gradient", {x, g}, NormGradientAttributes{norm, unit_length});
 }
 
 Value softmax_gradient(const Value& probabilities, const Value& g, float scale) {
-    return apply("softmax_gradient", {probabilities, g}, Attributes::from(SoftmaxGradientAttributes{scale}),
-                 Location::current());
+    return apply("softmax_gradient", {probabilities, g}, SoftmaxGradientAttributes{scale});
 }
 
 void add_row_gradients(OpRegistry& registry) {

@@ -1,16 +1,16 @@
-#include "ops/src/defs/rows/softmax.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
-#include "ops/src/defs/rows/row_gradients.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 #include "quern/ops/norms.hpp"
 
 namespace quern {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 std::vector<TensorType> infer_softmax(Inference& call) {
@@ -26,7 +26,7 @@ std::vector<TensorType> infer_softmax(Inference& call) {
     }
     for (const TensorType& of_heads : std::span(call.inputs).subspan(first_of_heads))
         if (!is_float(of_heads.type) || of_heads.shape != Shape{x.shape[x.rank() - 3]})
-            fail<GraphError>("{} is not one float for each head of {}", of_heads.to_string(), x.to_string());
+            fail<GraphError>("{} is not one float for each head of {}", of_heads, x);
     return {x};
 }
 
@@ -64,7 +64,7 @@ Gradients gradient_of_softmax(const Backward& call) {
 
 }  // namespace
 
-void reference_softmax(std::span<double> row) {
+void detail::reference_softmax(std::span<double> row) {
     double peak = -HUGE_VAL, sum = 0;
     for (const double value : row) peak = std::fmax(peak, value);
     for (double& value : row) sum += value = std::exp(value - (peak == -HUGE_VAL ? 0 : peak));
@@ -72,7 +72,7 @@ void reference_softmax(std::span<double> row) {
 }
 
 // A geometric series for the greatest power of two of the heads. The others take the terms halfway between.
-std::vector<float> alibi_slopes(std::uint64_t heads, double max_bias) {
+std::vector<float> detail::alibi_slopes(std::uint64_t heads, double max_bias) {
     const auto whole = static_cast<double>(std::bit_floor(heads));
     std::vector<float> slopes(heads);
     for (double head = 0; float& slope : slopes) {
@@ -82,31 +82,27 @@ std::vector<float> alibi_slopes(std::uint64_t heads, double max_bias) {
     return slopes;
 }
 
-void add_softmax(OpRegistry& registry) {
+void detail::add_softmax(OpRegistry& registry) {
     registry.add(
         {.name = "softmax", .infer = infer_softmax, .reference = softmax_reference, .gradient = gradient_of_softmax});
 }
 
-}  // namespace detail
-
 Value softmax(const Value& x, const SoftmaxOptions& options, Location where) {
     if (!std::isfinite(options.max_bias) || options.max_bias < 0)
-        detail::reject("softmax", fmt::format("max_bias cannot be {}", options.max_bias), where);
-    const detail::SoftmaxAttributes form{options.scale, options.mask.has_value(), options.max_bias > 0,
-                                         options.sinks.has_value()};
+        reject(where, "softmax", "max_bias cannot be {}", options.max_bias);
+    const SoftmaxAttributes form{options.scale, options.mask.has_value(), options.max_bias > 0,
+                                 options.sinks.has_value()};
     std::vector inputs{x};
     if (options.mask) inputs.push_back(*options.mask);
     if (form.has_slopes) {
         if (x.rank() < 3 || !x.size(-3).is_constant())
-            detail::reject(
-                "softmax",
-                fmt::format("x is {}, but ALiBi needs [..., heads, rows, columns] with a fixed number of heads",
-                            x.tensor_type().to_string()),
-                where);
-        inputs.push_back(x.builder().constant(detail::alibi_slopes(x.size(-3).value(), options.max_bias)));
+            reject(where, "softmax",
+                   "x is {}, but ALiBi needs [..., heads, rows, columns] with a fixed number of heads",
+                   x.tensor_type());
+        inputs.push_back(x.builder().constant(alibi_slopes(x.size(-3).value(), options.max_bias)));
     }
     if (options.sinks) inputs.push_back(*options.sinks);
-    return detail::apply("softmax", inputs, Attributes::from(form), where);
+    return apply("softmax", inputs, form, where);
 }
 
 }  // namespace quern

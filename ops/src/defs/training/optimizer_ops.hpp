@@ -48,12 +48,4 @@ struct UpdateRule {
 /// By the number of moments that each keeps.
 constexpr const char* update_ops[] = {"sgd_update", "momentum_update", "adamw_update"};
 
-OpDefinition define_admit_batch();
-OpDefinition define_update(std::size_t moments);
-
-inline void add_optimizer_ops(OpRegistry& registry) {
-    registry.add(define_admit_batch());
-    for (std::size_t moments = 0; moments < std::size(update_ops); ++moments) registry.add(define_update(moments));
-}
-
 }  // namespace quern::detail

@@ -1,7 +1,6 @@
 #include "ops/src/families/adreno/family.hpp"
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/families/adreno/waves.hpp"
 #include "ops/src/families/families.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 

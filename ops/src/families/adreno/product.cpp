@@ -5,7 +5,6 @@
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/adreno/family.hpp"
-#include "ops/src/families/adreno/waves.hpp"
 #include "ops/src/families/generic/product/call.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 #include "runtime/src/device/quirks.hpp"
@@ -27,7 +26,7 @@ bool may_be_out_of_reach(const Capabilities& device, Type channel) {
            device.max_allocation_bytes / bytes_of(channel, 4) > device.image_buffer_pixels;
 }
 
-bool fits_image(const Capabilities& device, const Launch::Image& image) {
+bool fits_image(const Capabilities& device, const LaunchImage& image) {
     if (may_be_out_of_reach(device, image.channel)) return false;
     // Storage starts at a multiple of 256 bytes, and an image may have to start before it.
     const std::int64_t bytes = image.bytes + std::max<std::int64_t>(0, device.image_alignment_bytes - 256);
@@ -40,7 +39,7 @@ struct AdrenoProduct : Product {
 
     std::span<const Operand> matrices() const { return {&w, in.weights.size()}; }
 
-    Launch::Image image_of(const Operand& matrix) const {
+    LaunchImage image_of(const Operand& matrix) const {
         return {i32, Tiling(w.type, columns.value(), transposed_tiles).bytes(rows_of(matrix.shape).max())};
     }
 
@@ -55,7 +54,7 @@ struct AdrenoProduct : Product {
 
     bool fits_images() const {
         return std::ranges::all_of(matrices(), [&](const Operand& matrix) {
-            const Launch::Image image = image_of(matrix);
+            const LaunchImage image = image_of(matrix);
             return image.bytes > 0 && fits_image(call.device, image);
         });
     }
@@ -66,14 +65,15 @@ struct AdrenoProduct : Product {
         return std::min(rows, columns.value()) < least_side;
     }
 
-    bool reads_images() const { return w.layout == transposed_tiles && fits_images(); }
+    bool reads_images() const { return *w.layout == transposed_tiles && fits_images(); }
 
     /// For kernels/adreno/weights.cl.
     void pass_weights(Launch& launch, std::int64_t band_rows, bool as_images) const {
         pass_pairs(launch, band_rows);
         launch.define("COLUMNS", columns.value()).define("WEIGHT_IMAGES", as_images);
         if (!as_images) return;
-        for (int i = 0; i < weights; ++i) launch.images[fmt::format("w{}", i)] = image_of(matrices()[i]);
+        for (int i = 0; i < weights; ++i)
+            launch.traits.to_change().images[fmt::format("w{}", i)] = image_of(matrices()[i]);
     }
 
     /// A launch of groups of whole waves, which reads x through kernels/adreno/token.cl.
@@ -91,13 +91,13 @@ struct AdrenoProduct : Product {
     }
     std::int64_t padded_columns() const { return round_up(columns.value(), 32); }
 
-    Launch::Image transposed_x() const {
+    LaunchImage transposed_x() const {
         const Type channel = call.precision == Precision::exact || w.type == f32 ? f32 : f16;
         return {channel, bytes_of(channel, most_places() * padded_columns())};
     }
 
     /// Three pixels for each of a group's two terms.
-    Launch::Image rounded_x() const { return {i32, most_places() * columns.value() / 32 * 96}; }
+    LaunchImage rounded_x() const { return {i32, most_places() * columns.value() / 32 * 96}; }
 };
 
 Layout wished_layout(const Call& call) {
@@ -157,7 +157,7 @@ std::vector<Launch> image_matvec(const Call& call, Workspace& workspace) {
 
 /// Adds the launch of kernels/adreno/gemm.cl. It reads as an image what the last launch writes to `packed`.
 void add_gemm(const AdrenoProduct& product, Workspace& workspace, std::vector<Launch>& launches,
-              const Launch::Image& packed, std::string_view arithmetic) {
+              const LaunchImage& packed, std::string_view arithmetic) {
     constexpr std::int64_t row_items = 32;
     // Four rows of float weights would crowd the sums out of the registers.
     const std::int64_t item_rows = workspace.choose("rows", {2, 4}, is_float(product.w.type) ? 2 : 4),
@@ -169,12 +169,12 @@ void add_gemm(const AdrenoProduct& product, Workspace& workspace, std::vector<La
     gemm.define("ITEM_ROWS", item_rows / 2).define("ARITHMETIC_FILE", fmt::format("\"adreno/{}\"", arithmetic));
 
     const Address memory = workspace.scratch(packed.bytes);
-    gemm.pass("packed", memory).images["packed"] = packed;
+    gemm.pass("packed", memory).traits.to_change().images["packed"] = packed;
     launches.back().pass("packed", memory);
     launches.push_back(gemm);
 }
 
-std::string lacks_room(const Call& call, const Launch::Image& x) {
+std::string lacks_room(const Call& call, const LaunchImage& x) {
     if (call.device.image_buffer_pixels == 0) return "needs images";
     if (may_be_out_of_reach(call.device, x.channel)) return "needs images over sub-buffers";
     return fits_image(call.device, x) ? "" : "needs x to fit in an image";
@@ -188,7 +188,7 @@ std::string float_gemm_declines(const Call& call) {
 
 std::vector<Launch> float_gemm(const Call& call, Workspace& workspace) {
     AdrenoProduct product(call);
-    const Launch::Image packed = product.transposed_x();
+    const LaunchImage packed = product.transposed_x();
     const Address units = workspace.scratch(4 * product.most_places());
     std::vector<Launch> launches;
     product.route(block_tokens, workspace, launches);
@@ -210,7 +210,7 @@ std::string int8_gemm_declines(const Call& call) {
 
 std::vector<Launch> int8_gemm(const Call& call, Workspace& workspace) {
     AdrenoProduct product(call);
-    const Launch::Image packed = product.rounded_x();
+    const LaunchImage packed = product.rounded_x();
     std::vector<Launch> launches;
     product.route(block_tokens, workspace, launches);
     const Size places = ceil_div(product.tokens, block_tokens) * block_tokens;
@@ -223,13 +223,12 @@ std::vector<Launch> int8_gemm(const Call& call, Workspace& workspace) {
 }  // namespace adreno
 
 void add_adreno_products(OpRegistry& registry) {
-    add_variants(
-        registry, {"mul_mat", "mul_mat_id"},
-        {{Family::adreno, "matvec", adreno::image_matvec, adreno::image_matvec_declines, adreno::wished_layout},
-         {Family::adreno, "wave_matvec", adreno::wave_matvec, adreno::wave_matvec_declines, adreno::wished_layout},
-         {Family::adreno, "gemm_int8", adreno::int8_gemm, adreno::int8_gemm_declines, adreno::wished_layout},
-         {Family::adreno, "gemm", adreno::float_gemm, adreno::float_gemm_declines, adreno::wished_layout}},
-        Listed::first);
+    add_variants(registry, {"mul_mat", "mul_mat_id"},
+                 {{Family::adreno, "matvec", adreno::image_matvec, adreno::image_matvec_declines},
+                  {Family::adreno, "wave_matvec", adreno::wave_matvec, adreno::wave_matvec_declines},
+                  {Family::adreno, "gemm_int8", adreno::int8_gemm, adreno::int8_gemm_declines},
+                  {Family::adreno, "gemm", adreno::float_gemm, adreno::float_gemm_declines}},
+                 adreno::wished_layout, Listed::first);
 }
 
 }  // namespace quern::detail

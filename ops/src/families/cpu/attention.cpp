@@ -4,7 +4,6 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/inputs.hpp"
 #include "ops/src/families/cpu/family.hpp"
-#include "ops/src/families/cpu/runs.hpp"
 #include "ops/src/families/generic/attention/call.hpp"
 
 namespace quern::detail {
@@ -80,7 +79,7 @@ std::vector<Launch> query(const Call& call, Workspace& workspace) {
     const Size groups = attention.batches * attention.queries * attention.key_heads;
     Launch launch = heads.launch("query.cl", "attend_query", groups, heads.query_bytes());
     attention.pass_operands(launch, call, workspace);
-    launch.chainable = true;
+    launch.traits.to_change().chainable = true;
     return {launch};
 }
 
@@ -97,7 +96,7 @@ std::vector<Launch> cpu_step(const Call& call, Workspace& workspace) {
     const Heads heads = heads_of(call, step);
     Launch launch = heads.launch("step.cl", "attention_step", step.key_heads, heads.query_bytes());
     step.pass_operands(launch, call, workspace);
-    launch.chainable = true;
+    launch.traits.to_change().chainable = true;
     return {launch};
 }
 

@@ -57,21 +57,16 @@ std::vector<Launch> cpu_conv(Windows windows, const Call& call, Workspace& works
     return launches;
 }
 
+std::string cpu_conv_declines(const Windows& windows, const Call& call) {
+    if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
+    if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
+    return windows.is_thin() ? "needs 4 or more filters in a group" : "";
+}
+
 }  // namespace
 
 void add_cpu_convolutions(OpRegistry& registry) {
-    for (const auto& op : convolution_ops) {
-        const DescribeWindows describe = op.describe;
-        add_variants(
-            registry, {op.name},
-            {{Family::cpu, "conv",
-              [=](const Call& call, Workspace& workspace) { return cpu_conv(describe(call), call, workspace); },
-              [=](const Call& call) {
-                  if (call.device.kind != DeviceKind::cpu) return "is for CPUs";
-                  if (call.device.local_bytes < 32 * 1024) return "needs 32 KiB of local memory";
-                  return describe(call).is_thin() ? "needs 4 or more filters in a group" : "";
-              }}});
-    }
+    add_convolution_variant(registry, Family::cpu, "conv", cpu_conv, cpu_conv_declines);
 }
 
 }  // namespace quern::detail

@@ -1,6 +1,5 @@
 #include "ops/src/families/cpu/family.hpp"
 
-#include "ops/src/families/cpu/runs.hpp"
 #include "ops/src/families/families.hpp"
 
 namespace quern::detail {

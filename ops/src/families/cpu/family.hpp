@@ -1,4 +1,4 @@
-// Each adds the variants of one source file.
+// What the CPU's variants share. Each `add_` adds those of one source file.
 #pragma once
 
 #include "ops/src/core/policy.hpp"
@@ -10,5 +10,15 @@ void add_cpu_convolutions(OpRegistry& registry);
 void add_cpu_pools(OpRegistry& registry);
 void add_cpu_products(OpRegistry& registry);
 void add_cpu_rows(OpRegistry& registry);
+
+// For the kernels that walk rows of any length and alignment. See kernels/cpu/runs.cl.
+
+/// Whether the device is a CPU, and x's rows are dense and long enough to outweigh their ends.
+bool suits_cpu_runs(const Capabilities& device, const Operand& x);
+
+/// A launch of kernels/cpu/KERNEL.cl, which fills y through fill.cl, if y suits that.
+std::optional<Launch> cpu_fill_launch(const Capabilities& device, const std::string& kernel, const Operand& y);
+/// Nothing, unless the rows of all inputs but the turned one are dense or repeat a value.
+std::optional<Launch> cpu_map_launch(const Capabilities& device, const Map& map);
 
 }  // namespace quern::detail

@@ -1,8 +1,8 @@
-// Elementwise expressions for CPUs. See kernels/cpu/map.cl.
+// Fills and elementwise expressions for CPUs. See kernels/cpu/map.cl.
 #include <fmt/core.h>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/families/cpu/runs.hpp"
+#include "ops/src/families/cpu/family.hpp"
 #include "ops/src/families/generic/map.hpp"
 
 namespace quern::detail {
@@ -31,7 +31,21 @@ void turn_on_cpu(Launch& launch, const Capabilities& device, const Operand& x, i
     launch.define("FETCHES_AHEAD", 1).pass("rows_ahead", 2 * numbers.strides[axis]);
 }
 
+constexpr std::int64_t least_run_values = 32;
+
 }  // namespace
+
+bool suits_cpu_runs(const Capabilities& device, const Operand& x) {
+    return device.family == Family::cpu && device.kind == DeviceKind::cpu && x.rank() > 0 && x.strides.back() == 1 &&
+           x.shape.back().max() >= least_run_values;
+}
+
+std::optional<Launch> cpu_fill_launch(const Capabilities& device, const std::string& kernel, const Operand& y) {
+    if (!suits_cpu_runs(device, y)) return {};
+    Launch launch = spread(device, "cpu/" + kernel + ".cl", kernel + "_runs", count_of(y.shape));
+    pass_rows(launch, "y", y);
+    return launch.pass("columns", y.shape.back());
+}
 
 std::optional<Launch> cpu_map_launch(const Capabilities& device, const Map& map) {
     const auto& [expression, operands, turned] = map;

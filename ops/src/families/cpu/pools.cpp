@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/image/pooling.hpp"
+#include "ops/src/defs/image/images.hpp"
 #include "ops/src/families/cpu/family.hpp"
 #include "ops/src/families/generic/windows.hpp"
 

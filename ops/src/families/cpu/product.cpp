@@ -77,7 +77,7 @@ std::vector<Launch> cpu_matvec(const Call& call, Workspace& workspace) {
     // The size is part of the program, so most products ask for the same.
     launch.local_bytes =
         std::max(product.token_bytes(), std::min<std::int64_t>(64 * 1024, call.device.local_bytes / 2));
-    launch.chainable = true;
+    launch.traits.to_change().chainable = true;
     launch.define("PREFETCH_DISTANCE", workspace.choose("prefetch_distance", {1024, 2048, 4096, 8192}, 2048));
     product.pass_activations(launch);
     product.pass_pairs(launch, product.lanes);
@@ -135,9 +135,10 @@ std::vector<Launch> cpu_strided(const Call& call, Workspace& /*workspace*/) {
 }  // namespace
 
 void add_cpu_products(OpRegistry& registry) {
-    add_variants(registry, {"mul_mat", "mul_mat_id"},
-                 {{Family::cpu, "matvec", cpu_matvec, cpu_matvec_declines, layout},
-                  {Family::cpu, "gemm", cpu_gemm, gemm_declines, layout}});
+    add_variants(
+        registry, {"mul_mat", "mul_mat_id"},
+        {{Family::cpu, "matvec", cpu_matvec, cpu_matvec_declines}, {Family::cpu, "gemm", cpu_gemm, gemm_declines}},
+        layout);
     add_variants(registry, {"mul_mat_strided"}, {{Family::cpu, "strided_gemm", cpu_strided, cpu_strided_declines}});
 }
 

@@ -2,10 +2,9 @@
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 #include "ops/src/families/cpu/family.hpp"
-#include "ops/src/families/cpu/runs.hpp"
-#include "ops/src/families/generic/rows/variants.hpp"
+#include "ops/src/families/generic/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {

@@ -32,26 +32,24 @@ std::vector<Launch> conv_tiles(const Windows& windows, const Call& call, Workspa
     return launches;
 }
 
+std::string conv_tiles_declines(const Windows& /*windows*/, const Call& call) {
+    return can_tile_convolutions(call.device) ? "" : "needs groups of 32 items and 8 KiB of local memory";
+}
+
+std::vector<Launch> slide(const Windows& windows, const Call& call, Workspace& /*workspace*/) {
+    return {slide_launch(call.device, windows)};
+}
+
+std::string slide_declines(const Windows& windows, const Call& call) {
+    if (windows.is_thin() || !can_tile_convolutions(call.device)) return "";
+    return "is for groups of up to 3 filters with short sums";
+}
+
 }  // namespace
 
 void add_generic_convolutions(OpRegistry& registry) {
-    for (const auto& op : convolution_ops) {
-        const DescribeWindows describe = op.describe;
-        add_variants(
-            registry, {op.name},
-            {{Family::generic, "slide",
-              [=](const Call& call, Workspace&) { return std::vector{slide_launch(call.device, describe(call))}; },
-              [=](const Call& call) {
-                  return describe(call).is_thin() || !can_tile_convolutions(call.device)
-                             ? ""
-                             : "is for groups of up to 3 filters with short sums";
-              }},
-             {Family::generic, "conv_tiles",
-              [=](const Call& call, Workspace& workspace) { return conv_tiles(describe(call), call, workspace); },
-              [](const Call& call) {
-                  return can_tile_convolutions(call.device) ? "" : "needs groups of 32 items and 8 KiB of local memory";
-              }}});
-    }
+    add_convolution_variant(registry, Family::generic, "slide", slide, slide_declines);
+    add_convolution_variant(registry, Family::generic, "conv_tiles", conv_tiles, conv_tiles_declines);
 }
 
 }  // namespace quern::detail

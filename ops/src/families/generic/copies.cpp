@@ -3,7 +3,6 @@
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/copies/copies.hpp"
-#include "ops/src/defs/copies/views.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/families/generic/family.hpp"
 #include "ops/src/families/generic/map.hpp"
@@ -169,9 +168,9 @@ void add_generic_copies(OpRegistry& registry) {
     add_variants(registry, {"diag"}, {{Family::generic, "band", dispatch_diag}});
     add_variants(registry, {"diag_mask"}, {{Family::generic, "band", dispatch_diag_mask}});
     add_variants(registry, {"pad", "roll"}, {{Family::generic, "shift", dispatch_shift}});
-    for (const OpDefinition* op : registry.definitions()) {
-        if (!op->expression || op->name == "cast") continue;
-        const auto dispatch = [expression = op->expression](const Call& call, Workspace& workspace) {
+    for (const OpDefinition* op : definitions_of(registry)) {
+        if (!op->traits->expression || op->name == "cast") continue;
+        const auto dispatch = [expression = op->traits->expression](const Call& call, Workspace& workspace) {
             return std::vector{
                 map_launch(call, workspace, Expression(expression(call.attributes)), call.inputs, call.outputs[0])};
         };

@@ -6,20 +6,11 @@ namespace quern::detail {
 
 void add_generic_family(OpRegistry& registry) {
     add_policy(registry, {.family = Family::generic, .name = "generic", .is_fallback = true});
-    add_generic_attention(registry);
-    add_generic_attention_gradient(registry);
-    add_generic_convolutions(registry);
-    add_generic_copies(registry);
-    add_generic_images(registry);
-    add_generic_indexing(registry);
-    add_generic_products(registry);
-    add_generic_recurrences(registry);
-    add_generic_reductions(registry);
-    add_generic_rows(registry);
-    add_generic_sorts(registry);
-    add_generic_strided_products(registry);
-    add_generic_training(registry);
-    add_generic_transposed_products(registry);
+    for (const auto add : {add_generic_attention, add_generic_attention_gradient, add_generic_convolutions,
+                           add_generic_copies, add_generic_images, add_generic_indexing, add_generic_products,
+                           add_generic_recurrences, add_generic_reductions, add_generic_rows, add_generic_sorts,
+                           add_generic_strided_products, add_generic_training, add_generic_transposed_products})
+        add(registry);
 }
 
 }  // namespace quern::detail

@@ -1,7 +1,6 @@
 // Pools, im2col and upscaling for any device, with their gradients.
+#include "ops/src/defs/image/images.hpp"
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/image/pooling.hpp"
-#include "ops/src/defs/image/upscale.hpp"
 #include "ops/src/families/generic/family.hpp"
 #include "ops/src/families/generic/windows.hpp"
 

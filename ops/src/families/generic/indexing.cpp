@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/copies/views.hpp"
+#include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/indexing/indexing.hpp"
 #include "ops/src/families/generic/family.hpp"
@@ -76,7 +76,7 @@ Launch move_rows(const Call& call, Workspace& workspace, const Operand& rows, bo
 std::vector<Launch> dispatch_get_rows(const Call& call, Workspace& workspace) {
     const Operand& table = call.inputs[0];
     const int batch_axes = call.attributes.as<GetRowsAttributes>().batch_axes;
-    if (!is_quantized(table.type) && !table.layout.is_tiled())
+    if (!is_quantized(table.type) && !table.layout->is_tiled())
         return {move_rows(call, workspace, call.outputs[0], false, batch_axes)};
     return {with_table_rows(decode_launch(call.device, table, call.outputs[0]), call, workspace, batch_axes)};
 }

@@ -2,8 +2,7 @@
 #include "ops/src/defs/reductions/reductions.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/defs/copies/views.hpp"
-#include "ops/src/defs/reductions/weighted_sum.hpp"
+#include "ops/src/defs/copies/copies.hpp"
 #include "ops/src/families/generic/family.hpp"
 #include "ops/src/families/generic/walk.hpp"
 

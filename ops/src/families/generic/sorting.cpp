@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/reductions/sorting.hpp"
+#include "ops/src/defs/reductions/reductions.hpp"
 #include "ops/src/families/generic/family.hpp"
 
 namespace quern::detail {
@@ -37,7 +37,7 @@ std::vector<Launch> selection_launches(const Capabilities& device, const Size& r
                          .pass("kept", kept)
                    : tile_launch(device, rows, columns, kept));
         launches.back().pass("y_columns", columns = tiles * kept);
-        launches.back().chainable = is_cpu;
+        launches.back().traits.to_change().chainable = is_cpu;
     }
     return launches;
 }

@@ -1,7 +1,8 @@
 // How kernels get windows. See kernels/lib/image/windows.cl.
 #pragma once
 
-#include "ops/src/defs/image/convolution.hpp"
+#include "ops/src/core/policy.hpp"
+#include "ops/src/defs/image/images.hpp"
 
 namespace quern::detail {
 
@@ -27,5 +28,17 @@ std::int64_t tile_count(const Windows& windows, const ConvTile& tile);
 /// `wanted_groups`, the sums are split into runs of at least `least_steps`, which a further launch adds.
 void append_tiled(std::vector<Launch>& launches, Launch launch, Windows windows, const ConvTile& tile,
                   std::int64_t wanted_groups, std::int64_t least_steps, const Call& call, Workspace& workspace);
+
+/// Gives all the convolutions a variant, whose functions take a call's windows before their usual arguments.
+void add_convolution_variant(OpRegistry& registry, Family family, const std::string& name, auto dispatch, auto declines,
+                             Listed listed = Listed::last) {
+    for (const ConvolutionOp& op : convolution_ops)
+        add_variants(
+            registry, {op.name},
+            {{family, name,
+              [=](const Call& call, Workspace& workspace) { return dispatch(op.describe(call), call, workspace); },
+              [=](const Call& call) { return declines(op.describe(call), call); }}},
+            {}, listed);
+}
 
 }  // namespace quern::detail

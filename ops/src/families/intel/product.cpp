@@ -190,9 +190,10 @@ Layout wished_layout(const Call& /*call*/) { return row_lanes_layout; }
 
 void add_intel_products(OpRegistry& registry) {
     add_variants(registry, {"mul_mat", "mul_mat_id"},
-                 {{Family::intel, "matvec", intel::matvec, intel::matvec_declines, intel::wished_layout},
-                  {Family::intel, "dpas", intel::dpas, intel::dpas_declines, intel::wished_layout},
-                  {Family::intel, "gemm", intel::gemm, intel::gemm_declines, intel::wished_layout}});
+                 {{Family::intel, "matvec", intel::matvec, intel::matvec_declines},
+                  {Family::intel, "dpas", intel::dpas, intel::dpas_declines},
+                  {Family::intel, "gemm", intel::gemm, intel::gemm_declines}},
+                 intel::wished_layout);
 }
 
 }  // namespace quern::detail

@@ -4,7 +4,6 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/generic/attention/call.hpp"
 #include "ops/src/families/nvidia/family.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern::detail {
 namespace {
@@ -43,7 +42,7 @@ std::vector<Launch> tiled_launches(Launch launch, const Call& call, Workspace& w
     const Attention attention(call);
     launch.local_bytes = ring_bytes(attention, tile_keys);
     attention.pass_operands(launch.define("KEYS", tile_keys), call, workspace);
-    return attention.split_keys(launch, call, workspace, call.device.compute_units, 256);
+    return share_keys(launch, call, workspace, attention.keys_in_reach(), call.device.compute_units, 256);
 }
 
 std::vector<Launch> tiled(const Call& call, Workspace& workspace) {
@@ -70,7 +69,8 @@ std::string link_declines(const Call& call) {
 std::vector<Launch> tiled_link(const Call& call, Workspace& workspace) {
     const Attention attention(call);
     const Size rows = shared_rows(attention), key_heads = attention.batches * attention.key_heads;
-    Launch launch{"nvidia/attention/attention.cl", "attend", key_heads, nvidia::link_items, 0, true};
+    Launch launch{"nvidia/attention/attention.cl", "attend", key_heads, nvidia::link_items};
+    launch.traits = LaunchTraits{.chainable = true};
     std::vector<Launch> launches = tiled_launches(launch.define("ROW_WARPS", 2), call, workspace, 32);
 
     // The rows spread over the compute units that the splits of the keys leave.
@@ -123,8 +123,9 @@ std::vector<Launch> step(const Call& call, Workspace& workspace, bool on_tensor_
     const std::int64_t least_keys = 32768 / step.width / (group_heads > 1 ? 2 : 1);
     const std::int64_t most_splits = std::max<std::int64_t>(1, call.device.compute_units / bundles);
     const Size splits = min(step.keys_in_reach() / (least_keys + 1) + 1, most_splits);
-    Launch launch{"nvidia/attention/step.cl", "attention_step",         splits * bundles,
-                  nvidia::link_items,         local_bytes(group_heads), true};
+    Launch launch{"nvidia/attention/step.cl", "attention_step", splits * bundles, nvidia::link_items,
+                  local_bytes(group_heads)};
+    launch.traits = LaunchTraits{.chainable = true};
     step.pass_operands(launch, call, workspace);
     launch.define("GROUP_HEADS", group_heads).define("KEYS_AT_ONCE", keys_at_once).pass("splits", splits);
     launch.define("KEYS_FILE",

@@ -6,7 +6,6 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/generic/windows.hpp"
 #include "ops/src/families/nvidia/family.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern::detail {
 namespace {
@@ -104,15 +103,7 @@ std::vector<Launch> mma_conv(Windows windows, const Call& call, Workspace& works
 }  // namespace
 
 void add_nvidia_convolutions(OpRegistry& registry) {
-    for (const auto& op : convolution_ops) {
-        const DescribeWindows describe = op.describe;
-        add_variants(
-            registry, {op.name},
-            {{Family::nvidia, "conv_mma",
-              [=](const Call& call, Workspace& workspace) { return mma_conv(describe(call), call, workspace); },
-              [=](const Call& call) { return mma_conv_declines(describe(call), call); }}},
-            Listed::first);
-    }
+    add_convolution_variant(registry, Family::nvidia, "conv_mma", mma_conv, mma_conv_declines, Listed::first);
 }
 
 }  // namespace quern::detail

@@ -1,7 +1,6 @@
 #include "ops/src/families/nvidia/family.hpp"
 
 #include "ops/src/families/families.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern::detail {
 namespace {

@@ -5,7 +5,6 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/generic/product/call.hpp"
 #include "ops/src/families/nvidia/family.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
 #include "runtime/src/base/text.hpp"
 #include "runtime/src/formats/tiling.hpp"
 
@@ -71,7 +70,7 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
     };
     if (usual > 2 && cell_words(product) <= 4 && warp_tiles(2) < warp_tiles(usual)) usual = 2;
     launch.group_size = nvidia::link_items;
-    launch.chainable = true;
+    launch.traits.to_change().chainable = true;
     product.pass_pairs(launch, band_rows);
     product.pass_activations(launch);
     launch.define("COLUMNS", product.columns.value())
@@ -148,8 +147,7 @@ std::vector<Launch> few(const Call& call, Workspace& workspace) {
     if (splits > 1)
         launch.pass("parts", workspace.scratch(runs.max() * splits * (group_pairs * slot_bytes + 32)))
             .pass("arrivals", workspace.counters(runs.max()));
-    launch.chainable = !product.routed;
-    launch.decodes_to_f16 = true;
+    launch.traits = LaunchTraits{.chainable = !product.routed, .decodes_to_f16 = true};
     launches.push_back(std::move(launch));
     return launches;
 }
@@ -266,15 +264,15 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
         std::clamp(8 * tiles_of(product), is_link ? nvidia::link_items : nvidia::warp_items, nvidia::link_items));
 
     const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, 4) : 2;
-    Launch prepare{"nvidia/product/prepare.cl",        "prepare", product.tokens, items,
-                   3 * items / nvidia::warp_items * 4, is_link};
+    Launch prepare{"nvidia/product/prepare.cl", "prepare", product.tokens, items, 3 * items / nvidia::warp_items * 4};
+    prepare.traits = LaunchTraits{.chainable = is_link};
     product.pass_activations(prepare);
     prepare.define("HALF_TYPE", half_type);
 
     const Size squares = ceil_div(product.pairs(band_rows), shape.warps) * ceil_div(product.tokens, shape.tokens);
-    Launch multiply{"nvidia/product/gemm.cl",  "gemm", squares * shape.splits, shape.warps * nvidia::warp_items,
-                    shape.local_bytes(engine), is_link};
-    multiply.decodes_to_f16 = true;
+    Launch multiply{"nvidia/product/gemm.cl", "gemm", squares * shape.splits, shape.warps * nvidia::warp_items,
+                    shape.local_bytes(engine)};
+    multiply.traits = LaunchTraits{.chainable = is_link, .decodes_to_f16 = true};
     product.pass_pairs(multiply, band_rows);
     multiply.define("TOKENS", shape.tokens)
         .define("SPLITS", shape.splits)
@@ -337,18 +335,19 @@ Layout tiles(const Call& /*call*/) { return gpu_tiles; }
 Variant gemm_variant(std::string name, Engine engine) {
     return {Family::nvidia, std::move(name),
             [=](const Call& call, Workspace& workspace) { return gemm(call, workspace, engine); },
-            [=](const Call& call) { return gemm_declines(call, engine); }, tiles};
+            [=](const Call& call) { return gemm_declines(call, engine); }};
 }
 
 }  // namespace
 
 void add_nvidia_products(OpRegistry& registry) {
     add_variants(registry, {"mul_mat", "mul_mat_id"},
-                 {{Family::nvidia, "matvec", matvec, matvec_declines, tiles},
-                  {Family::nvidia, "few", few, few_declines, tiles},
+                 {{Family::nvidia, "matvec", matvec, matvec_declines},
+                  {Family::nvidia, "few", few, few_declines},
                   gemm_variant("wgmma", Engine::wgmma),
                   gemm_variant("mma", Engine::mma),
-                  {Family::nvidia, "dp4a", gemm_dp4a, dp4a_declines, tiles}});
+                  {Family::nvidia, "dp4a", gemm_dp4a, dp4a_declines}},
+                 tiles);
 }
 
 }  // namespace quern::detail

@@ -2,10 +2,8 @@
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/families/generic/rows/launches.hpp"
-#include "ops/src/families/generic/rows/variants.hpp"
+#include "ops/src/families/generic/rows/rows.hpp"
 #include "ops/src/families/nvidia/family.hpp"
-#include "ops/src/families/nvidia/hardware.hpp"
 
 namespace quern::detail {
 namespace {

@@ -89,7 +89,8 @@ Variant sub_group_attention_for(const SubGroupStyle& style) {
         Launch launch =
             share.launch("attention.cl", "attend", attention.batches * attention.key_heads * tiles, attention.k);
         attention.pass_operands(launch, call, workspace);
-        return attention.split_keys(launch, call, workspace, share.wanted_groups(), share.least_keys());
+        return share_keys(launch, call, workspace, attention.keys_in_reach(), share.wanted_groups(),
+                          share.least_keys());
     };
     const auto declines = [=](const Call& call) {
         const Attention attention(call);

@@ -5,7 +5,7 @@
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/policy.hpp"
-#include "ops/src/families/generic/rows/variants.hpp"
+#include "ops/src/families/generic/rows/rows.hpp"
 #include "ops/src/families/sub_group/sub_groups.hpp"
 #include "runtime/src/formats/shapes.hpp"
 

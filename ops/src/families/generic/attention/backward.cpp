@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "ops/src/core/dispatch.hpp"
-#include "ops/src/defs/attention/backward.hpp"
+#include "ops/src/defs/attention/attention.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/families/generic/attention/call.hpp"
 #include "ops/src/families/generic/family.hpp"

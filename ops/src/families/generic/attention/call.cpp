@@ -68,11 +68,6 @@ void Attention::pass_operands(Launch& launch, const Call& call, Workspace& works
     define_decoder(launch, "K_", k), define_decoder(launch, "V_", v);
 }
 
-std::vector<Launch> Attention::split_keys(Launch launch, const Call& call, Workspace& workspace,
-                                          std::int64_t wanted_groups, std::int64_t least_keys) const {
-    return share_keys(std::move(launch), call, workspace, keys_in_reach(), wanted_groups, least_keys);
-}
-
 std::vector<Launch> share_keys(Launch launch, const Call& call, Workspace& workspace, const Size& reach,
                                std::int64_t wanted_groups, std::int64_t least_keys) {
     const std::int64_t most_splits =

@@ -15,10 +15,6 @@ struct Attention : AttentionShape {
     /// Passes those, `y`, and q, k and v, each with its `_batch`, `_token` and `_head` strides in values, and with what
     /// kernels/lib/attention/cache.cl needs.
     void pass_operands(Launch& launch, const Call& call, Workspace& workspace) const;
-    /// Completes a launch that has `groups` for all keys. If those cannot fill the device, it shares the keys among
-    /// more, with SPLIT and `splits`, and adds a launch of kernels/generic/attention/merge_splits.cl.
-    std::vector<Launch> split_keys(Launch launch, const Call& call, Workspace& workspace, std::int64_t wanted_groups,
-                                   std::int64_t least_keys) const;
 };
 
 /// A call of `attention_step`, taken apart for dispatchers. Keys and values have one float type and width.
@@ -34,7 +30,8 @@ struct AttentionStep : AttentionStepAttributes {
     void pass_operands(Launch& launch, const Call& call, Workspace& workspace) const;
 };
 
-/// `Attention::split_keys` for either op, whose queries see up to `reach` keys.
+/// Completes a launch that has `groups` for all keys, of which a query sees up to `reach`. If those groups cannot fill
+/// the device, it shares the keys among more, with SPLIT and `splits`, and adds a launch of merge_splits.cl.
 std::vector<Launch> share_keys(Launch launch, const Call& call, Workspace& workspace, const Size& reach,
                                std::int64_t wanted_groups, std::int64_t least_keys);
 

@@ -37,7 +37,7 @@ std::vector<Launch> stream(const Call& call, Workspace& workspace) {
     launch.define("HELD_KEYS", held_keys(attention, items)).define("HELD_BYTES", held_bytes(attention, items));
     launch.define("LANES", lanes)
         .define("KEY_LANES", is_float(attention.k.type) && has_aligned_rows(attention.k, 4) ? 4 : 1);
-    return attention.split_keys(launch, call, workspace, 4 * call.device.compute_units, 64);
+    return share_keys(launch, call, workspace, attention.keys_in_reach(), 4 * call.device.compute_units, 64);
 }
 
 Launch launch_by_pairs(const Capabilities& device, const Operand& x) {

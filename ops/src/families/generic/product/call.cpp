@@ -5,8 +5,7 @@
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/inputs.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
-#include "ops/src/families/generic/rows/launches.hpp"
-#include "ops/src/families/generic/rows/variants.hpp"
+#include "ops/src/families/generic/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -96,7 +95,7 @@ Operand Product::pass_normed_apart(Launch& launch, Workspace& workspace, std::ve
 }
 
 std::string Product::lacks_tiles(const Layout& layout) const {
-    if (w.layout != layout) return "needs a weight that can be laid out in " + layout.to_string();
+    if (*w.layout != layout) return "needs a weight that can be laid out in " + layout.to_string();
     if (routed && !w.shape[1].is_multiple_of(layout.tile_rows))
         return fmt::format("needs experts with a multiple of {} rows", layout.tile_rows);
     return columns == 0 ? "needs at least one column" : "";

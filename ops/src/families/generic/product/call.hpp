@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/src/defs/product/product.hpp"
+#include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail {
 

@@ -44,8 +44,8 @@ void Product::route(std::int64_t tile_tokens, Workspace& workspace, std::vector<
     if (!routed) return;
     routes_.define("ROUTE_TOKENS", tile_tokens)
         .pass("row_choices", rows_of(x.shape) == tokens ? 1 : in.ids->shape.back());
-    if (w.layout.is_tiled())
-        routes_.pass("expert_bytes", Tiling(w.type, columns.value(), w.layout).bytes(w.shape[1].value()));
+    if (w.layout->is_tiled())
+        routes_.pass("expert_bytes", Tiling(w.type, columns.value(), *w.layout).bytes(w.shape[1].value()));
     if (tile_tokens == 1) return pass_ids(routes_, workspace, *this);
 
     // Each expert may leave one tile nearly empty.

@@ -70,9 +70,10 @@ std::vector<Launch> generic_gemm(const Call& call, Workspace& workspace) {
 
 void add_generic_products(OpRegistry& registry) {
     const auto layout = [](const Call&) { return gpu_tiles; };
-    add_variants(registry, {"mul_mat", "mul_mat_id"},
-                 {{Family::generic, "matvec", generic_matvec, generic_matvec_declines, layout},
-                  {Family::generic, "gemm", generic_gemm, {}, layout}});
+    add_variants(
+        registry, {"mul_mat", "mul_mat_id"},
+        {{Family::generic, "matvec", generic_matvec, generic_matvec_declines}, {Family::generic, "gemm", generic_gemm}},
+        layout);
 }
 
 }  // namespace quern::detail

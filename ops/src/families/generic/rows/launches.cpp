@@ -1,9 +1,8 @@
-#include "ops/src/families/generic/rows/launches.hpp"
-
 #include <algorithm>
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/policy.hpp"
+#include "ops/src/families/generic/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -94,11 +93,11 @@ std::vector<Launch> row_links(const Call& call, Workspace& workspace, std::strin
     if (policy.link_items > 1 && device.max_group_size >= policy.link_items && rows.max() <= device.compute_units &&
         piece_columns_for(device, policy.row_vectors, call.inputs[0], lanes) == 0) {
         Launch link{std::move(file), std::move(function), rows * min(columns, 1), policy.link_items};
-        link.chainable = true;
+        link.traits.to_change().chainable = true;
         return {row_launch(call, workspace, link, RowPhase::whole, lanes, ceil_div(columns.max(), policy.link_items))};
     }
     auto launches = row_launches(call, workspace, std::move(file), std::move(function), lanes);
-    for (Launch& launch : launches) launch.chainable = policy.link_items == 1;
+    for (Launch& launch : launches) launch.traits.to_change().chainable = policy.link_items == 1;
     return launches;
 }
 

@@ -1,12 +1,8 @@
-#include "ops/src/families/generic/rows/variants.hpp"
-
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/defs/rows/norms.hpp"
-#include "ops/src/defs/rows/row_gradients.hpp"
-#include "ops/src/defs/rows/softmax.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 #include "ops/src/families/generic/family.hpp"
-#include "ops/src/families/generic/rows/launches.hpp"
+#include "ops/src/families/generic/rows/rows.hpp"
 
 namespace quern::detail {
 namespace {

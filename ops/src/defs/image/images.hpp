@@ -1,3 +1,4 @@
+// What the variants of convolutions, pools and upscaling know of those ops.
 #pragma once
 
 #include "ops/src/defs/image/windows.hpp"
@@ -8,8 +9,6 @@ namespace quern::detail {
 /// `window` is w's size along each axis of the image. For a transposed convolution, swap `x` and `y_gradient`.
 Value conv_weight_gradient(const Value& x, const Value& y_gradient, WindowAttributes attributes, const Shape& window,
                            const Location& where);
-/// The gradient of x, whose images have these sizes.
-Value conv_input_gradient(const Value& y_gradient, const Value& w, WindowAttributes attributes, const Shape& sizes);
 
 using DescribeWindows = Windows (*)(const Call&);
 /// An op, and how to find its sums in a call.
@@ -19,5 +18,17 @@ struct ConvolutionOp {
 };
 /// The convolutions, their transposes, and the gradient of their weights.
 extern const std::array<ConvolutionOp, 5> convolution_ops;
+
+struct PoolAttributes : WindowAttributes {
+    Pooling kind = Pooling::max;
+    void fields(auto visit) { WindowAttributes::fields(visit), visit("kind", kind); }
+};
+
+struct UpscaleAttributes : UpscaleOptions {
+    Size height, width;
+    void fields(auto visit) {
+        visit("mode", mode), visit("align_corners", align_corners), visit("height", height), visit("width", width);
+    }
+};
 
 }  // namespace quern::detail

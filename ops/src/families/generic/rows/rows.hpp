@@ -1,7 +1,8 @@
-// Launches of kernels that make several passes over each row of their first input. See kernels/generic/rows/row.cl.
+// Kernels that make several passes over each row of their first input, such as norms and softmax, and what other
+// families build theirs from. See kernels/generic/rows/row.cl.
 #pragma once
 
-#include "quern/op_registry.hpp"
+#include "ops/src/defs/rows/rows.hpp"
 
 namespace quern::detail {
 
@@ -22,5 +23,14 @@ std::vector<Launch> row_launches(const Call& call, Workspace& workspace, std::st
 /// function must start with AWAIT_INPUTS().
 std::vector<Launch> row_links(const Call& call, Workspace& workspace, std::string file, std::string function,
                               std::int64_t lanes);
+
+/// Passes the gain, the bias, the addend and eps, for kernels/lib/rows/affine.cl.
+void pass_norm(Launch& launch, const NormAttributes& norm, const NormInputs<Operand>& in);
+/// The same for a call of a norm. `unit_length` is for the L2 norm.
+void pass_norm(Launch& launch, const Call& call, bool unit_length);
+void pass_softmax(Launch& launch, const Call& call);
+
+/// Each op with its variant. They take every option, and so does a variant that only reshapes their launches.
+std::vector<std::pair<std::string_view, Variant>> generic_row_variants();
 
 }  // namespace quern::detail

@@ -1,9 +1,14 @@
+// The two ops that cope with indices that repeat.
 // `sum_rows` undoes get_rows, gather and top_k for their gradients. It takes rows[batch, count, columns], their
 // indices[batch, count] and the order that sorts those, which makes each sum run the same way every time.
+// `superseded` finds the indices of a `set_rows` that a later one repeats, so that the write can pass over their rows.
+// It also checks them all, before any row is written.
 #include <limits>
+#include <unordered_set>
 
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/gradient.hpp"
+#include "ops/src/defs/indexing/indexing.hpp"
 
 namespace quern::detail {
 namespace {
@@ -17,7 +22,7 @@ std::vector<TensorType> infer_sum_rows(Inference& call) {
     expect_inputs(call, 3);
     const TensorType &rows = call.inputs[0], &indices = call.inputs[1];
     if (rows.type != f32 || rows.rank() != 3)
-        fail<GraphError>("the rows are {}, but must be f32[batch, count, columns]", rows.to_string());
+        fail<GraphError>("the rows are {}, but must be f32[batch, count, columns]", rows);
     expect_indices("the indices", indices);
     expect_type("the tensor of indices", indices, {indices.type, {rows.shape[0], rows.shape[1]}});
     expect_type("the order", call.inputs[2], {i32, indices.shape});
@@ -38,6 +43,20 @@ void reference_sum_rows(const Attributes& /*attributes*/, const HostArrays& inpu
     }
 }
 
+std::vector<TensorType> infer_superseded(Inference& call) {
+    expect_indices("the indices", only_input(call));
+    if (call.attributes.as<SupersededAttributes>().shape.empty()) throw GraphError("the table has no rows");
+    return {{i8, call.inputs[0].shape}};
+}
+
+void reference_superseded(const Attributes& attributes, const HostArrays& inputs, HostArrays& outputs) {
+    const auto [type, shape] = attributes.as<SupersededAttributes>();
+    const Extents table = evaluate(shape, {});
+    std::unordered_set<std::int64_t> later;
+    for (std::size_t i = inputs[0].values.size(); i-- > 0;)
+        outputs[0].values[i] = later.insert(checked_row(inputs[0].integer(i), table[0], type, table)).second ? 0 : 1;
+}
+
 }  // namespace
 
 Value sorting_order(const Value& indices) { return argsort(as_type(indices, i32)); }
@@ -48,17 +67,20 @@ Value sum_rows(const Value& rows, const Value& indices, const Shape& table, int 
                count = count_of(std::span(indices.shape()).subspan(batch_axes));
     const Value lists = reshape(indices, {batch, count});
     const Value flat = reshape(rows, {batch, count, count_of(axes.subspan(batch_axes + 1))});
-    return reshape(apply("sum_rows", {flat, lists, sorting_order(lists)},
-                         Attributes::from(SumRowsAttributes{table[batch_axes]}), Location::current()),
-                   table);
+    return reshape(apply("sum_rows", {flat, lists, sorting_order(lists)}, SumRowsAttributes{table[batch_axes]}), table);
 }
 
-void add_scatter(OpRegistry& registry) {
+void add_repeated_indices(OpRegistry& registry) {
+    registry.add({.name = "superseded",
+                  .infer = infer_superseded,
+                  .reference = reference_superseded,
+                  .access = any_strides,
+                  .traits = OpTraits{.internal = true}});
     registry.add({.name = "sum_rows",
                   .infer = infer_sum_rows,
                   .reference = reference_sum_rows,
                   .access = dense_only,
-                  .internal = true});
+                  .traits = OpTraits{.internal = true}});
 }
 
 }  // namespace quern::detail

@@ -1,0 +1,78 @@
+// What lies behind the opaque members of the public structs. An app's ops, variants and launches have the defaults.
+#pragma once
+
+#include <array>
+
+#include "quern/op_registry.hpp"
+#include "runtime/src/formats/tiling.hpp"
+
+namespace quern::detail {
+
+/// What a fused op means. It adds the plain ops that it stands for to the inputs' graph, and returns its outputs.
+using Decomposition = std::function<std::vector<Value>(const Attributes&, const std::vector<Value>& inputs)>;
+
+struct OpTraits {
+    /// A view's strides and address within `input`, or false if it needs a dense input.
+    bool (*view)(const Attributes&, const Operand& input, Operand& output) = nullptr;
+    /// An elementwise op in postfix form, such as "$0 silu $1 mul", which lets it be fused.
+    std::function<std::string(const Attributes&)> expression{};
+    /// Whether its output is its input, byte for byte.
+    bool is_copy = false;
+    /// The number of tokens, if the best variant depends on it. A plan has a list of steps for each range.
+    Size (*tokens)(const std::vector<TensorType>& inputs) = nullptr;
+    /// For profiles, the bytes that it touches of an input that it reads only in part.
+    Size (*bytes_read)(const Call&, std::size_t input, const Size& all) = nullptr;
+    /// Whether an input, whose `Access` is dense, may also be a weight in a tiled layout.
+    bool (*reads_tiles)(const Attributes&, std::size_t input) = [](const Attributes&, std::size_t) { return false; };
+    /// The rank of such weights. Experts are tiled as one matrix of all their rows.
+    int tiled_rank = 2;
+    /// For an op that fusion makes or extends.
+    Decomposition decomposition{};
+    /// Made by fusion or by other ops, and not listed.
+    bool internal = false;
+};
+
+/// In the order of their names.
+std::vector<const OpDefinition*> definitions_of(const OpRegistry& registry);
+
+/// The public functions that only combine other ops, which `quern-info ops` lists with them.
+inline constexpr std::array composite_ops{
+    "add_rel_pos",        "alibi",     "count_equal",      "get_rel_pos",       "group_norm", "out_prod",
+    "timestep_embedding", "transpose", "window_partition", "window_unpartition"};
+
+using LayoutWish = std::function<Layout(const Call&)>;
+
+struct VariantTraits {
+    /// The layout that it would like for the weights that the op reads in tiles.
+    LayoutWish layout{};
+    /// Only Quern's own variants meet calls that fusion has extended.
+    bool built_in = false;
+};
+
+/// Memory that is read through the texture cache, in pixels of four i32 (unsigned), f16 or f32.
+struct LaunchImage {
+    Type channel = i32;
+    std::int64_t bytes = 0;
+};
+
+struct LaunchTraits {
+    /// Whether it may be a link of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every item,
+    /// before it touches any memory but weights, and state that it also writes.
+    bool chainable = false;
+    /// The addresses among the arguments that are also passed as images; see ops/src/codegen/program_text.hpp.
+    std::map<std::string, LaunchImage> images{};
+    /// Whether it turns the values of block formats into f16, whose range not every weight fits.
+    bool decodes_to_f16 = false;
+};
+
+/// A limit on sizes that only a run can check.
+struct Requirement {
+    Size size, limit;
+    std::string message;
+};
+struct Requirements : std::vector<Requirement> {};
+
+/// Each value of a host array of integers, or none.
+struct Digits : std::vector<std::int64_t> {};
+
+}  // namespace quern::detail
