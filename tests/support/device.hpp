@@ -18,6 +18,14 @@ std::string quickly_opened_device();
 /// Whether the device compiles and runs fast enough for every combination of cases. Others get a selection.
 bool is_gpu();
 
+/// Runs a plan with these values for one of its inputs, and reads an output.
+template <Element T = float>
+std::vector<T> result_for(Plan& plan, const Value& input, HostData values, const Value& output) {
+    plan.set(input, values);
+    plan.run();
+    return plan.read<T>(output);
+}
+
 /// Gathers the warnings that are logged while it lives.
 class Warnings {
 public:

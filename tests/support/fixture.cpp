@@ -1,6 +1,8 @@
 #include "tests/support/fixture.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "graph/src/ir/interpreter.hpp"
 #include "tests/support/catch.hpp"
@@ -14,21 +16,13 @@ HostArray contents_of(const Weight& weight) {
 }
 
 /// Runs only the nodes that the value depends on, since one graph holds all of a test's cases.
-const HostArray& reference_of(const detail::GraphData& graph, int value, std::map<int, HostArray>& known) {
-    if (known.contains(value)) return known[value];
-    if (const auto& weight = graph.values[value].weight) return known[value] = contents_of(*weight);
-    for (const detail::Node& node : graph.nodes) {
-        if (std::ranges::count(node.outputs, value) == 0) continue;
-        std::vector<HostArray> inputs;
-        std::vector<TensorType> types;
-        inputs.reserve(node.inputs.size());
-        types.reserve(node.outputs.size());
-        for (const int input : node.inputs) inputs.push_back(reference_of(graph, input, known));
-        for (const int output : node.outputs) types.push_back(graph.values[output].type);
-        const auto results = detail::run_reference(*node.op, node.attributes, inputs, types, {});
-        for (std::size_t i = 0; i < results.size(); ++i) known[node.outputs[i]] = results[i];
-    }
-    return known.at(value);
+HostArray reference_of(detail::GraphData graph, int value) {
+    std::set<int> needed{value};
+    const auto is_needed = [&](int output) { return needed.contains(output); };
+    for (const detail::Node& node : std::views::reverse(graph.nodes))
+        if (std::ranges::any_of(node.outputs, is_needed)) needed.insert(node.inputs.begin(), node.inputs.end());
+    std::erase_if(graph.nodes, [&](const detail::Node& node) { return std::ranges::none_of(node.outputs, is_needed); });
+    return detail::interpret(graph, {}, {}).at(value);
 }
 
 }  // namespace
@@ -43,9 +37,7 @@ std::vector<float> Fixture::floats(std::string_view name) const {
 
 void Fixture::check(std::string_view name, const Value& value, double tolerance) {
     INFO("'" << name << "' of " << file_.name());
-    std::map<int, HostArray> known;
-    const HostArray actual = reference_of(detail::data_of(graph), value.index(), known),
-                    expected = contents_of(file_[name]);
+    const HostArray actual = reference_of(detail::data_of(graph), value.index()), expected = contents_of(file_[name]);
     CHECK(actual.shape == expected.shape);
     CHECK(difference(actual.values, expected.values, tolerance) == "");
 }

@@ -1,4 +1,5 @@
 // Ops and variants that an app adds.
+#include "tests/support/own_ops.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/run_program.hpp"
@@ -15,11 +16,7 @@ OpRegistry with_own_kernel(const std::string& source, const LaunchEdit& edit = [
         edit(launch.pass("x", call.inputs[0].address).pass("y", call.outputs[0].address).pass_float("shift", 0.5F));
         return std::vector{launch};
     };
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "own",
-                  .infer = [](Inference& call) { return call.inputs; },
-                  .variants = {{.name = "own", .dispatch = dispatch}}});
-    return registry;
+    return with_own_op({.name = "own", .variants = {{.name = "own", .dispatch = dispatch}}});
 }
 
 /// On the last two columns of [[1, 2, 3], [4, 5, 6]], which is a view with gaps.
@@ -27,9 +24,7 @@ std::vector<float> run_own(const OpRegistry& registry) {
     Graph g(registry);
     const Value x = g.input("x", f32, {2, 3}), y = g.apply("own", {slice(x, 1, 1, 3)})[0];
     Plan plan = compile(g, {y}, device());
-    plan.set(x, std::vector<float>{1, 2, 3, 4, 5, 6});
-    plan.run();
-    return plan.read<float>(y);
+    return result_for(plan, x, std::vector<float>{1, 2, 3, 4, 5, 6}, y);
 }
 
 TEST_CASE("an app's kernel gets dense operands by name, in either style", "[own_ops]") {

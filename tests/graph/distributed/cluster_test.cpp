@@ -22,9 +22,7 @@ TEST_CASE("another rank's outputs and errors reach rank 0", "[stages]") {
     CHECK(sums == std::vector<float>{10, 30, 60});
     plan.set(model.index, RunningTotal::of(4));
     CHECK_ERROR(ArgumentError, "rank 2: get_rows: the index 4 is outside", plan.run());
-    plan.set(model.index, RunningTotal::of(3));
-    plan.run();
-    CHECK(plan.read<float>(model.row)[0] == 40);
+    CHECK(result_for(plan, model.index, RunningTotal::of(3), model.row)[0] == 40);
     CHECK(plan.read<float>(model.sum)[0] == 100);
 }
 

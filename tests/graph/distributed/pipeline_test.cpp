@@ -187,9 +187,7 @@ TEST_CASE("a matrix beyond the largest buffer is split by rows, over devices too
     const std::vector<Device> devices = small_devices(1 << 26, bytes_of(type, rows * columns) * 45 / 100);
     for (const std::vector<Device>& used : {devices, {devices[0]}}) {
         Plan plan = compile(g, {x, y, dx}, used, {.precision = Precision::exact});
-        plan.set(ids, indices);
-        plan.run();
-        CHECK(difference(plan.read<float>(x), embedded, 1e-6) == "");
+        CHECK(difference(result_for(plan, ids, indices, x), embedded, 1e-6) == "");
         CHECK(difference(plan.read<float>(y), products, 1e-4) == "");
         CHECK(difference(plan.read<float>(dx), slopes, 1e-4) == "");
         for (const std::int32_t bad : {-1, 1000}) {

@@ -6,25 +6,11 @@
 #include <atomic>
 #include <random>
 
-#include "quern/op_registry.hpp"
 #include "tests/support/device_lists.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/own_ops.hpp"
 
 namespace quern::test {
-
-/// With the op "call", which runs on the host: it passes its input through `change`, value by value.
-inline OpRegistry with_host_call(const std::function<double(double)>& change) {
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "call",
-                  .infer = [](Inference& call) { return call.inputs; },
-                  .reference =
-                      [=](const Attributes&, const std::vector<HostArray>& x, std::vector<HostArray>& y) {
-                          std::ranges::transform(x[0].values, y[0].values.begin(), change);
-                      }});
-    return registry;
-}
-
-inline Value host_call(const Value& x) { return x.builder().apply("call", {x})[0]; }
 
 inline std::vector<float> uniform_floats(std::int64_t count, std::mt19937& random) {
     std::vector<float> values(count);

@@ -9,6 +9,7 @@
 #include "info/check/samples.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/own_ops.hpp"
 #include "tests/support/run_program.hpp"
 
 namespace quern::test::graph_files {
@@ -100,10 +101,8 @@ TEST_CASE_METHOD(Cacher, "a save that fails leaves the old file", "[graph_file]"
 }
 
 TEST_CASE("an app's op keeps attributes of every kind, and loads with the app's registry", "[graph_file]") {
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "own",
-                  .infer = [](Inference& call) { return call.inputs; },
-                  .reference = [](const Attributes&, const auto& in, auto& out) { out = in; }});
+    const OpRegistry registry =
+        with_own_op({.name = "own", .reference = [](const Attributes&, const auto& in, auto& out) { out = in; }});
     Graph g(registry);
     const Attributes attributes{{{"least", std::numeric_limits<std::int64_t>::min()},
                                  {"whole", 2.0},

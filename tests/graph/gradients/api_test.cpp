@@ -1,8 +1,8 @@
 // What `gradients` promises its callers, whatever the ops.
-#include "quern/op_registry.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/own_ops.hpp"
 
 namespace quern::test {
 namespace {
@@ -11,16 +11,14 @@ using Doubles = std::vector<double>;
 
 /// With an op "moments", which gives x² and x³.
 OpRegistry with_moments(std::function<Gradients(const Backward&)> gradient) {
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "moments",
-                  .infer = [](Inference& call) { return std::vector{call.inputs[0], call.inputs[0]}; },
-                  .reference =
-                      [](const Attributes&, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
-                          for (std::size_t i = 0; const double x : in[0].values)
-                              out[0].values[i] = x * x, out[1].values[i++] = x * x * x;
-                      },
-                  .gradient = std::move(gradient)});
-    return registry;
+    return with_own_op({.name = "moments",
+                        .infer = [](Inference& call) { return std::vector{call.inputs[0], call.inputs[0]}; },
+                        .reference =
+                            [](const Attributes&, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
+                                for (std::size_t i = 0; const double x : in[0].values)
+                                    out[0].values[i] = x * x, out[1].values[i++] = x * x * x;
+                            },
+                        .gradient = std::move(gradient)});
 }
 
 TEST_CASE("an app's op supplies its gradient", "[gradients]") {

@@ -83,9 +83,7 @@ TEST_CASE("a run stops at the first step that differs from its reference", "[deb
     const Value x = g.input("x", f32, {2, 2}), y = (x + x) * x;
     const auto run = [&](const std::vector<float>& values, std::optional<double> tolerance) {
         Plan plan = compile(g, {y}, device(), {.debug = {.check_steps = true, .tolerance = tolerance}});
-        plan.set(x, values);
-        plan.run();
-        return plan.read<float>(y);
+        return result_for(plan, x, values, y);
     };
     // At 0 and 1.5, the sum and the product agree.
     CHECK(run({0, 1.5, 0, 1.5}, {}) == std::vector<float>{0, 4.5, 0, 4.5});

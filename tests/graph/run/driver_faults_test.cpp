@@ -17,9 +17,7 @@ struct TwiceARow {
     explicit TwiceARow(const std::vector<Device>& devices) : plan(compile(graph, {twice}, devices, {.fuse = false})) {}
 
     bool gives(std::int32_t number) {
-        plan.set(index, std::array{number});
-        plan.run();
-        return plan.read<float>(twice) == std::vector{20 * static_cast<float>(number + 1)};
+        return result_for(plan, index, std::array{number}, twice) == std::vector{20 * static_cast<float>(number + 1)};
     }
 
     Graph graph;

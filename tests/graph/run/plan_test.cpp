@@ -6,13 +6,13 @@
 #include <cmath>
 #include <future>
 
-#include "quern/op_registry.hpp"
 #include "runtime/src/files/writers.hpp"
 #include "runtime/src/os/os.hpp"
 #include "tests/support/compare.hpp"
 #include "tests/support/driver.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/own_ops.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
@@ -27,28 +27,9 @@ Weight wavy_weight(const std::string& name, Type type, std::int64_t rows, std::i
     return {name, type, {rows, columns}, values};
 }
 
-/// The standard ops, and "negate", which has only a reference. `on_call` hears of each call of it.
-OpRegistry with_negate(const std::function<void()>& on_call = [] {}) {
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "negate",
-                  .infer = [](Inference& call) { return call.inputs; },
-                  .reference =
-                      [=](const Attributes&, const std::vector<HostArray>& in, std::vector<HostArray>& out) {
-                          on_call();
-                          std::ranges::transform(in[0].values, out[0].values.begin(), std::negate{});
-                      }});
-    return registry;
-}
-
-Value negate(const Value& x) { return x.builder().apply("negate", {x})[0]; }
-
 /// y = 2x, for up to eight values.
 struct Doubler {
-    Floats operator()(const Floats& values) {
-        plan.set(x, values);
-        plan.run();
-        return plan.read<float>(y);
-    }
+    Floats operator()(const Floats& values) { return result_for(plan, x, values, y); }
 
     Graph graph;
     Value x = graph.input("x", f32, {graph.symbol("n", {.max = 8})});
@@ -126,9 +107,7 @@ TEST_CASE("an output may be an input, or be asked for twice", "[plan]") {
     Graph g;
     const Value x = g.input("x", f32, {2}), y = x + x;
     Plan plan = compile(g, {y, x, y}, device());
-    plan.set(x, Floats{1, 2});
-    plan.run();
-    CHECK(plan.read<float>(x) == Floats{1, 2});
+    CHECK(result_for(plan, x, Floats{1, 2}, x) == Floats{1, 2});
     CHECK(plan.read<float>(y) == Floats{2, 4});
 }
 
@@ -209,9 +188,7 @@ TEST_CASE("a model larger than the device's largest buffer runs", "[plan]") {
     Driver driver;
     driver.buffer_limit = limit;
     Plan plan = compile_with(g, {y}, settings);
-    plan.set(x, Floats(count, 10));
-    plan.run();
-    CHECK(difference(plan.read<float>(y), Floats(count, 36), 0) == "");
+    CHECK(difference(result_for(plan, x, Floats(count, 10), y), Floats(count, 36), 0) == "");
 }
 
 TEST_CASE("compile tells its memory beforehand, reports progress, and can be stopped", "[plan]") {
@@ -235,23 +212,21 @@ TEST_CASE("compile tells its memory beforehand, reports progress, and can be sto
 }
 
 TEST_CASE("an app's own op runs on the host, between kernels", "[plan]") {
-    Graph g(with_negate());
-    const Value x = g.input("x", f32, {2, 2}), negated = negate(transpose(x + x)), y = negated + negated;
+    Graph g(with_host_call(std::negate{}));
+    const Value x = g.input("x", f32, {2, 2}), negated = host_call(transpose(x + x)), y = negated + negated;
     Plan plan = compile(g, {y}, device());
-    plan.set(x, Floats{1, 2, 3, 4});
-    plan.run();
-    CHECK(plan.read<float>(y) == Floats{-4, -12, -8, -16});
-    CHECK_THAT(plan.explain(), ContainsSubstring("host/reference  negate"));
-    CHECK_ERROR(ArgumentError, "already an op 'negate'", with_negate().add(with_negate()["negate"]));
+    CHECK(result_for(plan, x, Floats{1, 2, 3, 4}, y) == Floats{-4, -12, -8, -16});
+    CHECK_THAT(plan.explain(), ContainsSubstring("host/reference  call"));
+    CHECK_ERROR(ArgumentError, "already an op 'mul'", with_own_op(OpRegistry::standard()["mul"]));
 }
 
 TEST_CASE("a started run can be waited for or cancelled", "[plan]") {
     std::promise<void> gate;
     const std::shared_future<void> opened = gate.get_future();
-    Graph g(with_negate([&] { opened.wait(); }));
+    Graph g(with_host_call([&](double x) { return opened.wait(), -x; }));
     const Value x = g.input("x", f32, {1});
     Value y = x;
-    for (int i = 0; i < 101; ++i) y = negate(y);
+    for (int i = 0; i < 101; ++i) y = host_call(y);
     Plan plan = compile(g, {y}, device());
     plan.set(x, Floats{3});
 
@@ -269,20 +244,18 @@ TEST_CASE("a variant that does not build gives way to the next, with a warning",
         .family = device().capabilities().family, .name = "broken", .dispatch = [](const Call&, Workspace&) {
             return std::vector{Launch{"lib/common.cl", "no_such_function"}.pass("unused", 1)};
         }};
-    OpRegistry registry = with_negate();
+    OpRegistry registry = with_host_call(std::negate{});
     registry.add_variant("add", broken);
-    registry.add_variant("negate", broken);
+    registry.add_variant("call", broken);
     Graph g(registry);
     const Value x = g.input("x", f32, {3}), y = x + x;
 
     const Warnings warnings;
     Plan plan = compile(g, {y}, device());
-    plan.set(x, Floats{1, 2, 3});
-    plan.run();
-    CHECK(plan.read<float>(y) == Floats{2, 4, 6});
+    CHECK(result_for(plan, x, Floats{1, 2, 3}, y) == Floats{2, 4, 6});
     CHECK_THAT(warnings.text(), ContainsSubstring("broken did not build") && ContainsSubstring("no_such_function"));
     CHECK_THAT(plan.explain(), ContainsSubstring("generic/map") && ContainsSubstring("broken did not build"));
-    CHECK_ERROR(BuildError, "no_such_function", compile(g, {negate(x)}, device()));
+    CHECK_ERROR(BuildError, "no_such_function", compile(g, {host_call(x)}, device()));
 }
 
 TEST_CASE("two plans work side by side on two threads", "[plan]") {

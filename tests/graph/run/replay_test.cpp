@@ -70,11 +70,7 @@ TEST_CASE("recordings take turns with copies, and report faults", "[.][standin][
     CHECK_THAT(plan.explain(), ContainsSubstring("2  driver/copy"));
     plan.set(table, std::vector<float>{3, 5});
     const Driver driver;
-    const auto run = [&](std::int32_t index) {
-        plan.set(id, std::vector{index});
-        plan.run();
-        return plan.read<float>(y);
-    };
+    const auto run = [&](std::int32_t index) { return result_for(plan, id, std::vector{index}, y); };
     CHECK(run(0) == std::vector<float>{36, 25});
     CHECK_ERROR(ArgumentError, "the index 2 is outside", run(2));
     CHECK(run(1) == std::vector<float>{9, 100});

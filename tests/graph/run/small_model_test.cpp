@@ -49,9 +49,7 @@ struct SmallModel {
         std::vector<std::int32_t> numbers(count);
         std::iota(numbers.begin(), numbers.end(), past);
         plan.set(ids, numbers);
-        plan.set(positions, numbers);
-        plan.run();
-        return plan.read<float>(logits);
+        return result_for(plan, positions, numbers, logits);
     }
 
     Case c;

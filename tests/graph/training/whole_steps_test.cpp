@@ -4,6 +4,7 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/support/device.hpp"
+#include "tests/support/own_ops.hpp"
 
 namespace quern::test::whole_steps {
 namespace {
@@ -44,20 +45,16 @@ TEST_CASE("a step takes the gradients that another graph has summed", "[training
 
 TEST_CASE("a run that is cancelled among its updates makes them all", "[training]") {
     std::promise<void> entered, released;
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "test.pause",
-                  .infer = [](Inference& call) { return call.inputs; },
-                  .reference =
-                      [&](const Attributes&, const std::vector<HostArray>&, std::vector<HostArray>&) {
-                          entered.set_value();
-                          released.get_future().wait();
-                      }});
-    Graph g(registry);
+    Graph g(with_host_call([&](double x) {
+        entered.set_value();
+        released.get_future().wait();
+        return x;
+    }));
     const Tensor parameter = one();
     const Optimizer sgd({{"x", parameter}}, Sgd{});
     const Value norm = sgd.minimize(g, sum(g.state(parameter)), g.constant({0.5}));
     // More steps follow the pause than the device is given at once.
-    const Value paused = g.apply("test.pause", {norm})[0];
+    const Value paused = host_call(norm);
     Value last = paused;
     for (int i = 0; i < 70; ++i) last = last + 1;
     const bool has_stages = GENERATE(false, true);

@@ -45,9 +45,7 @@ struct Tripler {
         Graph g(registry);
         const Value x = g.input("x", f32, {g.symbol("n", {.max = 100000})}), y = g.apply("triple", {x})[0];
         Plan plan = compile(g, {y}, on, {.on_progress = [&](const Progress& now) { tasks.emplace(now.task); }});
-        plan.set(x, std::vector<float>{1, 2});
-        plan.run();
-        CHECK(plan.read<float>(y) == std::vector<float>{3, 6});
+        CHECK(result_for(plan, x, std::vector<float>{1, 2}, y) == std::vector<float>{3, 6});
         return plan.explain();
     }
 

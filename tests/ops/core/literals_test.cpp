@@ -1,9 +1,9 @@
 // An integer that a program writes into a graph keeps all its digits.
 #include <limits>
 
-#include "quern/op_registry.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/own_ops.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace quern::test {
@@ -57,22 +57,14 @@ TEST_CASE("a literal that its type cannot hold is refused with its own digits", 
 
 TEST_CASE("a host op keeps long integers, or refuses them", "[literals]") {
     const bool knows_integers = GENERATE(false, true);
-    OpRegistry registry = OpRegistry::standard();
-    registry.add({.name = "app.next",
-                  .infer = [](Inference& call) { return call.inputs; },
-                  .reference =
-                      [=](const Attributes&, const std::vector<HostArray>& x, std::vector<HostArray>& y) {
-                          y[0].values[0] = x[0].values[0] + 1;
-                          if (knows_integers) y[0].set_integer(0, x[0].integer(0) + 1);
-                      }});
-    Graph g(registry);
+    const auto reference = [=](const Attributes&, const std::vector<HostArray>& x, std::vector<HostArray>& y) {
+        y[0].values[0] = x[0].values[0] + 1;
+        if (knows_integers) y[0].set_integer(0, x[0].integer(0) + 1);
+    };
+    Graph g(with_own_op({.name = "app.next", .reference = reference}));
     const Value x = g.input("x", i64, {1}), y = g.apply("app.next", {x})[0];
     Plan plan = compile(g, {y}, device());
-    const auto next = [&](std::int64_t value) {
-        plan.set(x, Longs{value});
-        plan.run();
-        return plan.read<std::int64_t>(y)[0];
-    };
+    const auto next = [&](std::int64_t value) { return result_for<std::int64_t>(plan, x, Longs{value}, y)[0]; };
     CHECK(next(7) == 8);
     if (knows_integers)
         CHECK(next(odd_long) == odd_long + 1);

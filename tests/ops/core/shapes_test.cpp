@@ -50,9 +50,7 @@ TEST_CASE("positions past 2^31 are right in maps, copies and reductions", "[shap
         values[row] = static_cast<std::int8_t>(row % 127);
         expected[(row + 1) % rows] = row % 127 * columns;
     }
-    plan.set(marks, values);
-    plan.run();
-    CHECK((plan.read<std::int64_t>(sums) == expected));
+    CHECK((result_for<std::int64_t>(plan, marks, values, sums) == expected));
 }
 
 TEST_CASE("lines that span groups, and groups that span lines, are free of races", "[shapes][oclgrind][.]") {

@@ -133,9 +133,7 @@ TEST_CASE("a length outside the keys makes the run throw", "[attention][options]
         plan.set(lengths, std::vector{length});
         CHECK_ERROR(ArgumentError, "the length " + std::to_string(length) + " does not fit the keys", plan.run());
     }
-    plan.set(lengths, std::vector<std::int32_t>{1});
-    plan.run();
-    CHECK(plan.read<float>(y) == std::vector<float>(8, 3));
+    CHECK(result_for(plan, lengths, std::vector<std::int32_t>{1}, y) == std::vector<float>(8, 3));
 }
 
 TEST_CASE("attention and rope name a bad option", "[attention][options]") {

@@ -101,9 +101,7 @@ TEST_CASE("an id outside the experts makes the run throw", "[experts]") {
                         plan.run());
         }
         chosen.back() = 0;
-        plan.set(ids, chosen);
-        plan.run();
-        CHECK(plan.read<float>(y) == std::vector<float>(16 * count, 32));
+        CHECK(result_for(plan, ids, chosen, y) == std::vector<float>(16 * count, 32));
     }
 }
 

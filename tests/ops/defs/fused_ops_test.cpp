@@ -89,9 +89,7 @@ TEST_CASE("a fused op that no variant runs falls back on its decomposition", "[f
     const Value a = sums.input("a", f32, {2, 2}), b = sums.input("b", f32, {2, 1}), total = sum(a * b, {.axis = -2});
     Plan plan = compile_with(sums, {total}, settings);
     plan.set(a, std::vector<float>{1, 2, 3, 4});
-    plan.set(b, std::vector<float>{10, 100});
-    plan.run();
-    CHECK(plan.read<float>(total) == std::vector<float>{310, 420});
+    CHECK(result_for(plan, b, std::vector<float>{10, 100}, total) == std::vector<float>{310, 420});
 }
 
 }  // namespace

@@ -48,9 +48,7 @@ std::string check_large_weight(const LargeWeight& size, const Capabilities& plan
         for (std::size_t i = 0; i < activations.size(); ++i) activations[i] = static_cast<float>(token[i % columns]);
         for (std::size_t i = 0; i < expected.size(); ++i)
             expected[i] = static_cast<float>(sums[i % size.rows % period]);
-        plan.set(x, activations);
-        plan.run();
-        CHECK(difference(plan.read<float>(product), expected, 1e-2) == "");
+        CHECK(difference(result_for(plan, x, activations, product), expected, 1e-2) == "");
     }
     const auto last_bytes = std::span(bytes).subspan((size.rows - 1) % period * row_bytes, row_bytes);
     CHECK(difference(plan.read<float>(last_row), decode(size.type, last_bytes), 0) == "");

@@ -118,9 +118,7 @@ TEST_CASE("block formats keep their range, which is wider than f16's", "[product
         const Value w = c.weight(type, {130, columns}, uniform(-size, size)), y = mul_mat(x, w);
         const HostArray ones{f32, {tokens, columns}, std::vector<double>(tokens * columns, 1)};
         Plan plan = compile(c.graph, {y}, device());
-        plan.set(x, std::vector<float>(ones.values.size(), 1));
-        plan.run();
-        const auto results = plan.read<float>(y);
+        const auto results = result_for(plan, x, std::vector<float>(ones.values.size(), 1), y);
         CHECK(detail::discrepancy(
                   std::vector<double>(results.begin(), results.end()),
                   detail::interpret(detail::data_of(c.graph), {{x.index(), ones}}, {})[y.index()].values, 1e-2) == "");

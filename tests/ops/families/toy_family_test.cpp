@@ -44,9 +44,7 @@ TEST_CASE("a new family's row ranges and variants shape its plans", "[families]"
 
     plan.set(w, std::vector<float>{1});
     for (const auto& [count, expected] : {std::pair{3, 998.F}, {4, -2.F}}) {
-        plan.set(x, std::vector<float>(count, 2));
-        plan.run();
-        CHECK(plan.read<float>(y) == std::vector<float>(count, expected));
+        CHECK(result_for(plan, x, std::vector<float>(count, 2), y) == std::vector<float>(count, expected));
     }
 
     CHECK(explain(g, {y, product}, device().capabilities()).find("toy") == std::string::npos);

@@ -23,11 +23,7 @@ const DeviceOptions no_cache{.cache_directory = ""};
 struct Sum {
     explicit Sum(const Device& device) : plan(compile(graph, {y}, device)) {}
 
-    bool works() {
-        plan.set(x, Floats{1, 2, 3});
-        plan.run();
-        return plan.read<float>(y) == Floats{11, 22, 33};
-    }
+    bool works() { return result_for(plan, x, Floats{1, 2, 3}, y) == Floats{11, 22, 33}; }
 
     Graph graph;
     Value x = graph.input("x", f32, {3});

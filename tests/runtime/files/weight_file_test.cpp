@@ -4,7 +4,6 @@
 #include <chrono>
 #include <clocale>
 #include <fstream>
-#include <sstream>
 
 #include "quern/error.hpp"
 #include "quern/weight_file.hpp"
@@ -191,10 +190,11 @@ TEST_CASE("Weights can be gathered without a file", "[weight_file]") {
 
 TEST_CASE("Integers are saved as such where the capital of i is not I", "[weight_file]") {
     if (std::setlocale(LC_CTYPE, "tr_TR.UTF-8") == nullptr) SKIP("needs the locale tr_TR.UTF-8");
-    std::ostringstream file;
-    detail::write_safetensors(file, {Weight("ids", i32, {1}, std::vector{7})}, {});
+    std::string file;
+    detail::encode_safetensors({Weight("ids", i32, {1}, std::vector{7})}, {},
+                               [&](auto piece) { file += detail::as_text(piece); });
     std::setlocale(LC_CTYPE, "C");
-    CHECK(read(file.str())["ids"].type() == i32);
+    CHECK(read(file)["ids"].type() == i32);
 }
 
 TEST_CASE("A misspelt weight name brings the nearest", "[weight_file]") {
