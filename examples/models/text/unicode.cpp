@@ -18,11 +18,11 @@ class IcuStatus : public icu::ErrorCode {
     void handleFailure() const override { throw Error(fmt::format("ICU cannot normalize the text: {}", errorName())); }
 };
 
-/// Characters that are newer than Unicode 14 stay as they are, so that tokens do not depend on the version of ICU.
+/// Characters that are newer than Unicode 9 stay as they are, since Hugging Face's tokenizers do not know them.
 const icu::Normalizer2& form_c() {
     static const icu::FilteredNormalizer2 normalizer = [] {
         IcuStatus status;
-        static icu::UnicodeSet known(u"[:age=14.0:]", status);
+        static icu::UnicodeSet known(u"[:age=9.0:]", status);
         const icu::Normalizer2* newest = icu::Normalizer2::getNFCInstance(status);
         status.assertSuccess();
         return icu::FilteredNormalizer2(*newest, *known.freeze());
@@ -78,7 +78,7 @@ bool is_white_space(std::string_view character) {
 
 bool belongs_to_a_word(std::string_view character) {
     static IcuStatus status;
-    static const icu::UnicodeSet word(uR"([[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]&[:age=14.0:]])", status);
+    static const icu::UnicodeSet word(uR"([[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]&[:age=9.0:]])", status);
     status.assertSuccess();
     return word.contains(icu::UnicodeString::fromUTF8(character));
 }

@@ -198,7 +198,7 @@ TEST_CASE("plain text never becomes a control token", "[tokenizer]") {
     CHECK(show(tokenizer, tokenizer.encode_plain(typed), "") == typed);
 }
 
-TEST_CASE("text is composed by the rules of Unicode 14, whatever ICU knows", "[tokenizer]") {
+TEST_CASE("text is composed by the rules of Unicode 9, whatever ICU knows", "[tokenizer]") {
     CHECK(composed("q\u0307\u0323 \u1EA1\u0302 \u0F73\u0F73") == "q\u0323\u0307 \u1EAD \u0F71\u0F71\u0F72\u0F72");
     std::string heap = "q", below, above;
     for (int i = 0; i < 40; ++i) {
@@ -207,9 +207,9 @@ TEST_CASE("text is composed by the rules of Unicode 14, whatever ICU knows", "[t
         above += "\u0308\u0301";
     }
     CHECK(composed(heap) == "q" + below + above);
-    // These marks belong below a letter, and so first. One is from Unicode 14, and the other from 15.
-    CHECK(composed("q\u0307\u0899") == "q\u0899\u0307");
-    CHECK(composed("q\u0307\U00010EFD") == "q\u0307\U00010EFD");
+    // A mark below a letter goes before one above. U+08D4 is from Unicode 9, and U+07FD from 11.
+    CHECK(composed("q\u08D4\u0323") == "q\u0323\u08D4");
+    CHECK(composed("q\u0307\u07FD") == "q\u0307\u07FD");
 }
 
 TEST_CASE("streamed text comes in whole characters", "[tokenizer]") {
