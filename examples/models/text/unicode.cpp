@@ -78,7 +78,7 @@ bool is_white_space(std::string_view character) {
 
 bool belongs_to_a_word(std::string_view character) {
     static IcuStatus status;
-    static const icu::UnicodeSet word(uR"([[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]&[:age=9.0:]])", status);
+    static const icu::UnicodeSet word(uR"([[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]&[:age=14.0:]])", status);
     status.assertSuccess();
     return word.contains(icu::UnicodeString::fromUTF8(character));
 }
