@@ -2,7 +2,7 @@
 // Tokens past the last repeat it.
 //
 // `packed` is [block of 8 tokens][term][group of 32 columns][token][3 pixels]: 16 integers, 16 more, and then as floats
-// their unit, the rounded values' sums over each half, and whether a second term follows: see product/rounding.cl.
+// their unit, the rounded values' sums over each half, and whether a second term follows: see lib/product/rounding.cl.
 #include "lib/sub_groups.cl"
 #include "adreno/token.cl"
 #include "lib/product/rounding.cl"

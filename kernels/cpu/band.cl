@@ -1,4 +1,4 @@
-// The band of copies/band.cl, for an x whose rows are dense.
+// The band of generic/copies/band.cl, for an x whose rows are dense.
 #include "cpu/runs.cl"
 
 // It keeps the columns from `first` to `last`.

@@ -1,4 +1,4 @@
-// The norms of rows/norm.cl. An item is a row, which comes from memory once and is then read from the cache.
+// The norms of generic/rows/norm.cl. An item is a row, which comes from memory once and is then read from the cache.
 #include "cpu/runs.cl"
 #include "lib/rows/affine.cl"
 

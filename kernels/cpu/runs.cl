@@ -1,6 +1,8 @@
 // Moves runs of values of any length and alignment, 16 at a time: a cache line of f32. Where that takes two registers,
 // their chains of arithmetic overlap. A vector has a `count` of values, which is 16 but at the ends of a run.
-#pragma own from_f16 to_f16 Run run_between
+#pragma own from_f16 to_f16 Run run_between Loose_char Loose_short Loose_int Loose_long
+#pragma own load_run_of_char load_run_of_short load_run_of_int load_run_of_long
+#pragma own store_run_of_char store_run_of_short store_run_of_int store_run_of_long
 #define LANES 16
 #include "lib/vectors.cl"
 

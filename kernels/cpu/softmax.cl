@@ -1,5 +1,5 @@
-// The softmax of rows/softmax.cl. An item is a row. Its exponentials wait for their sum in local memory, or with
-// KEPT_IN_Y in y itself, and the next row is fetched while they are made.
+// The softmax of generic/rows/softmax.cl. An item is a row. Its exponentials wait for their sum in local memory, or
+// with KEPT_IN_Y in y itself, and the next row is fetched while they are made.
 #include "cpu/runs.cl"
 #include "lib/elementwise/transcendental.cl"
 

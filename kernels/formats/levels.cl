@@ -1,7 +1,7 @@
 // For formats whose nibbles choose among the 16 bytes that LEVELS lists. The table stays in registers.
 //
 //   levels(group, i)  the bytes that nibbles 4i to 4i + 3 choose
-#pragma own level permute levels LevelBytes level_of
+#pragma own level permute levels LevelBytes
 #include "formats/group.cl"
 
 INLINE uint level(int nibble) {

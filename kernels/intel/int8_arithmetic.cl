@@ -1,7 +1,7 @@
 // Products of quantized weights with x rounded to int8, through integer dots or DPAS. See blocks.cl.
 //
 // A block is each token's 32 integers, each token's unit, the unit of each token's rest, for each part of a group each
-// token's sum, and then the rests' integers. product/rounding.cl picks the rests; the others have a unit of zero.
+// token's sum, and then the rests' integers. lib/product/rounding.cl picks the rests; the others have a unit of zero.
 // Where weights have no offset, the sums come times -SIGNED_ZERO, which saves a step.
 #include "lib/product/rounding.cl"
 

@@ -3,7 +3,8 @@
 // take turns with the values, of which a lane sums four columns at a time. The teams' sums meet only at the end.
 //
 // The sub-groups of a group have neighbouring rows and walk the same keys, so all but one find them in the cache.
-// With SPLIT, the result is a part for attention/merge_splits.cl. The including file defines KEYS_TYPE and VALUES_TYPE.
+// With SPLIT, the result is a part for generic/attention/merge_splits.cl. The including file defines KEYS_TYPE and
+// VALUES_TYPE.
 #include "lib/sub_groups.cl"
 #include "lib/attention/scores.cl"
 #include "lib/lanes.cl"
@@ -47,7 +48,7 @@ typedef struct {
     long step;
 } Head;
 
-// What attention/mend.cl needs of a finished share.
+// What lib/attention/mend.cl needs of a finished share.
 typedef struct {
     Real totals;
     bool is_finite;

@@ -1,4 +1,4 @@
-find_package(CURL REQUIRED)
+find_package(CURL 7.84 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -92,8 +92,8 @@ void avoid(const Build& build, const Blueprint& blueprint, Lessons& lessons) {
     const auto is_alternative = [&](const Variant& other) {
         return &other != &variant && is_fallback(other) && !lessons.excluded.contains(kind_of_use(*node.op, other));
     };
-    // A fused op that only tuned families run falls back on its parts.
-    const bool has_parts = node.op->traits->internal && !is_fallback(variant);
+    // An op that only fusion makes falls back on its parts.
+    const bool has_parts = node.fused && node.op->traits->internal;
     if (!has_parts && std::ranges::none_of(node.op->variants, is_alternative)) throw BuildError(message);
     if (lessons.excluded.emplace(kind_of_use(*node.op, variant), "did not build").second)
         log(LogLevel::warning, "{}", message);

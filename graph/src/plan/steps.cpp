@@ -75,7 +75,7 @@ Size bytes_moved(const Call& call, const OpDefinition& op) {
 }
 
 bool is_for_driver(const Task& task, const Blueprint& blueprint) {
-    if (!task.node.op->traits->is_copy || !is_dense(task.inputs[0])) return false;
+    if (task.node.op->name != "contiguous" || !is_dense(task.inputs[0])) return false;
     const Operand& x = task.inputs[0];
     return task.variant == nullptr || bytes_of(x.type, count_of(x.shape).max()) < blueprint.policy().driver_copy_limit;
 }

@@ -1,4 +1,5 @@
-// As attention/rope.cl, for a CPU. An item takes one token: it finds all its rotations, and turns each head by vectors.
+// As generic/attention/rope.cl, for a CPU. An item takes one token: it finds all its rotations, and turns each head by
+// vectors.
 #pragma own rope
 #include "cpu/runs.cl"
 #include "lib/attention/rotation.cl"

@@ -1,6 +1,6 @@
 // Turns one token of a product's x into Blocks, through its norm if it has one. Values past the last column are zero.
 // The including file gives the type Destination, and the places in it: `block_place` and `rest_place`.
-#pragma own row_mean prepare_token
+#pragma own row_vector_f32 row_vector_f16 row_vector_bf16 row_mean prepare_token
 #include "lib/product/routes.cl"
 #include "lib/rows/affine.cl"
 

@@ -36,8 +36,12 @@ typedef struct {
     Rest list[TILE_TOKENS * PANEL_BLOCKS];
 } Rests;
 
+// A row that is shorter than a panel has room only for its own.
+#define RESTS_BYTES (sizeof(int) + TILE_TOKENS * min(ROW_BLOCKS, (uint)PANEL_BLOCKS) * sizeof(Rest))
+
 INLINE global Rests* rests_of(const Args* a, long tile, uint block) {
-    return (global Rests*)a->rests + block / PANEL_BLOCKS * CEIL_DIV((long)a->tokens, TILE_TOKENS) + tile;
+    const long number = block / PANEL_BLOCKS * CEIL_DIV((long)a->tokens, TILE_TOKENS) + tile;
+    return (global Rests*)(a->rests + number * RESTS_BYTES);
 }
 #endif
 

@@ -1,5 +1,5 @@
 // Fills the strided y with `evaluate(a, i)`, which the including file defines first: the LANES values from position i
-// on. An item computes STEPS such vectors. See `fill_launch` in ops/src/defs/elementwise/elementwise.hpp.
+// on. An item computes STEPS such vectors. See `fill_launch` in ops/src/families/generic/map.hpp.
 
 INLINE void fill(const Args* a, int group) {
 #if STEPS == 1

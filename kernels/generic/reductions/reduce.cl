@@ -1,4 +1,4 @@
-// The sum of each piece of each line, or with GREATEST its greatest value. reductions/walk.cl says who takes what.
+// The sum of each piece of each line, or with GREATEST its greatest value. walk.cl says who takes what.
 //
 // For argmax, the first launch turns values into KEYS, whose greatest is the first greatest value's, and the last
 // launch turns that key into an INDEX.

@@ -1,4 +1,4 @@
-// The running sums of each line. reductions/walk.cl says who takes what. A team starts from the totals of the pieces
+// The running sums of each line. walk.cl says who takes what. A team starts from the totals of the pieces
 // before its own, and walks on in rounds, in each of which an item takes RUN vectors in a row.
 #include "lib/lanes.cl"
 #include "generic/reductions/walk.cl"

@@ -1,4 +1,4 @@
-// The loss of each row of logits x, against its class or its shares. rows/row.cl says who takes which rows, but to
+// The loss of each row of logits x, against its class or its shares. row.cl says who takes which rows, but to
 // FINISH, one group takes all of a row's pieces.
 #include "lib/lanes.cl"
 

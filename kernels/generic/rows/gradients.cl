@@ -1,5 +1,5 @@
 // The gradients of norms and of softmax, from a->g, which is that of their result. They write them to a->y.
-// rows/row.cl says who takes which rows.
+// row.cl says who takes which rows.
 #include "lib/lanes.cl"
 
 INLINE Real row_input(const Args* a, uint row, long column) { return VECTOR(X_TYPE, a->x, X_AT(row) + column); }

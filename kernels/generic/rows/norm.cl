@@ -1,4 +1,4 @@
-// RMS norm, or layer norm if CENTERED, or L2 norm with UNIT_LENGTH. rows/row.cl says who takes which rows.
+// RMS norm, or layer norm if CENTERED, or L2 norm with UNIT_LENGTH. row.cl says who takes which rows.
 #pragma own row_input merged_moments moments_of norm
 #include "lib/lanes.cl"
 #include "lib/rows/affine.cl"

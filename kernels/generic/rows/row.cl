@@ -1,5 +1,5 @@
 // Several passes over one row. The including file defines `row_input(a, row, column)` first. See
-// ops/src/families/generic/rows/launches.hpp.
+// ops/src/families/generic/rows/rows.hpp.
 //
 // A group takes a WHOLE row, or several short ones with a TEAM of items for each. A long row is cut into pieces, with a
 // group for each, and takes two launches: one to MEASURE the pieces, and one to merge the measures and FINISH.

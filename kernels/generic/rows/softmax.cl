@@ -1,4 +1,4 @@
-// softmax(x * scale + slope * mask), where a sink takes a share of each row. rows/row.cl says who takes which rows.
+// softmax(x * scale + slope * mask), where a sink takes a share of each row. row.cl says who takes which rows.
 #include "lib/lanes.cl"
 
 INLINE Real row_input(const Args* a, uint row, long column) {

@@ -1,4 +1,4 @@
-// `power_of`: pow on vectors of `Real`, within OpenCL's error bound. It uses elementwise/transcendental.cl.
+// `power_of`: pow on vectors of `Real`, within OpenCL's error bound. It uses transcendental.cl.
 #pragma own power_from_size log_curve power_of
 
 // x^y with the special cases of C, given the `size` that exp(y log|x|) comes to.

@@ -1,5 +1,6 @@
 // Products of quantized weights with x as blocks of 32, in TILE_SPACE. A value is two signed bytes: whole steps, and
-// its rest in 256ths of one. Unless EVERY_REST is set, only the blocks that product/rounding.cl picks keep their rests.
+// its rest in 256ths of one. Unless EVERY_REST is set, only the blocks that lib/product/rounding.cl picks keep their
+// rests.
 #pragma own RoundedTile sum_over_block peak_of_block needs_rests sums_for_format keep_rounded add_half add_bytes
 #pragma own multiply_rounded
 #include "lib/product/rounding.cl"

@@ -16,8 +16,6 @@ struct OpTraits {
     bool (*view)(const Attributes&, const Operand& input, Operand& output) = nullptr;
     /// An elementwise op in postfix form, such as "$0 silu $1 mul", which lets it be fused.
     std::function<std::string(const Attributes&)> expression{};
-    /// Whether its output is its input, byte for byte.
-    bool is_copy = false;
     /// The number of tokens, if the best variant depends on it. A plan has a list of steps for each range.
     Size (*tokens)(const std::vector<TensorType>& inputs) = nullptr;
     /// For profiles, the bytes that it touches of an input that it reads only in part.

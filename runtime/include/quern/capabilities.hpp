@@ -69,7 +69,7 @@ struct Capabilities {
     /// Whether the driver has command buffers whose launches can change their arguments and work sizes, in which a plan
     /// can replay its steps.
     bool mutable_command_buffers = false;
-    /// Where not zero, the driver gives buffers beyond this size only on request, as Intel's does. Weights then share
+    /// Where not zero, the driver gives buffers beyond this size only on request, as Intel's does. Tensors then share
     /// buffers of at most this size.
     std::int64_t plain_allocation_bytes = 0;
     /// The generation and the compiler that `identified` has recognised.

@@ -105,14 +105,18 @@ TEST_CASE("a kernel that can be a link declares all its own names", "[names]") {
     CHECK_ERROR(BuildError, "does not declare 'arange'", detail::chain_text(undeclared));
 }
 
-TEST_CASE("links that each hold decoders of their own build in one chain", "[names]") {
+TEST_CASE("links whose functions come from macros or decoders build twice in one chain", "[names]") {
     const Capabilities& own = device().capabilities();
     const auto chaining = detail::policy_of(OpRegistry::standard(), own.family).chaining(own);
     Graph g;
-    const Value y =
-        attention(g.input("q", f32, {1, 2, 32}), g.input("k", q8_0, {5, 2, 32}), g.input("v", q4_0, {5, 2, 32}));
+    const Value q = g.input("q", f32, {1, 2, 32});
+    const std::vector<Value> results{
+        attention(q, g.input("k", q8_0, {5, 2, 32}), g.input("v", q4_0, {5, 2, 32})),
+        rope(q, g.input("positions", i32, {1})),
+        mul_mat(g.input("x", f32, {1, 37}), g.weight(Weight("w", f16, {16, 37}, std::vector<float>(16UL * 37))))};
+    const Value y = results[GENERATE(0, 1, 2)];
     const Launch link = detail::Planner({.device = own}).plan(g, {y}).lists.at(0).steps.at(0).launch;
-    if (!chaining || !link.traits->chainable) SKIP("needs a family that chains attention to a quantized cache");
+    if (!chaining || !link.traits->chainable) SKIP("needs a family that chains this op");
     const detail::ChainShape shape{.chaining = *chaining,
                                    .kinds = {link, link},
                                    .links = 2,

@@ -58,7 +58,7 @@ void detail::add_copies(OpRegistry& registry) {
         op.gradient = unchanged_gradient;
         registry.add(std::move(op));
     };
-    add_copy({.name = "contiguous", .infer = infer_same, .traits = OpTraits{.is_copy = true}});
+    add_copy({.name = "contiguous", .infer = infer_same});
     add_copy({.name = "cast", .infer = infer_cast, .traits = OpTraits{.expression = [](const auto&) { return "$0"; }}});
     add_copy(
         {.name = "dequantize",

@@ -99,7 +99,8 @@ std::vector<Launch> cpu_gemm(const Call& call, Workspace& workspace) {
     const Size tiles = ceil_div(product.tokens, tile_tokens), pairs = product.pairs(product.lanes);
     const Address blocks = workspace.scratch(tiles.max() * tile_tokens * product.row_blocks() * product.block_bytes());
     const Size token_groups = ceil_div(product.tokens, group_tokens);
-    const std::int64_t rests_bytes = product.rounded ? 4 + tile_tokens * panel_blocks * product.rest_bytes() : 0;
+    const std::int64_t most_rests = tile_tokens * std::min(panel_blocks, product.row_blocks());
+    const std::int64_t rests_bytes = product.rounded ? 4 + most_rests * product.rest_bytes() : 0;
     const Address rests = workspace.scratch(tiles.max() * ceil_div(product.row_blocks(), panel_blocks) * rests_bytes);
 
     Launch prepare = product.launch("prepare", tiles, tile_tokens);

@@ -86,6 +86,7 @@ std::vector<Launch> mma_conv(Windows windows, const Call& call, Workspace& works
                                           : 64),
                 conv_items, workspace.choose("depth", {4, 8, depth}, depth)};
     }
+    // Stored tuning files have this name for them.
     const std::int64_t buffers = workspace.choose("stages", {2, 3}, 3);
     const std::int64_t buffer_bytes = tile.depth * (tile.pixels + tile.filters) * 16;
     const std::int64_t bytes =
