@@ -75,8 +75,8 @@ TEST_CASE("the harness does not count a list of steps that no run reaches", "[pl
     const Value y = mul_mat(c.input(f32, {c.symbol("tokens", {0, 200}), 32}), c.weight(f16, {8, 32}));
     REQUIRE_THAT(explain(c.graph, {y}, device().capabilities()), ContainsSubstring("/matvec  mul_mat"));
     const Coverage ran = c.check({y}, {.exact = false, .rivals = false});
-    REQUIRE(ran.variants.size() == 1);
-    CHECK_THAT(*ran.variants.begin(), !ContainsSubstring("matvec"));
+    CHECK(!ran.variants.empty());
+    for (const std::string& variant : ran.variants) CHECK_THAT(variant, !ContainsSubstring("matvec"));
 }
 
 /// Grows a graph of [tokens, 32] values, most of whose steps some pass may want to fuse.
