@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <quern/error.hpp>
+#include <span>
 
 namespace quern::train {
 namespace {
