@@ -6,8 +6,8 @@
 #include <random>
 #include <set>
 
-#include "benchmarks/ops/cases.hpp"
 #include "benchmarks/common/synthetic_weights.hpp"
+#include "benchmarks/ops/cases.hpp"
 #include "quern/ops.hpp"
 
 namespace quern::bench {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/src/plan/selection.hpp"
 #include "graph/src/trials/small_call.hpp"
 #include "graph/src/trials/verdicts.hpp"
-#include "graph/src/plan/selection.hpp"
 #include "ops/src/codegen/program_text.hpp"
 #include "ops/src/core/definition.hpp"
 #include "runtime/src/base/logging.hpp"

@@ -13,8 +13,7 @@ namespace quern::detail {
 /// only in most values, and is checked in full with a sum in that op's place.
 class SmallCall {
 public:
-    SmallCall(const Task& task, const StepList& list, const Blueprint& blueprint, const Tuning& tuning,
-              Device device);
+    SmallCall(const Task& task, const StepList& list, const Blueprint& blueprint, const Tuning& tuning, Device device);
 
     /// As `Trial::run`. Throws a GraphError or an ArgumentError if no small form of the call is valid.
     std::string run() const;
