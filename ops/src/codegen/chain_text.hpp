@@ -20,6 +20,8 @@ struct ChainShape {
     bool calls_roll = false;
 
     std::int64_t local_bytes() const;
+    /// What it has besides, for weights that it reads ahead.
+    std::int64_t ring_bytes() const;
 };
 
 constexpr const char* chain_entry_name = "quern_chain";

@@ -21,6 +21,8 @@ struct Chaining {
     std::int64_t most_tokens = std::numeric_limits<std::int64_t>::max();
     /// The local memory that the kernel may take.
     std::int64_t local_bytes = 0;
+    /// The most that it takes in all if it reads weights ahead of their links. Zero if it cannot.
+    std::int64_t bytes_with_ring = 0;
     /// Whether links overlap: those that need nothing of each other share a round, and each starts before its inputs
     /// are whole and waits in AWAIT_INPUTS(). Otherwise the kernel waits, and holds one link's arguments at a time.
     bool overlaps_links = false;

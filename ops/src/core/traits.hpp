@@ -84,6 +84,8 @@ struct LaunchTraits {
     /// Whether it may be a link of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every item,
     /// before it touches any memory but weights, and state that it also writes.
     bool chainable = false;
+    /// As a link, the function by which it tells a kernel that reads ahead which weights it will want, if it has one.
+    std::string feeder{};
     /// The addresses among the arguments that are also passed as images; see ops/src/codegen/program_text.hpp.
     std::map<std::string, LaunchImage> images{};
     /// Whether it turns the values of block formats into f16, whose range not every weight fits.
