@@ -26,6 +26,11 @@ public:
 
     const Policy& policy() const override { return policy_; }
 
+    bool is_settled(const Operand& x) const override {
+        const Storage::Kind kind = list_.storages[x.address.storage].kind;
+        return kind == Storage::Kind::input || kind == Storage::Kind::weight;
+    }
+
     Address scratch(std::int64_t bytes) override { return add({.bytes = bytes, .is_scratch = true}); }
 
     Address counters(std::int64_t count) override {

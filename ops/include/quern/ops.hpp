@@ -12,5 +12,6 @@
 #include "quern/ops/products.hpp"
 #include "quern/ops/recurrent.hpp"
 #include "quern/ops/reductions.hpp"
+#include "quern/ops/sampling.hpp"
 #include "quern/ops/sorting.hpp"
 #include "quern/ops/views.hpp"

@@ -129,6 +129,7 @@ void add_reductions(OpRegistry& registry);
 void add_repeated_indices(OpRegistry& registry);
 void add_rope(OpRegistry& registry);
 void add_row_gradients(OpRegistry& registry);
+void add_sampling(OpRegistry& registry);
 void add_scans(OpRegistry& registry);
 void add_scatter(OpRegistry& registry);
 void add_shifts(OpRegistry& registry);

@@ -107,10 +107,16 @@ bool serves(const OpRegistry& registry, const Variant& variant, Family family);
 class PlannerWorkspace : public Workspace {
 public:
     virtual const Policy& policy() const = 0;
+    virtual bool is_settled(const Operand& x) const = 0;
 };
 
 inline const Policy& policy_of(const Workspace& workspace) {
     return dynamic_cast<const PlannerWorkspace&>(workspace).policy();
+}
+
+/// Whether no step writes x, as none does an input or a weight. A link may read it before it waits.
+inline bool is_settled(const Workspace& workspace, const Operand& x) {
+    return dynamic_cast<const PlannerWorkspace&>(workspace).is_settled(x);
 }
 
 }  // namespace quern::detail

@@ -82,7 +82,7 @@ inline constexpr std::int32_t stall_code = -1, ended_loops_code = -2;
 
 struct LaunchTraits {
     /// Whether it may be a link of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every item,
-    /// before it touches any memory but weights, and state that it also writes.
+    /// before it touches any memory but weights, inputs of the plan, and state that it also writes.
     bool chainable = false;
     /// As a link, the function by which it tells a kernel that reads ahead which weights it will want, if it has one.
     std::string feeder{};
