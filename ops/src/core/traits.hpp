@@ -50,6 +50,10 @@ struct VariantTraits {
     std::optional<Type> (*rounds_input)(const Call&, std::size_t input) = nullptr;
     /// The length of the rows in which it can store its first output with a `Rounding`, or zero if it cannot.
     std::function<std::int64_t(const Call&)> rounded_columns{};
+    /// Whether the `Rounding` that it takes is woven.
+    bool takes_woven = false;
+    /// As `rounded_columns`, for a woven `Rounding`.
+    std::function<std::int64_t(const Call&)> woven_columns{};
     /// Whether it takes a single row only for want of a better variant, as a GEMM does. It enters no race for one.
     bool is_for_many_rows = false;
     /// Only Quern's own variants meet calls that fusion has extended.
