@@ -156,6 +156,9 @@ Capabilities stand_in_for(Capabilities described) {
         described.sub_group_sizes = {described.shuffle_lanes};
     if (own.shuffle_lanes == 0 || described.sub_group_sizes.empty())
         described.shuffle_lanes = std::min(described.shuffle_lanes, own.shuffle_lanes);
+    // NVIDIA's shuffles and halves are spelt in PTX, which the programs for other GPUs do not hold.
+    if (own.compute_capability != 0 && described.compute_capability == 0)
+        described.shuffle_lanes = 0, described.half_arithmetic = false;
     described.amd_builtins = own.amd_builtins;
     described.compute_capability = std::min(described.compute_capability, own.compute_capability);
     described.half_arithmetic = described.half_arithmetic && own.half_arithmetic;

@@ -90,9 +90,12 @@ TEST_CASE("a program gives the same logits with helpers, and needs none the next
     if (device().capabilities().memory_bytes < std::int64_t{3} << 30) SKIP("needs 3 GiB on the device");
     const ScratchFolder folder;
     const std::string model = QUERN_FIXTURES "/tiny-llama/model.gguf";
+    // Fewer tokens could all be one persistent kernel.
+    std::string tokens = "0";
+    for (int token = 1; token < 40; ++token) tokens += "," + std::to_string(token);
     const auto log_of_run = [&](const std::string& out) {
         const Outcome outcome = run_program(
-            "quern-llm", {"logits", "-m", model, "--tokens", "1,2,3", "--out", folder / out}, "",
+            "quern-llm", {"logits", "-m", model, "--tokens", tokens, "--out", folder / out}, "",
             {"env", "QUERN_LOG=info", "QUERN_COMPILE_HELPERS=1", "QUERN_CACHE_DIR=" + (folder / "cache").string()});
         CHECK(outcome.status == 0);
         return outcome.err;
