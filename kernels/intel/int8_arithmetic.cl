@@ -128,10 +128,13 @@ INLINE void add_rests(float sums[TILE_TOKENS], const uint w[8], float step, cons
 #endif
 
 INLINE void accumulate(TileSums sums[TILES], const Group* row, const Held x[TILES], int pass) {
+    // Decoded part by part, nvfp4 would spill.
+    uint quads[8];
+    UNROLL for (int i = 0; i < 8; ++i) quads[i] = SIGNED_QUANTS(row, i);
     UNROLL for (int part = 0; part < SCALE_PARTS; ++part) {
         // DPAS always takes 32 columns, so those of the other part are zero.
         uint w[8];
-        UNROLL for (int i = 0; i < 8; ++i) w[i] = i / PART_WORDS == part ? SIGNED_QUANTS(row, i) : 0;
+        UNROLL for (int i = 0; i < 8; ++i) w[i] = i / PART_WORDS == part ? quads[i] : 0;
         const float step = scale(row, part);
         const float base = SIGNED_ZERO ? offset(row, part) - SIGNED_ZERO * step : offset(row, part);
         FOR_EACH_TILE(tile) {
