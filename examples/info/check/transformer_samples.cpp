@@ -44,6 +44,15 @@ void add_expert_samples(SampleWriter& add, Type type, std::int64_t tokens) {
     });
 }
 
+/// A router, and three of nine experts with biases.
+Value sample_mixture(Trial& t, std::int64_t tokens) {
+    const Value x = t.input(f32, {tokens, 512});
+    const auto [best, ids] = top_k(mul_mat(x, t.weight(f32, {9, 512})), 3);
+    const Value inner = silu(mul_mat_id(x, t.weight(q4_0, {9, 160, 512}), ids));
+    const Value results = add_id(mul_mat_id(inner, t.weight(q4_0, {9, 512, 160}), ids), t.weight(f32, {9, 512}), ids);
+    return x + sum(results * reshape(softmax(best), {tokens, 3, 1}), {.axis = 1});
+}
+
 /// New keys and values go into caches, to whose first rows the new queries attend.
 Value cached_attention(Trial& t, std::int64_t tokens, bool normed = false) {
     constexpr std::int64_t keys = 300, width = 64;
@@ -79,6 +88,9 @@ void add_product_samples(SampleWriter& add) {
         const Value x = t.input(f32, {1, 512}), w = t.weight(q4_0, {3, sample_weight_rows, 512});
         return mul_mat_id(x, w, t.input(i32, {1, 2}, {0, 3}));
     });
+    add("choose_experts", [](Trial& t) { return sample_mixture(t, 20); });
+    for (const char* op : {"mul_mat", "mul_mat_id_and_choice", "mul_mat_id_and_sum"})
+        add(op, [](Trial& t) { return sample_mixture(t, 1); });
     add("weighted_sum", [](Trial& t) {
         const Value x = t.input(f32, {5, 3, 72}), shares = reshape(softmax(t.input(f32, {5, 3})), {5, 3, 1});
         return t.input(f32, {5, 72}) + sum(x * shares, {.axis = 1});

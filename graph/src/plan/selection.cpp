@@ -99,9 +99,17 @@ std::string Selection::objection(const Variant& variant, const Task& task) const
 }
 
 bool Selection::can_run(const Node& node, const GraphData& graph) const {
-    const Task task = with_dense_operands(node, graph);
-    return std::ranges::any_of(ranked(*node.op),
-                               [&](const Variant* variant) { return objection(*variant, task).empty(); });
+    return std::ranges::any_of(ranked(*node.op), [&](const Variant* variant) {
+        // A weight will lie as the variant wishes, unless its layout is settled.
+        Task task = with_dense_operands(node, graph);
+        const Layout wish = wish_of(*variant, task, settings_);
+        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+            const int input = node.inputs[i];
+            if (input < shared_values_ && graph.values[input].weight && takes_tiles(node, i, graph))
+                task.inputs[i].layout = layouts_.contains(input) ? layout_of(input) : wish;
+        }
+        return objection(*variant, task).empty();
+    });
 }
 
 bool Selection::is_taken_by_app(const Node& node, const GraphData& graph) const {

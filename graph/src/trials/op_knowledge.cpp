@@ -28,6 +28,11 @@ void cut_axis(Operand& operand, int back, std::int64_t length) {
     operand.strides = dense_strides(operand.shape);
 }
 
+bool is_table_of_experts(const ProductAttributes& form, std::size_t input) {
+    const bool is_operand = input >= form.first_operand(0) && input < form.first_operand(1);
+    return is_operand && form.is_by_expert(static_cast<int>(input - form.first_operand(0)));
+}
+
 void cut_product(const ProductAttributes& form, std::vector<Operand>& operands, std::int64_t pattern_rows) {
     const std::size_t first_operand = form.first_operand(0), end = form.first_operand(form.outputs());
     const bool is_batched = !form.routed && operands[form.first_weight()].rank() > 2;
@@ -35,7 +40,10 @@ void cut_product(const ProductAttributes& form, std::vector<Operand>& operands, 
         cut_axis(operands[i], 2, pattern_rows);
         if (form.routed) cut_axis(operands[i], 3, pattern_experts);
     }
-    for (std::size_t i = first_operand; i < end; ++i) cut_axis(operands[i], 1, pattern_rows);
+    for (std::size_t i = first_operand; i < end; ++i) {
+        cut_axis(operands[i], 1, pattern_rows);
+        if (is_table_of_experts(form, i)) cut_axis(operands[i], 3, pattern_experts);
+    }
     if (!lies_plainly(operands[0])) return;
     if (form.has_patches()) {
         // Within an image, windows overlap.
@@ -48,7 +56,8 @@ void cut_product(const ProductAttributes& form, std::vector<Operand>& operands, 
     const int result_rank = form.routed ? operands[end].rank() + 1 : operands[0].rank();
     for (int back = form.routed ? 3 : 2; back <= (is_batched ? 2 : result_rank); ++back) {
         cut_axis(operands[0], back - (result_rank - operands[0].rank()), pattern_tokens);
-        for (std::size_t i = first_operand; i < end; ++i) cut_axis(operands[i], back, pattern_tokens);
+        for (std::size_t i = first_operand; i < end; ++i)
+            if (!is_table_of_experts(form, i)) cut_axis(operands[i], back, pattern_tokens);
         if (form.routed) cut_axis(operands[end], back - 1, pattern_tokens);
     }
 }
@@ -84,6 +93,8 @@ AxisRole role_of(const Task& task, std::size_t input, int axis) {
         if (axis == task.inputs[input].rank() - 1) return AxisRole::columns;
         if (product->routed && input >= product->first_weight() && axis == 0) return AxisRole::experts;
     }
+    if (const auto product = product_of(task.node); product && is_table_of_experts(*product, input) && axis == 0)
+        return AxisRole::experts;
     const bool writes_rows = op == "set_rows" || op == "rope_store" || op == "attention_step";
     return writes_rows && input < task.node.op->updated_inputs && axis == 0 ? AxisRole::table_rows : AxisRole::other;
 }

@@ -88,7 +88,11 @@ INLINE void multiply_tile(const Args* a, local Real (*kept)[BANDS], bool is_firs
 // The epilogue again, with prefetches in place of its loads. Nothing else is left of it, since no one uses its result.
 #undef ROW_OPERAND
 #undef FULL_OPERAND
+#undef EXPERT_OPERAND
+#undef SINGLE_OPERAND
 #define ROW_OPERAND(k, type) ((Real)0)
+#define EXPERT_OPERAND(k, type) ((Real)0)
+#define SINGLE_OPERAND(k, type, place) ((Real)0)
 #define FULL_OPERAND(k, type) (PREFETCH(pair->operands[k] + at * BYTES_OF(type)), (Real)0)
 INLINE Real prefetch_operands(const Pair* pair, long at, Real first, Real second) { EPILOGUE }
 

@@ -22,6 +22,10 @@ typedef struct {
 #if ROUTE_TOKENS > 1
     global const int* routes;
 #endif
+#if EXPERT_OPERANDS
+    global const uchar* ids;
+    int experts;
+#endif
     global const uchar* codebook;
 } Pair;
 
@@ -74,6 +78,9 @@ INLINE Pair locate_pair(const Args* a, int index) {
 #if ROUTE_TOKENS > 1
     pair.routes = (global const int*)a->routes;
 #endif
+#if EXPERT_OPERANDS
+    pair.ids = a->ids, pair.experts = a->experts;
+#endif
     return pair;
 }
 
@@ -97,6 +104,11 @@ INLINE uint readable_row(const Pair* pair, int band, int row) {
 
 #define ROW_OPERAND(k, type) LOAD_SOME(type, pair->operands[k], row, pair->rows - row)
 #define FULL_OPERAND(k, type) LOAD_SOME(type, pair->operands[k], token * pair->rows + row, pair->rows - row)
+// A bad id has been reported, and need only be safe.
+#define RESULT_EXPERT clamp((long)LOAD(IDS_TYPE, 1, pair->ids, token), 0L, pair->experts - 1L)
+#define EXPERT_OPERAND(k, type) LOAD_SOME(type, pair->operands[k], RESULT_EXPERT * pair->rows + row, pair->rows - row)
+// One value serves a whole row. `place` is 0, `token` or RESULT_EXPERT.
+#define SINGLE_OPERAND(k, type, place) REPEATED(type, pair->operands[k], place)
 INLINE Real epilogue(const Pair* pair, long token, int row, Real first, Real second) { EPILOGUE }
 
 INLINE void store_result(const Pair* pair, long token, int row, Real first, Real second) {

@@ -92,6 +92,16 @@ std::vector<Value> experts(Case& c) {
     return {mul_mat_id(c.input(f32, {tokens, w.size(-1)}), w, c.input(i32, {tokens, 2}, below(3)))};
 }
 
+/// A router, and experts whose results are added up.
+std::vector<Value> routed(Case& c) {
+    const Size tokens = is_gpu() ? c.symbol("tokens", {1, 20}) : c.symbol("tokens", {1, 3});
+    const Value x = c.input(f32, {tokens, is_gpu() ? 512 : 32});
+    const auto [best, ids] = top_k(mul_mat(x, c.weight(f32, {3, x.size(1).value()})), 2);
+    const Value inner = mul_mat_id(x, c.weight(q4_0, {3, 32, x.size(1).value()}), ids);
+    const Value results = mul_mat_id(inner, c.weight(q4_0, {3, 16, 32}), ids);
+    return {sum(results * reshape(softmax(best), {tokens, 2, 1}), {.axis = 1})};
+}
+
 /// What follows a mixture of experts.
 std::vector<Value> mixed(Case& c) {
     const Value x = c.input(f32, {2, 3, 36}), shares = reshape(softmax(c.input(f32, {2, 3})), {2, 3, 1});
@@ -172,6 +182,7 @@ void check_every_variant(const Forms& forms, Family family) {
                              product<f16>,
                              normed_products,
                              experts,
+                             routed,
                              mixed,
                              attend,
                              attend_to_blocks,

@@ -25,11 +25,23 @@ const Node* product_behind(const Rewriter& graph, int value) {
 
 Value in_shape(const Value& x, const Shape& shape) { return x.shape() == shape ? x : reshape(x, shape); }
 
-/// An operand that is broadcast to `result`, in the shape of the product or of one of its rows, if it means either.
-std::optional<Value> as_operand(const Value& operand, const TensorType& result, const TensorType& product) {
+Shape with_one_column(Shape shape) {
+    if (!shape.empty()) shape.back() = 1;
+    return shape;
+}
+
+/// An operand that is broadcast to the match's result, in a shape that the product's epilogue takes, if it means one.
+std::optional<Value> as_operand(const Match& match, const Value& operand, const TensorType& product) {
     if (!is_float(operand.type())) return {};
+    const TensorType& result = match.result();
     const Size count = operand.tensor_type().count(), &columns = product.shape.back();
-    if (count == 1 && columns != 1) return expand(in_shape(operand, {1}), {columns});
+    if (count == 1 && columns != 1) {
+        // Siblings read their operands alike, and those are rows.
+        const Value single = in_shape(operand, {1});
+        return match.is_weight(single) ? expand(single, {columns}) : single;
+    }
+    if (columns != 1 && operand.shape() == with_one_column(result.shape) && result.shape.back() == columns)
+        return in_shape(operand, with_one_column(product.shape));
     const auto first = std::ranges::find_if(operand.shape(), [](const Size& size) { return size != 1; });
     if (!std::equal(first, operand.shape().end(), result.shape.end() - (operand.shape().end() - first))) return {};
     if (operand.shape() == product.shape) return operand;
@@ -70,7 +82,7 @@ std::optional<Value> with_root_as_epilogue(Match& match, std::span<const ReadPro
     for (const int input : root.inputs) {
         if (of_products.contains(input))
             terms.push_back(of_products.at(input));
-        else if (const auto operand = as_operand(match.value(input), match.result(), product_type))
+        else if (const auto operand = as_operand(match, match.value(input), product_type))
             terms.push_back(term_for(operand->index()));
         else
             return {};

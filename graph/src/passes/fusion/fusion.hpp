@@ -17,6 +17,8 @@ struct FusionTarget {
 void fuse_norm_affine(Rewriter& graph);
 /// The other residuals come late, but by then this sum and its factor would be one map.
 void fuse_scaled_residuals(Rewriter& graph);
+/// It comes before the weighted sums, which would take the softmax of the shares.
+void fuse_choices_of_experts(Rewriter& graph);
 void fuse_weighted_sums(Rewriter& graph);
 /// It comes before the epilogues, which would take the gate that follows a delta net.
 void fuse_recurrent_steps(Rewriter& graph, const FusionTarget& target);
@@ -24,6 +26,7 @@ void fuse_recurrent_steps(Rewriter& graph, const FusionTarget& target);
 void fuse_gains_and_biases(Rewriter& graph, const FusionTarget& target);
 void fuse_elementwise(Rewriter& graph);
 void fuse_epilogues(Rewriter& graph, const FusionTarget& target);
+void fuse_tables_of_experts(Rewriter& graph);
 void fuse_epilogues_of_pixels(Rewriter& graph);
 void merge_sibling_products(Rewriter& graph, const FusionTarget& target);
 void fuse_products_with_their_norms(Rewriter& graph, const FusionTarget& target);
@@ -32,6 +35,8 @@ void read_products_in_place(Rewriter& graph, const FusionTarget& target);
 void fuse_attention_steps(Rewriter& graph, const FusionTarget& target);
 void fuse_rope_stores(Rewriter& graph);
 void fuse_residuals(Rewriter& graph);
+/// Joins finished products to the choice before them, or to the sum after them.
+void fuse_products_of_experts(Rewriter& graph, const FusionTarget& target);
 /// It comes last, since a product or a norm could not take in such a chain.
 void fuse_across_types_and_views(Rewriter& graph);
 
@@ -41,11 +46,13 @@ void decompose_what_cannot_run(Rewriter& graph, const FusionTarget& target);
 inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_norm_affine(graph);
     fuse_scaled_residuals(graph);
+    fuse_choices_of_experts(graph);
     fuse_weighted_sums(graph);
     fuse_recurrent_steps(graph, target);
     fuse_gains_and_biases(graph, target);
     fuse_elementwise(graph);
     fuse_epilogues(graph, target);
+    fuse_tables_of_experts(graph);
     fuse_epilogues_of_pixels(graph);
     merge_sibling_products(graph, target);
     read_products_in_place(graph, target);
@@ -54,6 +61,7 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_attention_steps(graph, target);
     fuse_rope_stores(graph);
     fuse_residuals(graph);
+    fuse_products_of_experts(graph, target);
     graph.sort();
     fuse_across_types_and_views(graph);
     decompose_what_cannot_run(graph, target);

@@ -9,6 +9,7 @@
 #include "ops/src/core/inputs.hpp"
 #include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/image/patches.hpp"
+#include "ops/src/defs/product/experts.hpp"
 #include "ops/src/defs/product/product_and_norm.hpp"
 #include "quern/ops.hpp"
 
@@ -74,7 +75,9 @@ std::vector<TensorType> infer(Inference& call) {
         for (int k = 0; k < form.operands; ++k) {
             const TensorType& operand = *in.operands[i * form.operands + k];
             expect_type("an operand", operand, {in.operands[k]->type, operand.shape});
-            expect_broadcast("an operand", operand, outputs[i].shape);
+            const bool is_table = form.routed && form.is_by_expert(k);
+            expect_broadcast("an operand", operand,
+                             is_table ? Shape{in.weights[i]->shape[0], 1, outputs[i].shape.back()} : outputs[i].shape);
         }
     }
     return outputs;
@@ -120,12 +123,16 @@ std::vector<Value> decompose_product(const Attributes& attributes, const std::ve
     Value x = form.normed ? decomposed_norm(form.norm.centered ? "layer_norm" : "rms_norm", form.norm, in) : *in.x;
     if (form.has_patches()) x = apply("patches", {x}, form.patches);
     const auto times = [&](const Value* w) { return form.routed ? mul_mat_id(x, *w, *in.ids) : mul_mat(x, *w); };
+    const auto picked_from = [&](const Value& table) {
+        return get_rows(reshape(table, {table.size(0), table.size(2)}), *in.ids);
+    };
     std::vector<Value> outputs;
     auto operand = in.operands.begin();
     for (int output = 0; output < form.outputs(); ++output) {
         std::vector terms{times(in.weights[output])};
         if (form.paired) terms.push_back(times(in.weights[1]));
-        for (int k = 0; k < form.operands; ++k) terms.push_back(**operand++);
+        for (int k = 0; k < form.operands; ++k, ++operand)
+            terms.push_back(form.is_by_expert(k) ? picked_from(**operand) : **operand);
         outputs.push_back(as_type(Expression(form.epilogue).applied_to(terms), form.result));
     }
     return outputs;
@@ -147,16 +154,16 @@ Size flops(const Call& call) {
     return results * call.inputs[form.first_weight()].shape.back() * (form.paired ? 4 : 2);
 }
 
+}  // namespace
+
 /// As if no two choices met in one expert before all had one.
-Size expert_bytes_read(const Call& call, std::size_t input, const Size& all) {
+Size detail::expert_bytes_read(const Call& call, std::size_t input, const Size& all) {
     const auto form = call.attributes.as<ProductAttributes>();
     const auto in = named_inputs<ProductInputs>(form, call.inputs);
     if (std::ranges::count(in.weights, &call.inputs[input]) == 0) return all;
     const Size& experts = in.weights[0]->shape[0];
     return all / experts * min(in.ids->count(), experts);
 }
-
-}  // namespace
 
 void detail::add_products(OpRegistry& registry) {
     const Reference reference = reference_of<ProductAttributes>(reference_plain_product, decompose_product);
@@ -187,6 +194,7 @@ void detail::add_products(OpRegistry& registry) {
     traits.bytes_read = expert_bytes_read;
     traits.tiled_rank = 3;
     registry.add(op);
+    add_expert_ops(registry, op);
 }
 
 Value mul_mat(const Value& x, const Value& w, Location where) { return apply("mul_mat", {x, w}, {}, where); }

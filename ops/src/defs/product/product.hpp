@@ -20,8 +20,11 @@ struct ProductAttributes {
     bool paired = false;
     /// An Expression of the product, or the two that are paired, and then of the operands.
     std::string epilogue = "$0";
-    /// Each is of floats, and has the output's shape or that of one of its rows. All outputs have the same types.
+    /// Each is of floats, and has the output's shape or that of one of its rows, or one value in place of each row.
+    /// All outputs have the same types.
     int operands = 0;
+    /// A bit for each operand that is a table[experts, 1, rows or 1], from which each id picks its row.
+    int expert_operands = 0;
     /// Whether this is `mul_mat_id`.
     bool routed = false;
     /// With a window, the product is a convolution: its tokens are the patches of x[images, height, width, channels],
@@ -34,11 +37,13 @@ struct ProductAttributes {
         norm.fields(visit);
         visit("normed", normed), visit("weights", weights), visit("paired", paired);
         visit("epilogue", epilogue), visit("operands", operands), visit("routed", routed), visit("result", result);
+        visit("expert_operands", expert_operands);
         visit("window", patches.window), visit("stride", patches.stride);
         visit("padding", patches.padding), visit("dilation", patches.dilation);
     }
 
     bool has_patches() const { return !patches.window.empty(); }
+    bool is_by_expert(int operand) const { return (expert_operands >> operand & 1) != 0; }
     /// Whether anything happens to the sums.
     bool has_epilogue() const { return epilogue != "$0" || operands > 0 || result != f32; }
     bool is_plain() const { return !normed && weights == 1 && !has_epilogue() && !has_patches(); }
@@ -60,6 +65,9 @@ struct ProductInputs : NormInputs<T> {
         visit(weights, form.weights), visit(operands, form.operands * form.outputs()), visit(ids, form.routed);
     }
 };
+
+/// For profiles: of `all` the bytes of an input of `mul_mat_id`, those that the call touches.
+Size expert_bytes_read(const Call& call, std::size_t input, const Size& all);
 
 Value mul_mat_gradient(const Backward& call, std::size_t input);
 Gradients mul_mat_id_gradient(const Backward& call);

@@ -8,6 +8,7 @@ namespace quern::detail {
 void add_generic_attention(OpRegistry& registry);
 void add_generic_attention_gradient(OpRegistry& registry);
 void add_generic_cells(OpRegistry& registry);
+void add_generic_choice(OpRegistry& registry);
 void add_generic_convolutions(OpRegistry& registry);
 void add_generic_copies(OpRegistry& registry);
 void add_generic_delta_net(OpRegistry& registry);

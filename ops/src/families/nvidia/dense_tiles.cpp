@@ -80,7 +80,7 @@ double dense_cycles(const DenseWork& work, const DenseShape& shape) {
 
 std::optional<int> full_operand(const Product& product) {
     for (int k = 0; k < product.operands; ++k)
-        if (rows_of(product.in.operands[k]->shape) != 1) return k;
+        if (rows_of(product.in.operands[k]->shape) != 1 && !product.is_single(k)) return k;
     return {};
 }
 

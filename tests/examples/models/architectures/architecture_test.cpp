@@ -72,7 +72,7 @@ TEST_CASE("A decoded layer takes few steps, which on NVIDIA are chained in one k
                                                                {"tiny-qwen3-moe", 8, 10},
                                                                {"tiny-qwen35", 8, 8},
                                                                {"tiny-gemma4", 11, 13},
-                                                               {"tiny-gpt-oss", 11, 11}}));
+                                                               {"tiny-gpt-oss", 8, 8}}));
     CAPTURE(name);
     const auto decoding = [model = load(name)](const Capabilities& device, std::size_t layers) {
         Decoder decoder = *model.forward.target<Decoder>();
@@ -86,8 +86,7 @@ TEST_CASE("A decoded layer takes few steps, which on NVIDIA are chained in one k
     };
     CHECK(steps(test::eight_cores()) == on_cpu);
     CHECK(steps(test::hopper()) == on_nvidia);
-    // The choice of experts is not a link.
-    if (name != "tiny-qwen3-moe" && name != "tiny-gpt-oss") CHECK(decoding(test::hopper(), 3).chains.size() == 1);
+    CHECK(decoding(test::hopper(), 3).chains.size() == 1);
 }
 
 TEST_CASE("GPT-2's loudest columns do not drown their neighbours in a quantized output", "[llm]") {

@@ -58,9 +58,24 @@ Size Product::pairs(std::int64_t band_rows) const {
     return count;
 }
 
+bool Product::is_single(int operand) const {
+    return in.operands[operand]->shape.back() == 1 && call.outputs[0].shape.back() != 1;
+}
+
+std::string Product::operand_code(int operand) const {
+    const std::string_view type = name_of(in.operands[operand]->type);
+    const auto by_rows = [&](const char* of_expert, const char* of_all, const char* of_token) {
+        return is_by_expert(operand) ? of_expert : rows_of(in.operands[operand]->shape) == 1 ? of_all : of_token;
+    };
+    if (is_single(operand))
+        return fmt::format("SINGLE_OPERAND({}, {}, {})", operand, type, by_rows("RESULT_EXPERT", "0", "token"));
+    return fmt::format("{}_OPERAND({}, {})", by_rows("EXPERT", "ROW", "FULL"), operand, type);
+}
+
 bool Product::has_whole_lanes(std::int64_t lanes) const {
-    return std::ranges::all_of(call.outputs, [&](const Operand& y) { return has_aligned_rows(y, lanes); }) &&
-           std::ranges::all_of(in.operands, [&](const Operand* operand) { return has_aligned_rows(*operand, lanes); });
+    for (int i = 0; i < std::ssize(in.operands); ++i)
+        if (!is_single(i % operands) && !has_aligned_rows(*in.operands[i], lanes)) return false;
+    return std::ranges::all_of(call.outputs, [&](const Operand& y) { return has_aligned_rows(y, lanes); });
 }
 
 void Product::pass_pairs(Launch& launch, std::int64_t band_rows) const {
@@ -74,11 +89,9 @@ void Product::pass_pairs(Launch& launch, std::int64_t band_rows) const {
     }
     std::vector<std::string> inputs{"first"};
     if (paired) inputs.emplace_back("second");
-    for (int k = 0; k < operands; ++k) {
-        const Operand& operand = *in.operands[k];
-        inputs.push_back(fmt::format("{}({}, {})", rows_of(operand.shape) == 1 ? "ROW_OPERAND" : "FULL_OPERAND", k,
-                                     name_of(operand.type)));
-    }
+    for (int k = 0; k < operands; ++k) inputs.push_back(operand_code(k));
+    if (expert_operands != 0)
+        pass_tensor(launch.define("EXPERT_OPERANDS", 1).pass("experts", w.shape[0]), "ids", *in.ids);
     launch.define("Y_TYPE", name_of(result))
         .define("OUTPUTS", outputs())
         .define("PAIRED", paired)

@@ -34,6 +34,10 @@ struct Product : ProductAttributes {
     void route(std::int64_t tile_tokens, Workspace& workspace, std::vector<Launch>& launches);
     /// The number of pairs of bands in all weights.
     Size pairs(std::int64_t band_rows) const;
+    /// Whether one value of this operand of the epilogue serves a whole row of results.
+    bool is_single(int operand) const;
+    /// What loads it, in kernels/lib/product/pairs.cl.
+    std::string operand_code(int operand) const;
     /// Whether the rows of the results, and of the epilogue's operands, are made of whole, aligned vectors.
     bool has_whole_lanes(std::int64_t lanes) const;
     /// Passes the weights, the outputs, `tokens` and the epilogue, for kernels/lib/product/pairs.cl.
