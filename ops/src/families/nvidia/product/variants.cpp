@@ -1,5 +1,6 @@
 // NVIDIA's products, in the order in which they are tried.
 #include "ops/src/families/nvidia/product/common.hpp"
+#include "ops/src/families/nvidia/product/mixtures.hpp"
 
 namespace quern::detail {
 namespace {
@@ -21,11 +22,13 @@ void add_nvidia_products(OpRegistry& registry) {
     const auto add_dense = [&](Engine engine) {
         add_variants(registry, {"mul_mat"}, {nvidia::dense_variant(engine)}, wished_layout);
     };
+    add_variants(registry, {"mul_mat"}, {nvidia::thin_variant()}, wished_layout);
     add({nvidia::matvec_variant(), nvidia::few_variant()});
     add_dense(Engine::wgmma);
     add({nvidia::gemm_variant("wgmma", Engine::wgmma)});
     add_dense(Engine::mma);
     add({nvidia::gemm_variant("mma", Engine::mma), nvidia::dp4a_variant()});
+    nvidia::add_expert_links(registry);
     add_variants(registry, {"mul_mat_and_norm"}, {nvidia::dense_and_norm_variant()}, wished_layout);
 }
 
