@@ -19,11 +19,16 @@ struct ModelShape {
     std::int64_t width, feed_forward_width, layers, heads, kv_heads, head_width, vocabulary;
     bool tied_output;
     std::int64_t window = 0, experts = 0, experts_used = 0;
+    /// Of a network that every token passes through beside its experts.
+    std::int64_t shared_width = 0;
 
     bool is(std::string_view other) const { return architecture == other; }
+    bool is_qwen35() const { return architecture.starts_with("qwen35"); }
+    /// Such a model also has layers that share a cache.
+    bool has_layer_inputs() const { return is("gemma4") && experts == 0; }
 };
 
-constexpr std::array<ModelShape, 10> shapes{
+constexpr std::array<ModelShape, 12> shapes{
     {{"smol-135m", "llama", 576, 1536, 30, 9, 3, 64, 49152, true},
      {"llama-1b", "llama", 2048, 8192, 16, 32, 8, 64, 128256, true},
      {"llama-1b-2-layers", "llama", 2048, 8192, 2, 32, 8, 64, 128256, true},
@@ -31,8 +36,10 @@ constexpr std::array<ModelShape, 10> shapes{
      {"qwen3-4b", "qwen3", 2560, 9728, 36, 32, 8, 128, 151936, true},
      {"qwen3-30b-a3b", "qwen3moe", 2048, 768, 48, 32, 4, 128, 151936, false, 0, 128, 8},
      {"qwen35-9b", "qwen35", 4096, 12288, 32, 16, 4, 256, 248320, false},
+     {"qwen35-35b-a3b", "qwen35moe", 2048, 512, 40, 16, 2, 256, 248320, false, 0, 256, 8, 512},
      {"gemma3-4b", "gemma3", 2560, 10240, 34, 8, 4, 256, 262208, true, 1024},
      {"gemma4-e4b", "gemma4", 2560, 10240, 42, 8, 2, 512, 262144, true, 512},
+     {"gemma4-26b-a4b", "gemma4", 2816, 704, 30, 16, 2, 512, 262144, true, 1024, 128, 8, 2112},
      {"gpt-oss-20b", "gpt-oss", 2880, 2880, 24, 64, 8, 64, 201088, false, 128, 32, 4}}};
 
 constexpr llm::DeltaNetSizes qwen35_delta_net{16, 128, 32, 128, 4};
@@ -41,28 +48,41 @@ constexpr std::int64_t gemma4_period = 6, gemma4_window_width = 256, gemma4_cach
 
 bool is_last_of(std::int64_t period, std::int64_t layer) { return (layer + 1) % period == 0; }
 
+/// The large Gemma 4 has more heads of keys in the layers with a window.
+std::int64_t kv_heads_of(const ModelShape& shape, std::int64_t layer) {
+    const bool has_more = shape.is("gemma4") && !shape.has_layer_inputs() && !is_last_of(gemma4_period, layer);
+    return has_more ? shape.heads / 2 : shape.kv_heads;
+}
+
 Metadata::Items own_settings_of(const ModelShape& shape) {
-    if (shape.is("qwen35")) {
+    if (shape.is_qwen35()) {
         const llm::DeltaNetSizes& net = qwen35_delta_net;
-        return {{"ssm.group_count", net.key_heads},      {"ssm.state_size", net.key_width},
-                {"ssm.time_step_rank", net.value_heads}, {"ssm.inner_size", net.values()},
-                {"ssm.conv_kernel", net.taps},           {"rope.dimension_count", shape.head_width / 4}};
+        return {{"ssm.group_count", net.key_heads},
+                {"ssm.state_size", net.key_width},
+                {"ssm.time_step_rank", net.value_heads},
+                {"ssm.inner_size", net.values()},
+                {"ssm.conv_kernel", net.taps},
+                {"rope.dimension_count", shape.head_width / 4},
+                {"expert_shared_feed_forward_length", shape.shared_width}};
     }
     if (!shape.is("gemma4")) return {};
-    std::vector<std::int64_t> sliding(shape.layers);
+    std::vector<std::int64_t> sliding(shape.layers), kv_heads(shape.layers);
     for (std::int64_t layer = 0; layer < shape.layers; ++layer)
-        sliding[layer] = is_last_of(gemma4_period, layer) ? 0 : 1;
-    return {{"attention.sliding_window_pattern", sliding},
-            {"attention.key_length_swa", gemma4_window_width},
-            {"attention.shared_kv_layers", std::max<std::int64_t>(shape.layers - gemma4_caches, 0)},
-            {"embedding_length_per_layer_input", gemma4_input_width}};
+        sliding[layer] = is_last_of(gemma4_period, layer) ? 0 : 1, kv_heads[layer] = kv_heads_of(shape, layer);
+    Metadata::Items own{{"attention.sliding_window_pattern", sliding},
+                        {"attention.head_count_kv", kv_heads},
+                        {"attention.key_length_swa", gemma4_window_width}};
+    if (shape.has_layer_inputs())
+        own.insert({{"attention.shared_kv_layers", std::max<std::int64_t>(shape.layers - gemma4_caches, 0)},
+                    {"embedding_length_per_layer_input", gemma4_input_width}});
+    return own;
 }
 
 Metadata metadata_of(const ModelShape& shape) {
     Metadata::Items own = own_settings_of(shape);
     own.insert({{"context_length", std::int64_t{131072}},
                 {"embedding_length", shape.width},
-                {"feed_forward_length", shape.feed_forward_width},
+                {"feed_forward_length", shape.shared_width > 0 ? shape.shared_width : shape.feed_forward_width},
                 {"block_count", shape.layers},
                 {"attention.head_count", shape.heads},
                 {"attention.head_count_kv", shape.kv_heads},
@@ -84,9 +104,10 @@ public:
         : shape_(shape),
           is_mix_(quant == "q4_k_m"),
           type_(is_mix_ ? q4_k : programs::parse_weight_type(quant).value()) {
-        if (shape.width % block_size(type_) != 0)
-            throw programs::UsageError(fmt::format("{} has rows of {}, which {} blocks do not divide", shape.name,
-                                                   shape.width, name_of(type_)));
+        for (const std::int64_t columns : {shape.width, shape.feed_forward_width, shape.shared_width})
+            if (columns % block_size(type_) != 0)
+                throw programs::UsageError(fmt::format("{} has rows of {}, which {} blocks do not divide", shape.name,
+                                                       columns, name_of(type_)));
     }
 
     std::vector<Weight> all() && {
@@ -95,18 +116,21 @@ public:
                    shape_.tied_output ? output_type : type_of("token_embd"));
         add_gain("output_norm");
         if (!shape_.tied_output) add_matrix("output", {shape_.vocabulary, shape_.width}, output_type);
-        if (shape_.is("gemma4")) {
+        if (shape_.has_layer_inputs()) {
             add_matrix("per_layer_token_embd", {shape_.vocabulary, shape_.layers * gemma4_input_width});
             add_matrix("per_layer_model_proj", {shape_.layers * gemma4_input_width, shape_.width});
             add_gain("per_layer_proj_norm", gemma4_input_width);
-            add_gain("rope_freqs", shape_.head_width / 2);
         }
+        if (shape_.is("gemma4")) add_gain("rope_freqs", shape_.head_width / 2);
         for (; layer_ < shape_.layers; ++layer_) {
             prefix_ = fmt::format("blk.{}.", layer_);
             add_norms();
-            shape_.is("qwen35") && !is_last_of(qwen35_period, layer_) ? add_delta_net() : add_attention();
+            shape_.is_qwen35() && !is_last_of(qwen35_period, layer_) ? add_delta_net() : add_attention();
             add_feed_forward();
-            if (shape_.is("gemma4")) add_layer_input();
+            if (shape_.shared_width > 0) add_shared_network();
+            if (shape_.has_layer_inputs()) add_layer_input();
+            if (shape_.is("gemma4"))
+                add_filled("layer_output_scale.weight", 1, 0.5F + 0.01F * static_cast<float>(layer_));
         }
         return std::move(weights_);
     }
@@ -140,17 +164,18 @@ private:
 
     void add_norms() {
         add_gain("attn_norm");
-        add_gain(shape_.is("qwen35") || shape_.is("gpt-oss") ? "post_attention_norm" : "ffn_norm");
+        add_gain(shape_.is_qwen35() || shape_.is("gpt-oss") ? "post_attention_norm" : "ffn_norm");
         if (shape_.architecture.starts_with("gemma")) add_gain("post_attention_norm"), add_gain("post_ffw_norm");
     }
 
     void add_attention() {
         const bool is_narrow = shape_.is("gemma4") && !is_last_of(gemma4_period, layer_);
-        const bool has_cache = !shape_.is("gemma4") || layer_ < gemma4_caches;
+        const bool has_cache = !shape_.has_layer_inputs() || layer_ < gemma4_caches;
         const std::int64_t width = is_narrow ? gemma4_window_width : shape_.head_width, queries = shape_.heads * width;
-        add_linear("attn_q", {shape_.is("qwen35") ? 2 * queries : queries, shape_.width});
+        add_linear("attn_q", {shape_.is_qwen35() ? 2 * queries : queries, shape_.width});
         if (has_cache)
-            for (const char* name : {"attn_k", "attn_v"}) add_linear(name, {shape_.kv_heads * width, shape_.width});
+            for (const char* name : {"attn_k", "attn_v"})
+                add_linear(name, {kv_heads_of(shape_, layer_) * width, shape_.width});
         add_linear("attn_output", {shape_.width, queries});
         if (shape_.is("gpt-oss")) add_gain("attn_sinks", shape_.heads);
         if (shape_.is("gpt-oss") || shape_.is("llama")) return;
@@ -179,11 +204,20 @@ private:
         add("ffn_gate", inner, width), add("ffn_up", inner, width), add("ffn_down", width, inner);
     }
 
+    void add_shared_network() {
+        const std::int64_t width = shape_.width, inner = shape_.shared_width;
+        const std::string ending = shape_.is_qwen35() ? "_shexp" : "";
+        add_matrix("ffn_gate" + ending, {inner, width}), add_matrix("ffn_up" + ending, {inner, width});
+        add_matrix("ffn_down" + ending, {width, inner});
+        if (shape_.is_qwen35()) return add_matrix("ffn_gate_inp_shexp", {width}, f32);
+        for (const char* name : {"pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"}) add_gain(name);
+        add_filled("ffn_gate_inp.scale", width, 1), add_filled("ffn_down_exps.scale", shape_.experts, 1);
+    }
+
     void add_layer_input() {
         add_matrix("inp_gate", {gemma4_input_width, shape_.width});
         add_matrix("proj", {shape_.width, gemma4_input_width});
         add_gain("post_norm");
-        add_filled("layer_output_scale.weight", 1, 0.5F + 0.01F * static_cast<float>(layer_));
     }
 
     ModelShape shape_;
