@@ -142,6 +142,18 @@ void add_sorts(const MatrixCases& add, std::int64_t k) {
     add("top_k", [=](const Value& x) { return top_k(x, k).values; }, fmt::format("k {}", k));
 }
 
+void add_sampling(const MatrixCases& add) {
+    for (const auto& [name, options] : {std::pair{"greedy", SampleOptions{.temperature = 0}},
+                                        {"plain", {}},
+                                        {"top_k and top_p", {.top_k = 40, .top_p = 0.9}}})
+        add(
+            "sample_logits",
+            [settings = options](const Value& x, Operands& o) {
+                return sample_logits(x, o.input({x.size(0).value()}), settings);
+            },
+            name);
+}
+
 }  // namespace
 
 void add_basic_cases(std::vector<OpCase>& cases, const CaseSizes& sizes, std::int64_t rows) {
@@ -167,6 +179,7 @@ void add_basic_cases(std::vector<OpCase>& cases, const CaseSizes& sizes, std::in
         add_other_reductions(add);
         add_sorts(add, 40);
     }
+    add_sampling({cases, sizes.scaled(32), vocabulary});
     add_sorts({cases, sizes.scaled(512), 128}, 8);
 }
 

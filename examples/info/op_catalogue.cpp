@@ -67,7 +67,9 @@ std::vector<OpCategory> op_categories() {
         {"Norms", {
             {CALL(layer_norm, x())}, {CALL(rms_norm, x())}, {CALL(group_norm, x(), 2)}, {CALL(l2_norm, x())},
             {CALL(batch_norm, x(), x.floats({256}), x.floats({256}))}, {CALL(instance_norm, x(signal))}}},
-        {"Probability", {{CALL(softmax, x())}, {CALL(log_softmax, x())}, {CALL(cross_entropy, x(), x.ids())}}},
+        {"Probability", {
+            {CALL(softmax, x())}, {CALL(log_softmax, x())}, {CALL(cross_entropy, x(), x.ids())},
+            {CALL(sample_logits, x(), x.floats({4}))}}},
         {"Products", {
             {CALL(mul_mat, x.floats(), x()), "w"},
             {CALL(mul_mat_id, x.floats(), x({3, 8, 256}), x.ids({4, 2})), "w"},

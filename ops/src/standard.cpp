@@ -35,6 +35,7 @@ const OpRegistry& OpRegistry::standard() {
                                add_repeated_indices,
                                add_rope,
                                add_row_gradients,
+                               add_sampling,
                                add_scans,
                                add_scatter,
                                add_shifts,

@@ -79,6 +79,10 @@ void add_reduction_samples(SampleWriter& add) {
     }
     add("prod", [](Trial& t) { return prod(t.input(f32, {3, 133}, {0.8, 1.2})); });
     add("argsort", [](Trial& t) { return argsort(t.input(f32, {2, 5000})); });
+    add("sample_logits", [](Trial& t) {
+        const Value logits = t.input(f32, {6, 1500}), draws = t.input(f32, {6}, {0, 1});
+        return sample_logits(logits, draws, {.temperature = 0.2, .top_k = 90, .top_p = 0.9, .min_p = 0.01});
+    });
     add("top_k", [](Trial& t) {
         const auto [values, indices] = top_k(t.input(f32, {2, 5000}), 40);
         return std::vector{values, indices};

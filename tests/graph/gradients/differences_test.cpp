@@ -15,10 +15,10 @@ TEST_CASE("gradients agree with central differences", "[gradients]") {
 }
 
 TEST_CASE("every op has a gradient and an example of it, or a reason to have none", "[gradients]") {
-    const std::set<std::string> without{"arange",         "full",          "argmax",    "argmin",
-                                        "random_uniform", "random_normal", "argsort",   "gated_linear_attention",
-                                        "ssm_conv",       "ssm_scan",      "rwkv_wkv6", "rwkv_wkv7",
-                                        "gated_delta_net"};
+    const std::set<std::string> without{"arange",          "full",          "argmax",    "argmin",
+                                        "random_uniform",  "random_normal", "argsort",   "gated_linear_attention",
+                                        "ssm_conv",        "ssm_scan",      "rwkv_wkv6", "rwkv_wkv7",
+                                        "gated_delta_net", "sample_logits"};
     // Their gradients are not their slopes. See api_test.cpp.
     std::set<std::string> covered{"stop_gradient", "cast", "quantize", "dequantize"};
     for (const GradientExample& example : gradient_examples()) {

@@ -53,6 +53,7 @@ std::vector<Value> reduced(Case& c) {
             cumsum(x),
             top_k(x, 3).values,
             argsort(c.input(f32, {1030})),
+            sample_logits(c.input(f32, {2, 70}), c.input(f32, {2}, uniform(0, 1)), {.top_k = 9, .top_p = 0.8}),
             min(x),
             argmin(x),
             prod(slice(x, 1, 0, 9)),

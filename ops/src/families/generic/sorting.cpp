@@ -1,10 +1,12 @@
-// Sorts for any device. See kernels/generic/sorting/keys.cl.
+// Sorts and sampling for any device. See keys.cl and sample.cl in kernels/generic/sorting.
 #include "ops/src/families/generic/sorting.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "ops/src/core/dispatch.hpp"
 #include "ops/src/defs/reductions/reductions.hpp"
+#include "ops/src/defs/reductions/sampling.hpp"
 #include "ops/src/families/generic/family.hpp"
 
 namespace quern::detail {
@@ -85,6 +87,23 @@ void connect(std::vector<Launch>& launches, const Call& call, Workspace& workspa
     pass_tensor(launches.back(), "values", call.outputs[1]);
 }
 
+std::vector<Launch> dispatch_sample(const Call& call, Workspace& /*workspace*/) {
+    // The kernel's bins, or a key for each item.
+    constexpr std::int64_t most_items = 1024, local_bytes = 8 * (1024 + 32), gpu_batch = 16;
+    const Operand &logits = call.inputs[0], &y = call.outputs[0];
+    const Size& choices = logits.shape.back();
+    const bool is_cpu = call.device.kind == DeviceKind::cpu;
+    // One group must keep enough loads under way for a whole row.
+    const auto largest = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(call.device.max_group_size));
+    const std::int64_t wanted = choices.max() > 8192 ? most_items : 256;
+    Launch launch{"generic/sorting/sample.cl", "sample_logits", y.count(), is_cpu ? 1 : std::min(wanted, largest),
+                  local_bytes};
+    pass_rows(launch.define("LANES", 1).define("BATCH", is_cpu ? 1 : gpu_batch), "logits", logits);
+    for (std::size_t input = 1; const char* name : sampling_settings)
+        pass_strided(launch, name, broadcast_to(call.inputs[input++], y.shape), y.rank());
+    return {launch.pass("choices", choices).pass("y", y.address)};
+}
+
 }  // namespace
 
 std::vector<Launch> dispatch_sort(const Call& call, Workspace& workspace) {
@@ -100,6 +119,7 @@ std::vector<Launch> dispatch_sort(const Call& call, Workspace& workspace) {
 void add_generic_sorts(OpRegistry& registry) {
     add_variants(registry, {"argsort"}, {{Family::generic, "merge_sort", dispatch_sort}});
     add_variants(registry, {"top_k"}, {{Family::generic, "select", dispatch_sort}});
+    add_variants(registry, {"sample_logits"}, {{Family::generic, "sample", dispatch_sample}});
 }
 
 }  // namespace quern::detail
