@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-foreach(example first_graph fit_curve host_op lora own_kernel own_queue own_variant similarity training_loop)
+foreach(example first_graph fit_curve host_op lora own_kernel own_queue own_variant several_users similarity
+                training_loop)
     string(REPLACE "_" "-" target quern-${example})
     add_executable(${target} basics/${example}.cpp)
     quern_configure(${target})

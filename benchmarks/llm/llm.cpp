@@ -1,10 +1,12 @@
 // Measures as llama-bench does. A prompt test feeds its tokens at once and reads the last one's logits. A decode test
-// feeds them one at a time, and waits for each one's logits on the host before it starts the next.
+// feeds them one at a time, and waits for each one's logits on the host before it starts the next. With
+// several sequences, each gets a token in every run, and the host waits for the tokens that the device chooses.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "benchmarks/commands.hpp"
@@ -13,6 +15,7 @@
 #include "common/compute_options.hpp"
 #include "common/strings.hpp"
 #include "info/timing/clock.hpp"
+#include "models/decoding/batch.hpp"
 #include "models/decoding/session.hpp"
 #include "quern/error.hpp"
 
@@ -25,6 +28,8 @@ struct LlmOptions {
     ModelOptions model;
     std::string prompts = "512", depths = "0";
     std::int64_t decode_tokens = 128, batch = 512, repeats = 5;
+    /// Zero for a session, which has one.
+    std::int64_t sequences = 0;
     bool masked = false, json = false, explain = false;
     programs::ComputeOptions compute;
 };
@@ -45,26 +50,58 @@ std::vector<std::int64_t> parse_counts(std::string_view flag, std::string_view l
 struct Test {
     std::string_view name;
     std::int64_t depth, tokens, at_once;
+
+    bool is_decode() const { return name == "decode"; }
 };
 
-class Bench {
+std::vector<llm::Token> random_ids(std::int64_t count, std::int64_t vocabulary) {
+    std::minstd_rand random;  // unseeded, so that each run feeds the same tokens
+    std::vector<llm::Token> ids(count);
+    for (llm::Token& id : ids) id = static_cast<llm::Token>(random() % vocabulary);
+    return ids;
+}
+
+[[noreturn]] void fail_test(const Test& test) {
+    throw Error(fmt::format("the {} test of {} tokens at depth {} gave logits that are not finite", test.name,
+                            test.tokens, test.depth));
+}
+
+/// A model that is ready to be timed.
+class Subject {
 public:
-    Bench(llm::Session& session, const LlmOptions& options)
-        : session_(session), options_(options), ids_(session.context()) {
-        std::minstd_rand random;  // unseeded, so that each run feeds the same tokens
-        for (llm::Token& id : ids_) id = static_cast<llm::Token>(random() % session.vocabulary());
+    Subject() = default;
+    Subject(const Subject&) = delete;
+    Subject& operator=(const Subject&) = delete;
+    virtual ~Subject() = default;
+
+    virtual double tokens_per_second(const Test& test) = 0;
+    virtual Profile profile(const Test& test) = 0;
+    virtual std::string explain() const = 0;
+};
+
+class OneSequence final : public Subject {
+public:
+    OneSequence(const llm::Model& model, const std::vector<Device>& devices, const llm::SessionOptions& options)
+        : session_(model, devices, options), ids_(random_ids(session_.context(), session_.vocabulary())) {}
+
+    double tokens_per_second(const Test& test) override {
+        go_to(test.depth);
+        std::span<const float> logits;
+        const double seconds = seconds_of([&] {
+            for (std::int64_t fed = 0; fed < test.tokens; fed += test.at_once)
+                logits = session_.feed(std::span(ids_).subspan(test.depth + fed, test.at_once));
+        });
+        if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) fail_test(test);
+        return static_cast<double>(test.tokens) / seconds;
     }
 
-    std::optional<Speed> measure(const Test& test) {
-        if (test.tokens == 0) return {};
-        seconds_for(test);  // a warm-up
-        std::vector<double> rates(options_.repeats);
-        for (double& rate : rates) rate = static_cast<double>(test.tokens) / seconds_for(test);
-        if (options_.compute.profiling()) add_to_profile(test);
-        return Speed{median(rates), std::ranges::min(rates), std::ranges::max(rates)};
+    Profile profile(const Test& test) override {
+        session_.start_profiling();
+        tokens_per_second(test);
+        return session_.stop_profiling();
     }
 
-    const Profile& profile() const { return profile_; }
+    std::string explain() const override { return session_.explain(); }
 
 private:
     void go_to(std::int64_t depth) {
@@ -74,24 +111,87 @@ private:
         session_.mark();
     }
 
-    double seconds_for(const Test& test) {
-        go_to(test.depth);
-        std::span<const float> logits;
-        const double seconds = seconds_of([&] {
-            for (std::int64_t fed = 0; fed < test.tokens; fed += test.at_once)
-                logits = session_.feed(std::span(ids_).subspan(test.depth + fed, test.at_once));
-        });
-        if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
-            throw Error(fmt::format("the {} test of {} tokens at depth {} gave logits that are not finite", test.name,
-                                    test.tokens, test.depth));
-        return seconds;
+    llm::Session session_;
+    std::vector<llm::Token> ids_;
+};
+
+/// Each sequence is fed random tokens of its own, and not those that were chosen, which with random weights would soon
+/// be alike and go to the same experts. A prompt test reads one sequence.
+class ManySequences final : public Subject {
+public:
+    ManySequences(const llm::Model& model, const std::vector<Device>& devices, const llm::BatchOptions& options)
+        : batch_(model, devices, options),
+          seats_(options.sequences),
+          ids_(random_ids(options.sequences * batch_.context(), batch_.vocabulary())) {
+        std::iota(seats_.begin(), seats_.end(), 0);
     }
 
+    double tokens_per_second(const Test& test) override {
+        go_to(test.depth);
+        const double seconds = seconds_of([&] {
+            for (std::int64_t fed = 0; fed < test.tokens; fed += test.at_once) {
+                if (test.is_decode())
+                    step(test.depth + fed);
+                else
+                    batch_.read(0, ids_of(0).subspan(test.depth, test.tokens));
+                if (std::ranges::min(batch_.chosen()) < 0) fail_test(test);
+            }
+        });
+        return static_cast<double>(test.tokens * (test.is_decode() ? batch_.seats() : 1)) / seconds;
+    }
+
+    Profile profile(const Test& test) override {
+        batch_.plan(test.is_decode()).start_profiling();
+        tokens_per_second(test);
+        return batch_.plan(test.is_decode()).stop_profiling();
+    }
+
+    std::string explain() const override { return batch_.explain(); }
+
+private:
+    std::span<const llm::Token> ids_of(std::int64_t seat) const {
+        return std::span(ids_).subspan(seat * batch_.context(), batch_.context());
+    }
+
+    void go_to(std::int64_t depth) {
+        for (const std::int64_t seat : seats_) batch_.rewind(seat, std::min(depth, batch_.length(seat)));
+        for (const std::int64_t seat : seats_) {
+            const std::int64_t length = batch_.length(seat);
+            if (length < depth) batch_.read(seat, ids_of(seat).subspan(length, depth - length));
+            batch_.mark(seat);
+        }
+    }
+
+    void step(std::int64_t position) {
+        std::vector<llm::Token> tokens(seats_.size());
+        for (const std::int64_t seat : seats_) tokens[seat] = ids_of(seat)[position];
+        batch_.step(seats_, tokens, std::vector<llm::Choice>(seats_.size()));
+    }
+
+    llm::Batch batch_;
+    std::vector<std::int64_t> seats_;
+    std::vector<llm::Token> ids_;
+};
+
+class Bench {
+public:
+    Bench(Subject& subject, const LlmOptions& options) : subject_(subject), options_(options) {}
+
+    std::optional<Speed> measure(const Test& test) {
+        if (test.tokens == 0) return {};
+        subject_.tokens_per_second(test);  // a warm-up
+        std::vector<double> rates(options_.repeats);
+        for (double& rate : rates) rate = subject_.tokens_per_second(test);
+        if (options_.compute.profiling()) add_to_profile(test);
+        return Speed{median(rates), std::ranges::min(rates), std::ranges::max(rates)};
+    }
+
+    const Profile& profile() const { return profile_; }
+
+private:
     /// Profiling slows a run, so it gets one that is not timed.
     void add_to_profile(const Test& test) {
-        session_.start_profiling();
-        seconds_for(test);
-        const Profile part = session_.stop_profiling();
+        const Profile part = subject_.profile(test);
         fmt::print(stderr, "{} of {} tokens at depth {}: {}\n", test.name, test.tokens, test.depth, part.summary());
 
         // Each part counts runs and time from zero, so it is moved to follow the one before.
@@ -106,11 +206,30 @@ private:
         }
     }
 
-    llm::Session& session_;
+    Subject& subject_;
     const LlmOptions& options_;
-    std::vector<llm::Token> ids_;
     Profile profile_;
 };
+
+std::unique_ptr<Subject> subject_for(const llm::Model& model, const std::vector<Device>& devices,
+                                     const LlmOptions& options, const std::vector<std::int64_t>& prompts,
+                                     std::int64_t depth, std::int64_t context) {
+    // Filling the cache up to a depth is not timed, so it may compile as it goes.
+    llm::BatchOptions sizes{{.context = context,
+                             .batch = options.batch,
+                             .compile = options.compute.compile_options(),
+                             .masked = options.masked,
+                             .marks = 1,
+                             .feeds = prompts}};
+    if (options.sequences == 0) {
+        if (options.decode_tokens > 0) sizes.feeds.push_back(1);
+        return std::make_unique<OneSequence>(model, devices, sizes);
+    }
+    sizes.sampling = {.temperature = 0};
+    sizes.sequences = options.sequences, sizes.steps = {options.decode_tokens > 0 ? options.sequences : 0};
+    sizes.pool = (options.sequences - 1) * llm::pages_for(depth + options.decode_tokens) * llm::page_tokens + context;
+    return std::make_unique<ManySequences>(model, devices, sizes);
+}
 
 void run_llm(const LlmOptions& options) {
     const auto prompts = parse_counts("-p", options.prompts), depths = parse_counts("-d", options.depths);
@@ -120,20 +239,12 @@ void run_llm(const LlmOptions& options) {
     const llm::Model model = options.model.load(context);
 
     const std::vector<Device> devices = options.compute.devices();
-    // Filling the cache up to a depth is not timed, so it may compile as it goes.
-    std::vector<std::int64_t> feeds = prompts;
-    if (options.decode_tokens > 0) feeds.push_back(1);
-    llm::Session session(model, devices,
-                         {.context = context,
-                          .batch = options.batch,
-                          .compile = options.compute.compile_options(),
-                          .masked = options.masked,
-                          .marks = 1,
-                          .feeds = feeds});
-    if (options.explain) fmt::print(stderr, "{}", session.explain());
+    const auto subject = subject_for(model, devices, options, prompts, std::ranges::max(depths), context);
+    if (options.explain) fmt::print(stderr, "{}", subject->explain());
 
-    LlmReport report{options.model.name(), programs::names_of(devices), options.repeats};
-    Bench bench(session, options);
+    LlmReport report{options.model.name(), programs::names_of(devices), options.repeats,
+                     std::max<std::int64_t>(options.sequences, 1)};
+    Bench bench(*subject, options);
     for (const std::int64_t depth : depths) {
         const auto decode = bench.measure({"decode", depth, options.decode_tokens, 1});
         for (const std::int64_t tokens : prompts)
@@ -159,7 +270,11 @@ void add_llm_command(programs::Command& program) {
     command.option("-b,--batch", options->batch, "The most tokens in one run of the plan", {.min = 1});
     command.option("-r,--repeats", options->repeats, "Timed runs of each test, after a warm-up",
                    {.min = 1, .max = 100'000});
-    command.flag("--mask", options->masked, "Hide later keys by an f16 mask that each run is given, as ggml does");
+    const programs::Argument sequences = command.option(
+        "--sequences", options->sequences, "Decode so many sequences together, and choose their tokens on the device",
+        {.min = 1, .max = llm::most_sequences});
+    command.flag("--mask", options->masked, "Hide later keys by an f16 mask that each run is given, as ggml does")
+        .excludes(sequences);
     command.flag("--json", options->json, "Print JSON");
     command.flag("--explain", options->explain, "Print the plan to standard error");
     options->compute.declare_explain_for(command);

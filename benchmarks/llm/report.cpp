@@ -23,8 +23,9 @@ void add_test(Json& object, const std::string& test, std::int64_t tokens, const 
 }  // namespace
 
 std::string LlmReport::table() const {
-    std::string text = fmt::format("{} on {}, medians of {}\n{:<7}{:>7}{:>7}{:>12}  range\n", model, device, repeats,
-                                   "test", "tokens", "depth", "tokens/s");
+    const std::string sum = sequences > 1 ? fmt::format(", decode summed over {} sequences", sequences) : "";
+    std::string text = fmt::format("{} on {}, medians of {}{}\n{:<7}{:>7}{:>7}{:>12}  range\n", model, device, repeats,
+                                   sum, "test", "tokens", "depth", "tokens/s");
     for (std::size_t i = 0; i < results.size(); ++i) {
         const LlmResult& result = results[i];
         text += table_line("prompt", result.prompt_tokens, result.depth, result.prompt);
@@ -38,7 +39,11 @@ std::string LlmReport::table() const {
 std::string LlmReport::json() const {
     Json objects = Json::array();
     for (const auto& result : results) {
-        Json object{{"model", model}, {"device", device}, {"repeats", repeats}, {"depth", result.depth}};
+        Json object{{"model", model},
+                    {"device", device},
+                    {"repeats", repeats},
+                    {"sequences", sequences},
+                    {"depth", result.depth}};
         add_test(object, "prompt", result.prompt_tokens, result.prompt);
         add_test(object, "decode", result.decode_tokens, result.decode);
         objects.push_back(std::move(object));

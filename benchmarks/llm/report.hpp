@@ -23,6 +23,8 @@ struct LlmResult {
 struct LlmReport {
     std::string model, device;
     std::int64_t repeats = 0;
+    /// Those that decode together. The speed is their sum.
+    std::int64_t sequences = 1;
     std::vector<LlmResult> results{};
 
     std::string table() const;

@@ -1,6 +1,7 @@
 #include "common/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
@@ -102,7 +103,11 @@ Argument Command::output(const std::string& names, std::string& target, const st
 }
 
 void Command::on_run(std::function<void()> action) {
-    app_->callback([files = files_, action = std::move(action)] {
+    app_->callback([app = app_, files = files_, action = std::move(action)] {
+        // The default of an argument that another has ruled out names no file.
+        std::erase_if(*files, [&](const FileArgument& file) {
+            return std::ranges::any_of(app->get_option(file.name)->get_excludes(), &CLI::Option::count);
+        });
         check_files(*files);
         action();
     });

@@ -46,14 +46,14 @@ std::optional<std::string> read_piped_message() {
 class Chat {
 public:
     Chat(const GenerationOptions& options, const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-         Session& session, Sampler sampler)
-        : template_(chat_template),
-          generator_(session, tokenizer, std::move(sampler), [] { return ctrl_c_pressed.load(); }),
+         Session& session, std::uint64_t seed)
+        : tokenizer_(tokenizer),
+          template_(chat_template),
+          generator_(session, seed, [] { return ctrl_c_pressed.load(); }),
           conversation_(options.new_conversation()),
           context_(session.context()),
           max_tokens_(options.max_tokens),
-          adds_spaces_(tokenizer.adds_spaces()),
-          is_recurrent_(session.is_recurrent()) {}
+          needs_marks_(session.needs_marks()) {}
 
     /// A message that cannot be answered is left out of the chat.
     void answer(std::string message) {
@@ -63,25 +63,27 @@ public:
         }
         conversation_.question = std::move(message);
 
-        Generator::Answer answer{.drops_leading_space = adds_spaces_};
+        Answer answer(tokenizer_, {.stops = template_.stops(),
+                                   .max_tokens = max_tokens_,
+                                   .drops_leading_space = tokenizer_.adds_spaces(),
+                                   .is_shown = true});
         const std::size_t exchanges = conversation_.history.size();
-        Generator::Ending ending{};
+        Ending ending{};
         do {
-            const std::int64_t lasting = is_recurrent_ ? template_.lasting_tokens(conversation_) : 0;
-            ending =
-                generator_.extend(answer, template_.encode(conversation_), template_.stops(), max_tokens_, lasting);
-        } while (ending == Generator::Ending::out_of_room && make_room(std::ssize(answer.tokens)));
+            const std::int64_t lasting = needs_marks_ ? template_.lasting_tokens(conversation_) : 0;
+            ending = generator_.extend(answer, template_.encode(conversation_), lasting);
+        } while (ending == Ending::out_of_room && make_room(std::ssize(answer.tokens())));
         const std::string statistics = generator_.finish(answer);
 
         if (const std::size_t dropped = exchanges - conversation_.history.size(); dropped > 0)
             note(fmt::format("the context of {} tokens was full, so the oldest {} dropped", context_,
                              dropped == 1 ? "turn was" : fmt::format("{} turns were", dropped)));
-        if (ending == Generator::Ending::out_of_room)
+        if (ending == Ending::out_of_room)
             note(fmt::format("stopped, as this turn alone fills the context of {} tokens", context_));
-        if (ending == Generator::Ending::at_limit) note(fmt::format("stopped, as --max-tokens is {}", max_tokens_));
-        if (ending == Generator::Ending::interrupted) note("interrupted");
+        if (ending == Ending::at_limit) note(fmt::format("stopped, as --max-tokens is {}", max_tokens_));
+        if (ending == Ending::interrupted) note("interrupted");
         note(statistics);
-        conversation_.history.push_back({std::move(conversation_.question), std::move(answer.text)});
+        conversation_.history.push_back({std::move(conversation_.question), answer.text()});
     }
 
     int left_out() const { return left_out_; }
@@ -113,18 +115,19 @@ private:
         return true;
     }
 
+    const Tokenizer& tokenizer_;
     const ChatTemplate& template_;
     Generator generator_;
     Conversation conversation_;
     std::int64_t context_, max_tokens_;
-    bool adds_spaces_, is_recurrent_;
+    bool needs_marks_;
     int left_out_ = 0;
 };
 
 void run_chat(const GenerationOptions& options) {
     // What can fail quickly goes before the download and the compiler.
     const LoadOptions load_options = options.load_options();
-    Sampler sampler = options.sampler();
+    const std::uint64_t seed = options.checked_seed();
     // A paste may come while the model loads.
     std::optional<Keyboard> keyboard;
     if (programs::is_terminal(stdin)) keyboard.emplace();
@@ -135,11 +138,12 @@ void run_chat(const GenerationOptions& options) {
     const Tokenizer tokenizer = options.open_tokenizer(path);
     const ChatTemplate chat_template = options.chat_template(tokenizer);
     // All lengths are prepared for, since a full context makes the model read again in the middle of an answer.
+    const SessionOptions wishes{.marks = 1, .sampling = options.sampling_for(tokenizer)};
     Session session =
-        options.start_session(model, devices, options.session_options(model, devices, chat_context, {.marks = 1}));
+        options.start_session(model, devices, options.session_options(model, devices, chat_context, wishes));
     options.describe(session, devices);
 
-    Chat chat(options, tokenizer, chat_template, session, std::move(sampler));
+    Chat chat(options, tokenizer, chat_template, session, seed);
     programs::on_ctrl_c(note_ctrl_c);
     if (keyboard) fmt::print(stderr, "Ctrl-C stops an answer. Ctrl-D, or Ctrl-C twice, ends the chat.\n");
     while (auto message =

@@ -6,18 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "models/files/finite.hpp"
-
 namespace quern::llm {
-namespace {
-
-void show(const std::string& text, Generator::Answer& answer) {
-    answer.text += text;
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    programs::flush_standard_output();
-}
-
-}  // namespace
 
 void GenerationOptions::declare(programs::Command& command, const std::string& context_help) {
     command.option("-n,--max-tokens", max_tokens,
@@ -37,7 +26,7 @@ void GenerationOptions::declare(programs::Command& command, const std::string& c
     ModelOptions::declare(command, context_help);
 }
 
-Sampler GenerationOptions::sampler() const {
+std::uint64_t GenerationOptions::checked_seed() const {
     const auto require = [](bool holds, const char* message) {
         if (!holds) throw programs::UsageError(message);
     };
@@ -46,10 +35,18 @@ Sampler GenerationOptions::sampler() const {
     require(sampling.min_p >= 0 && sampling.min_p <= 1, "--min-p must be from 0 to 1");
     require(sampling.repeat_penalty >= 1e-3 && sampling.repeat_penalty <= 1e3,
             "--repeat-penalty must be from 0.001 to 1000; 1 turns it off");
+    const std::uint64_t chosen = seed >= 0 ? seed : std::random_device{}();
+    if (seed < 0 && sampling.temperature > 0 && leads()) fmt::print(stderr, "sampling with --seed {}\n", chosen);
+    return chosen;
+}
+
+SamplerOptions GenerationOptions::sampling_for(const Tokenizer& opened) const {
+    const Vocabulary& vocabulary = opened.vocabulary();
     SamplerOptions options = sampling;
-    options.seed = seed >= 0 ? seed : std::random_device{}();
-    if (seed < 0 && sampling.temperature > 0 && leads()) fmt::print(stderr, "sampling with --seed {}\n", options.seed);
-    return Sampler(options);
+    options.barred = vocabulary.answer_rules.barred;
+    options.barred_first = vocabulary.answer_rules.barred_first;
+    options.vocabulary = std::ssize(vocabulary.entries);
+    return options;
 }
 
 Tokenizer GenerationOptions::open_tokenizer(const std::filesystem::path& path) const {
@@ -67,110 +64,64 @@ Conversation GenerationOptions::new_conversation() const {
     return {.system = system_flag && system_flag->given() ? std::optional(system) : std::nullopt};
 }
 
-Generator::Generator(Session& session, const Tokenizer& tokenizer, Sampler sampler, std::function<bool()> interrupted)
-    : session_(session),
-      tokenizer_(tokenizer),
-      sampler_(std::move(sampler)),
-      interrupted_(std::move(interrupted)),
-      channels_(tokenizer) {}
-
-std::span<const float> Generator::feed(std::span<const Token> tokens, Tally& tally) {
+void Tally::add(std::int64_t count, const std::function<void()>& feed) {
     const auto start = std::chrono::steady_clock::now();
-    const std::span<const float> logits = session_.feed(tokens);
-    tally.time += std::chrono::steady_clock::now() - start;
-    tally.tokens += std::ssize(tokens);
-    cached_.insert(cached_.end(), tokens.begin(), tokens.end());
-    // Some models pad their output with rows that are no token.
-    return logits.first(std::min(logits.size(), tokenizer_.vocabulary().entries.size()));
+    feed();
+    time += std::chrono::steady_clock::now() - start;
+    tokens += count;
 }
 
-std::span<const float> Generator::catch_up(std::span<const Token> sequence, std::int64_t lasting) {
+Generator::Generator(Session& session, std::uint64_t seed, std::function<bool()> interrupted)
+    : session_(session), draws_(seed), interrupted_(std::move(interrupted)) {}
+
+std::optional<Token> Generator::feed(std::span<const Token> sequence, std::int64_t end, const Answer& answer,
+                                     Tally& tally) {
+    const std::span tokens = sequence.first(end).subspan(session_.length());
+    std::optional<Token> next;
+    tally.add(std::ssize(tokens), [&] {
+        if (end < std::ssize(sequence))
+            session_.append(tokens);
+        else
+            next = session_.choose_after(tokens, {draws_.next(), sequence, answer.tokens().empty()});
+    });
+    cached_.insert(cached_.end(), tokens.begin(), tokens.end());
+    return next;
+}
+
+std::optional<Token> Generator::catch_up(std::span<const Token> sequence, std::int64_t lasting, const Answer& answer) {
     // The last token is fed even if it is cached, for its logits.
     session_.rewind(std::ranges::mismatch(cached_, sequence.first(sequence.size() - 1)).in1 - cached_.begin());
     reused_ = session_.length();
     cached_.resize(reused_);
-    std::span<const float> logits;
-    while (cached_.size() < sequence.size()) {
-        if (is_interrupted()) return {};
+    std::optional<Token> next;
+    while (!next && !is_interrupted()) {
         const std::int64_t length = session_.length(), end = length < lasting ? lasting : std::ssize(sequence);
-        logits = feed(sequence.subspan(length, std::min(end - length, session_.stride())), reading_);
+        next = feed(sequence, std::min(end, length + session_.stride()), answer, reading_);
         if (session_.length() == lasting) session_.mark();
     }
-    return logits;
+    return next;
 }
 
-std::size_t Generator::write(Token token, Answer& answer) {
-    const std::string bytes = tokenizer_.decode(token);
-    const Channels::Part part = channels_.take(token);
-    if (part == Channels::Part::reasoning) {
-        fmt::print(stderr, "{}", reasoning_.push(bytes));
-        is_reasoning_ = true;
-        return 0;
-    }
-    end_reasoning();
-    if (part == Channels::Part::header) return 0;
-    const bool drops = answer.tokens.empty() && answer.drops_leading_space && bytes.starts_with(' ');
-    const std::string text = characters_.push(std::string_view(bytes).substr(drops ? 1 : 0));
-    show(text, answer);
-    return text.size();
-}
-
-void Generator::end_reasoning() {
-    if (std::exchange(is_reasoning_, false)) fmt::print(stderr, "{}\n\n", reasoning_.finish());
-}
-
-std::span<const float> Generator::allowed(std::span<const float> logits, bool is_first) {
-    const AnswerRules& rules = tokenizer_.vocabulary().answer_rules;
-    if (rules.barred.empty() && (!is_first || rules.barred_first.empty())) return logits;
-    // The sampler would not see a NaN that is barred.
-    check_logits(logits, session_.length() - 1);
-    allowed_.assign(logits.begin(), logits.end());
-    const auto bar = [this](std::span<const Token> tokens) {
-        // Finite even after the greatest repeat penalty.
-        constexpr float never = -1e30F;
-        for (const Token token : tokens)
-            if (token < std::ssize(allowed_)) allowed_[token] = never;
-    };
-    bar(rules.barred);
-    if (is_first) bar(rules.barred_first);
-    return allowed_;
-}
-
-bool Generator::completes_stop_text(std::string_view text, std::size_t added) const {
-    return std::ranges::any_of(tokenizer_.vocabulary().answer_rules.stop_texts, [&](const std::string& stop) {
-        return !stop.empty() &&
-               text.find(stop, text.size() - std::min(text.size(), added + stop.size() - 1)) != std::string_view::npos;
-    });
-}
-
-Generator::Ending Generator::extend(Answer& answer, std::vector<Token> prompt, std::span<const Token> stops,
-                                    std::int64_t max_tokens, std::int64_t lasting) {
-    prompt.insert(prompt.end(), answer.tokens.begin(), answer.tokens.end());
-    if (std::ssize(prompt) > session_.context()) return Ending::out_of_room;
-    channels_.follow(prompt);
-    std::span<const float> logits = catch_up(prompt, lasting);
-    while (std::ssize(answer.tokens) < max_tokens) {
-        if (logits.empty() || is_interrupted()) return Ending::interrupted;
-        const Token token = sampler_.sample(allowed(logits, answer.tokens.empty()), cached_);
-        if (std::ranges::count(stops, token) > 0) return Ending::finished;
-        const std::size_t added = write(token, answer);
-        answer.tokens.push_back(token);
-        if (completes_stop_text(answer.text, added)) return Ending::finished;
-        if (std::ssize(answer.tokens) == max_tokens) break;
+Ending Generator::extend(Answer& answer, std::vector<Token> prompt, std::int64_t lasting) {
+    std::vector<Token> sequence = answer.after(std::move(prompt));
+    if (std::ssize(sequence) > session_.context()) return Ending::out_of_room;
+    std::optional<Token> token = catch_up(sequence, lasting, answer);
+    while (!answer.is_at_limit()) {
+        if (!token || is_interrupted()) return Ending::interrupted;
+        if (const auto ending = answer.take(*token)) return *ending;
         if (session_.length() == session_.context()) return Ending::out_of_room;
-        logits = feed({&token, 1}, writing_);
+        sequence.push_back(*token);
+        token = feed(sequence, std::ssize(sequence), answer, writing_);
     }
     return Ending::at_limit;
 }
 
 std::string Generator::finish(Answer& answer) {
-    end_reasoning();
-    show(characters_.finish() + '\n', answer);
-    answer.text.pop_back();
+    answer.finish();
     std::string line =
         fmt::format("prompt: {} tokens at {:.1f} tokens/s{}; answer: {} tokens at {:.1f} tokens/s", reading_.tokens,
                     reading_.speed(), reused_ > 0 ? fmt::format(", after {} cached", reused_) : "",
-                    answer.tokens.size(), writing_.speed());
+                    answer.tokens().size(), writing_.speed());
     reading_ = writing_ = {};
     reused_ = 0;
     return line;

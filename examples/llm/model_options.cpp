@@ -41,8 +41,13 @@ void check_typed_lines(std::string_view text) {
 void TextOptions::declare(programs::Command& command, const std::string& help) {
     text_flag_ = command.option("-p,--prompt", text_, help);
     file_flag_ = command.input("-f,--file", file_, "A file that holds it, in UTF-8 or UTF-16; - is standard input");
-    command.flag("--verbatim", verbatim_, "Keep the file's byte order mark and carriage returns").excludes(*text_flag_);
+    verbatim_flag_ = command.flag("--verbatim", verbatim_, "Keep the file's byte order mark and carriage returns");
+    verbatim_flag_->excludes(*text_flag_);
     file_flag_->excludes(*text_flag_);
+}
+
+void TextOptions::exclude(const programs::Argument& other) {
+    for (auto* flag : {&text_flag_, &file_flag_, &verbatim_flag_}) flag->value().excludes(other);
 }
 
 std::string TextOptions::text() const {
@@ -65,8 +70,8 @@ void ModelOptions::declare(programs::Command& command, const std::string& contex
     command.option("--cache-type", cache_type, "The KV cache's format: f32, f16, q8_0 or q4_0; default: f16");
     command.flag("--explain", explain, "Print the plan to standard error");
     const programs::Argument described = compute.declare_explain_for(command);
-    command.flag("--mpi", mpi, "Under mpirun: give each rank a part of the model, on its own --device")
-        .excludes(described);
+    mpi_flag = command.flag("--mpi", mpi, "Under mpirun: give each rank a part of the model, on its own --device");
+    mpi_flag->excludes(described);
     compute.declare(command);
 }
 
@@ -85,6 +90,10 @@ LoadOptions ModelOptions::load_options() const {
     return {.quant = programs::parse_weight_type(quant)};
 }
 
+std::int64_t ModelOptions::context_for(std::int64_t tokens) const {
+    return context > 0 ? context : std::max(tokens, usual_context);
+}
+
 SessionOptions ModelOptions::session_options(const Model& loaded, const std::vector<Device>& devices,
                                              std::int64_t tokens, SessionOptions options) const {
     const std::int64_t limit = loaded.dimensions.context;
@@ -93,7 +102,7 @@ SessionOptions ModelOptions::session_options(const Model& loaded, const std::vec
     options.compile = compute.compile_options();
     if (!leads()) options.compile.on_progress = {};
     if (mpi) options.cluster = mpi_job();
-    options.context = std::min(context > 0 ? context : std::max(tokens, usual_context), limit);
+    options.context = std::min(context_for(tokens), limit);
     const std::int64_t fitted = choose_for_all(devices, options.cluster.get(), [&](const Capabilities& pool) {
         return context == 0 ? fitting_context(loaded, devices.front(), pool, options) : options.context;
     });

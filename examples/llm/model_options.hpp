@@ -24,13 +24,15 @@ auto as_usage(Parse parse) {
 class TextOptions {
 public:
     void declare(programs::Command& command, const std::string& help);
+    /// Refuses each of its flags beside `other`.
+    void exclude(const programs::Argument& other);
     /// Throws a UsageError if there is none.
     std::string text() const;
 
 private:
     std::string text_, file_{programs::standard_stream};
     bool verbatim_ = false;
-    std::optional<programs::Argument> text_flag_, file_flag_;
+    std::optional<programs::Argument> text_flag_, file_flag_, verbatim_flag_;
 };
 
 /// The flags of the commands that run a model.
@@ -43,6 +45,7 @@ struct ModelOptions {
     bool explain = false;
     bool mpi = false;
     programs::ComputeOptions compute;
+    std::optional<programs::Argument> mpi_flag;
 
     void declare(programs::Command& command, const std::string& context_help);
 
@@ -51,6 +54,8 @@ struct ModelOptions {
     bool leads() const;
     /// Also checks the other flags.
     LoadOptions load_options() const;
+    /// The context for so many tokens, as far as the flags decide it.
+    std::int64_t context_for(std::int64_t tokens) const;
     /// `options` with room for `tokens`, unless --context, the model or the devices' memory allows fewer.
     SessionOptions session_options(const Model& loaded, const std::vector<Device>& devices, std::int64_t tokens,
                                    SessionOptions options = {}) const;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <quern/error.hpp>
-#include <tuple>
 
 namespace quern::llm {
 namespace {
@@ -21,6 +20,11 @@ void send_numbers(Cluster& cluster, int to, const std::vector<std::int64_t>& num
     cluster.send(to, std::as_bytes(std::span(numbers)));
 }
 
+void add_to_pool(Capabilities& pool, const std::array<std::int64_t, 2>& memory_and_allocation) {
+    pool.memory_bytes += memory_and_allocation[0];
+    pool.max_allocation_bytes = std::min(pool.max_allocation_bytes, memory_and_allocation[1]);
+}
+
 }  // namespace
 
 std::shared_ptr<Cluster> mpi_job() {
@@ -29,22 +33,23 @@ std::shared_ptr<Cluster> mpi_job() {
     return {std::shared_ptr<void>(), job.get()};
 }
 
+Capabilities pooled_capabilities(const std::vector<Device>& devices) {
+    Capabilities pool = devices.front().capabilities();
+    for (const Device& device : std::span(devices).subspan(1))
+        add_to_pool(pool, {device.capabilities().memory_bytes, device.capabilities().max_allocation_bytes});
+    return pool;
+}
+
 std::int64_t choose_for_all(const std::vector<Device>& devices, Cluster* cluster,
                             const std::function<std::int64_t(const Capabilities&)>& choose) {
-    Capabilities pool = devices.front().capabilities();
-    const auto add = [&](std::int64_t memory_bytes, std::int64_t max_allocation_bytes) {
-        pool.memory_bytes += memory_bytes;
-        pool.max_allocation_bytes = std::min(pool.max_allocation_bytes, max_allocation_bytes);
-    };
-    for (const Device& device : std::span(devices).subspan(1))
-        add(device.capabilities().memory_bytes, device.capabilities().max_allocation_bytes);
+    Capabilities pool = pooled_capabilities(devices);
     if (cluster == nullptr) return choose(pool);
 
     if (cluster->rank() != 0) {
         send_numbers(*cluster, 0, {pool.memory_bytes, pool.max_allocation_bytes});
         return receive_numbers<1>(*cluster, 0)[0];
     }
-    for (int rank = 1; rank < cluster->size(); ++rank) std::apply(add, receive_numbers<2>(*cluster, rank));
+    for (int rank = 1; rank < cluster->size(); ++rank) add_to_pool(pool, receive_numbers<2>(*cluster, rank));
     const std::int64_t choice = choose(pool);
     for (int rank = 1; rank < cluster->size(); ++rank) send_numbers(*cluster, rank, {choice});
     return choice;

@@ -10,6 +10,9 @@ namespace quern::llm {
 /// the others learn of it and the launcher ends them all.
 std::shared_ptr<Cluster> mpi_job();
 
+/// Those of the first device, with the memory of all.
+Capabilities pooled_capabilities(const std::vector<Device>& devices);
+
 /// What rank 0's `choose` makes of all the devices, as if they were one with their memory together. `cluster` may be
 /// null.
 std::int64_t choose_for_all(const std::vector<Device>& devices, Cluster* cluster,

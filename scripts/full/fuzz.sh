@@ -10,7 +10,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
 seconds=${1:-15}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(gguf safetensors graph tokenizer template idx tuning device hub audio)
+((${#targets[@]})) || targets=(gguf safetensors graph tokenizer template prompts idx tuning device hub audio)
 [[ $seconds =~ ^[1-9][0-9]*$ ]] || fail "usage: fuzz.sh [SECONDS [TARGET...]]"
 
 install_packages clang-19 libclang-rt-19-dev llvm-19 python3

@@ -24,6 +24,25 @@ TEST_CASE("quern-bench ops --growth compares a case with a tenth of it", "[bench
     CHECK(run_program("quern-bench", {"ops", "no such case", "--growth"}).status == 2);
 }
 
+TEST_CASE("quern-bench llm --sequences decodes them together", "[bench]") {
+    const std::vector<std::string> line{"llm",     "-m",         QUERN_FIXTURES "/tiny-llama",
+                                        "--exact", "-p",         "0,5",
+                                        "-n",      "3",          "-d",
+                                        "30,0",    "-r",         "1",
+                                        "--json",  "--sequences"};
+    const auto with = [&](const std::vector<std::string>& rest) {
+        std::vector<std::string> arguments = line;
+        arguments.insert(arguments.end(), rest.begin(), rest.end());
+        return run_program("quern-bench", arguments);
+    };
+    const Outcome outcome = with({"3"});
+    CHECK(outcome.status == 0);
+    CHECK_THAT(outcome.out,
+               ContainsSubstring("\"sequences\": 3") && !ContainsSubstring("\"decode_tokens_per_s\": null"));
+    CHECK(with({"0"}).status == 2);
+    CHECK(with({"3", "--mask"}).status == 2);
+}
+
 TEST_CASE("quern-bench graphs lists its rows, and refuses arguments that make no sense", "[bench]") {
     const Outcome outcome = run_program("quern-bench", {"graphs", "bert f16,unet", "--list"});
     CHECK(outcome.status == 0);

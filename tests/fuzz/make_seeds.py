@@ -149,6 +149,13 @@ def idx_seeds() -> Iterator[bytes]:
         yield from [file, gzip.compress(file, mtime=0)]
 
 
+def prompts_seeds() -> Iterator[bytes]:
+    messages = [{"role": "system", "content": "a"}, {"role": "user", "content": "b"}]
+    prompts = ["é", {"id": 1, "prompt": "c", "system": "d", "max_tokens": 3}, {"messages": messages}, messages]
+    yield b"\r\n\xef\xbb\xbf".join(as_json(prompt) for prompt in prompts)
+    yield as_json(prompts)
+
+
 def tuning_seeds() -> Iterator[bytes]:
     yield (FIXTURES / "tuning-1.txt").read_bytes()
 
@@ -185,6 +192,7 @@ def main() -> None:
         graph_seeds,
         tokenizer_seeds,
         template_seeds,
+        prompts_seeds,
         idx_seeds,
         tuning_seeds,
         device_seeds,

@@ -45,16 +45,15 @@ Value SelfAttention::operator()(Pass& pass, const Value& x) const {
 Value GatedDeltaNet::operator()(Pass& pass, const Value& x) const {
     // The same in every model, whatever its norms have.
     constexpr float key_eps = 1e-6F;
-    const Size& tokens = x.size(0);
-    const Value fresh = reshape(qkv(x), {1, tokens, sizes.channels()});
-    const Value z = reshape(gate(x), {1, tokens, sizes.value_heads, sizes.value_width});
-    const Value decays = reshape(softplus(step(x)) * pass.weight(rate), {1, tokens, sizes.value_heads});
-    const Value betas = reshape(sigmoid(beta(x)), decays.shape());
+    const Value fresh = pass.by_sequence(qkv(x), {sizes.channels()});
+    const Value z = pass.by_sequence(gate(x), {sizes.value_heads, sizes.value_width});
+    const Value decays = pass.by_sequence(softplus(step(x)) * pass.weight(rate), {sizes.value_heads});
+    const Value betas = pass.by_sequence(sigmoid(beta(x)), {sizes.value_heads});
 
     const Value mixed = silu(pass.recur({sizes.channels(), sizes.taps - 1},
                                         [&](const Value& old) { return ssm_conv(fresh, pass.weight(filter), old); }));
     const auto heads_from = [&](std::int64_t first, std::int64_t heads, std::int64_t width) {
-        return reshape(slice(mixed, 2, first, first + heads * width), {1, tokens, heads, width});
+        return reshape(slice(mixed, 2, first, first + heads * width), {mixed.size(0), mixed.size(1), heads, width});
     };
     const Value q = heads_from(0, sizes.key_heads, sizes.key_width);
     const Value k = heads_from(sizes.keys(), sizes.key_heads, sizes.key_width);
@@ -63,7 +62,7 @@ Value GatedDeltaNet::operator()(Pass& pass, const Value& x) const {
         return gated_delta_net(q, k, v, decays, betas, old, {.norm_eps = key_eps, .heads_in_turns = true});
     });
     pass.end_mixing();
-    return output(pass.still_needed(reshape(swiglu(z, norm(y)), {tokens, sizes.values()})));
+    return output(pass.still_needed(reshape(swiglu(z, norm(y)), {x.size(0), sizes.values()})));
 }
 
 Value GatedNetwork::operator()(const Value& x) const {

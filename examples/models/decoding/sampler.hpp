@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <random>
-#include <span>
-#include <vector>
+
+#include "models/blocks/pass.hpp"
+#include "quern/plan.hpp"
 
 namespace quern::llm {
 
@@ -13,39 +13,59 @@ struct SamplerOptions {
     double repeat_penalty = 1;
     /// How many tokens count as recent.
     std::int64_t repeat_window = 64;
-    /// At 0 the likeliest token is taken.
+    /// The tokens that are never chosen, and those that cannot begin an answer.
+    std::vector<Token> barred{}, barred_first{};
+    /// Some models pad their output with rows that are no token. Only this many are.
+    std::optional<std::int64_t> vocabulary{};
+    /// As in `SampleOptions`.
     double temperature = 1;
-    /// Keeps this many of the likeliest tokens, or all if it is 0.
     std::int64_t top_k = 0;
-    /// Keeps the fewest tokens that together have this probability.
     double top_p = 1;
-    /// Keeps the tokens that have this share of the likeliest one's probability.
     double min_p = 0;
-    std::uint64_t seed = 0;
 };
 
-/// Chooses tokens from logits. A seed gives the same choices with every compiler.
-class Sampler {
-public:
-    explicit Sampler(const SamplerOptions& options) : options_(options), random_(options.seed) {}
+/// What the choice of a token needs to know, beside the logits.
+struct Choice {
+    /// From 0 up to 1.
+    float draw = 0;
+    /// The tokens that it follows.
+    std::span<const Token> sequence{};
+    bool begins_answer = false;
+};
 
-    /// The token to follow `sequence`. Throws an Error if the logits give no distribution.
-    std::int32_t sample(std::span<const float> logits, std::span<const std::int32_t> sequence = {});
+/// The draws of an answer's tokens. A seed gives the same with every compiler.
+class Draws {
+public:
+    explicit Draws(std::uint64_t seed) : random_(seed) {}
+
+    /// The standard fixes the engine's numbers, but not what its distributions make of them.
+    float next() { return static_cast<float>(random_() >> 40) * 0x1p-24F; }
 
 private:
-    struct Choice {
-        double weight;
-        std::int32_t token;
-    };
-    std::span<const float> penalized(std::span<const float> logits, std::span<const std::int32_t> sequence);
-    double total_weight() const;
-    void keep_likeliest();
-    std::int32_t draw();
-
-    SamplerOptions options_;
     std::mt19937_64 random_;
-    std::vector<float> penalized_;
-    std::vector<Choice> choices_;
 };
+
+/// The part of a graph that chooses a token from each row of logits.
+class Sampler {
+public:
+    /// No sequence is longer than `context`.
+    Sampler(Graph& graph, Value logits, const SamplerOptions& options, std::int64_t context);
+
+    /// i32[rows]. A row whose logits give no distribution has -1.
+    const Value& tokens() const { return tokens_; }
+    /// Sets the next run's inputs, with a choice for each row.
+    void prepare(Plan& plan, std::span<const Choice> choices) const;
+
+private:
+    Value penalized(Graph& graph, const Value& logits, const SamplerOptions& options, std::int64_t context);
+    Value allowed(Graph& graph, Value logits, const SamplerOptions& options);
+
+    Value draws_;
+    std::optional<Value> recent_, begins_answer_;
+    Value tokens_;
+};
+
+/// What to say where the logits that follow the token at `position` have given -1.
+std::string no_choice_at(std::int64_t position);
 
 }  // namespace quern::llm

@@ -135,5 +135,12 @@ TEST_CASE("the examples of extending Quern run", "[own_ops][examples]") {
                ContainsSubstring("generic/by_tanh  silu") && ContainsSubstring("0.000 0.731 3.928 8.999"));
 }
 
+TEST_CASE("the example of several users answers two of them alike, whoever else is present", "[examples]") {
+    CHECK_THAT(run_program("quern-several-users", {}).out,
+               Catch::Matches("after run 22, the first user has (flour[a-z]{19})\n"
+                              "after run 41, the second user has rye[a-z]{37}\n"
+                              "after run 42, the third user has \\1\n"));
+}
+
 }  // namespace
 }  // namespace quern::test

@@ -79,8 +79,7 @@ TEST_CASE("A decoded layer takes few steps, which on NVIDIA are chained in one k
     const auto decoding = [model = load(name)](const Capabilities& device, std::size_t layers) {
         Decoder decoder = *model.forward.target<Decoder>();
         decoder.layers.assign(layers, Layer(decoder.layers.front()));
-        Pass pass(model.dimensions, test::device(),
-                  {.context = 48, .batch = 1, .logits = Logits::all, .state_rows = 2});
+        Pass pass(model.dimensions, test::device(), {.context = 48, .batch = 1, .logits = Logits::all, .holders = 1});
         return detail::Planner({device}).plan(pass.graph(), {decoder(pass)}).lists.at(0);
     };
     const auto steps = [&](const Capabilities& device) {

@@ -1,80 +1,54 @@
 #include "models/decoding/sampler.hpp"
 
-#include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/harness.hpp"
 
 namespace quern::llm {
 namespace {
 
-std::vector<int> draw(const SamplerOptions& options, const std::vector<float>& logits, int count) {
-    Sampler sampler(options);
-    std::vector<int> tokens(count);
-    for (int& token : tokens) token = sampler.sample(logits);
-    return tokens;
-}
-
-TEST_CASE("at and near temperature 0 the likeliest token is taken", "[sampler]") {
-    CHECK(draw({.temperature = 0}, {1, 7, 7, -1e30}, 3) == std::vector{1, 1, 1});
-    CHECK(draw({.temperature = 1e-300}, {1, 7, 8, 2}, 3) == std::vector{2, 2, 2});
-    for (int best = 0; best < 37; ++best) {
-        std::vector<float> logits(37, -2);
-        logits[best] = -1;
-        CHECK(draw({.temperature = 0}, logits, 1).front() == best);
-    }
-}
-
-TEST_CASE("tokens are drawn in proportion to softmax(logits / temperature)", "[sampler]") {
-    constexpr int count = 20000;
-    const auto tokens = draw({.temperature = 2}, {-1e30, 1000, 1000 + 2 * std::log(3.0F), -1e30}, count);
-    CHECK(std::ranges::count(tokens, 1) + std::ranges::count(tokens, 2) == count);
-    // A quarter, to within four standard deviations.
-    CHECK(std::abs(std::ranges::count(tokens, 1) - count / 4) < 245);
-}
-
-TEST_CASE("top-k, top-p and min-p keep the likeliest tokens", "[sampler]") {
-    const auto kept = [](const SamplerOptions& options) {
-        std::vector<float> logits{0.1F, 0.4F, 0.05F, 0.25F, 0.2F};
-        for (float& logit : logits) logit = std::log(logit);
-        const std::vector<int> tokens = draw(options, logits, 500);
-        return std::set(tokens.begin(), tokens.end());
-    };
-    CHECK(kept({.top_k = 9}) == std::set{0, 1, 2, 3, 4});
-    CHECK(kept({.top_k = 2}) == std::set{1, 3});
-    CHECK(kept({.top_p = 0.7}) == std::set{1, 3, 4});
-    CHECK(kept({.top_p = 0}) == std::set{1});
-    CHECK(kept({.min_p = 0.2}) == std::set{0, 1, 3, 4});
-    CHECK(kept({.min_p = 1}) == std::set{1});
-    // Top-p weighs what top-k leaves, and what min-p has yet to drop.
-    CHECK(kept({.top_k = 3, .top_p = 0.7}) == std::set{1, 3});
-    CHECK(kept({.top_p = 0.7, .min_p = 0.3}) == std::set{1, 3, 4});
-    CHECK(kept({.top_p = 0.9, .min_p = 0.6}) == std::set{1, 3});
-    CHECK(kept({.temperature = 0.5, .min_p = 0.2}) == std::set{1, 3, 4});
+/// A token for each choice, all from the same logits.
+std::vector<Token> tokens_for(const SamplerOptions& options, const std::vector<float>& row,
+                              const std::vector<Choice>& choices) {
+    Graph g;
+    const Value logits = g.input("logits", f32, {std::ssize(choices), std::ssize(row)});
+    const Sampler sampler(g, logits, options, 48);
+    Plan plan = test::compile_with(g, {sampler.tokens()}, test::host_only(g, true));
+    std::vector<float> rows;
+    while (rows.size() < choices.size() * row.size()) rows.insert(rows.end(), row.begin(), row.end());
+    plan.set(logits, rows);
+    sampler.prepare(plan, choices);
+    plan.run();
+    return plan.read<Token>(sampler.tokens());
 }
 
 TEST_CASE("recent tokens are penalized once", "[sampler]") {
-    const auto choose = [](const std::vector<float>& logits, const std::vector<int>& sequence) {
-        return Sampler({.repeat_penalty = 2, .repeat_window = 2, .temperature = 0}).sample(logits, sequence);
+    const auto choose = [](const std::vector<float>& logits, const std::vector<Token>& sequence) {
+        return tokens_for({.repeat_penalty = 2, .repeat_window = 2, .temperature = 0}, logits, {{0, sequence}}).front();
     };
     CHECK(choose({4, 3, 0}, {0}) == 1);
     CHECK(choose({-2, -3, -9}, {0}) == 1);
     CHECK(choose({4, 1.5, 0}, {0, 0}) == 0);
-    CHECK(choose({4, 3, 0}, {0, 2, 99}) == 0);
+    CHECK(choose({4, 3, 0}, {0, 2, 2}) == 0);
+    CHECK(choose({3, 4, 2.5}, {1}) == 0);
 }
 
-TEST_CASE("the seed decides the draws", "[sampler]") {
-    const std::vector<float> flat(100, 0);
-    CHECK(draw({.seed = 7}, flat, 20) == draw({.seed = 7}, flat, 20));
-    CHECK(draw({.seed = 7}, flat, 20) != draw({.seed = 8}, flat, 20));
+TEST_CASE("barred tokens and padding are never chosen, and hide no NaN", "[sampler]") {
+    const SamplerOptions options{.barred = {0, 99}, .barred_first = {1}, .vocabulary = 4, .temperature = 0};
+    const std::vector<Choice> choices{{.begins_answer = true}, {}};
+    CHECK(tokens_for(options, {9, 8, 1, 7, 20}, choices) == std::vector{3, 1});
+    CHECK(tokens_for(options, {NAN, 8, 1, 7, 20}, choices) == std::vector{-1, -1});
 }
 
-TEST_CASE("logits that give no distribution are an error", "[sampler]") {
-    for (const std::vector<float>& logits : {std::vector<float>{1, NAN}, {1, INFINITY}, {1, -INFINITY}}) {
-        CHECK_THROWS_WITH(draw({.temperature = 0}, logits, 1), ContainsSubstring("not finite: that of token 1"));
-    }
-    CHECK_THROWS_WITH(draw({}, {}, 1), ContainsSubstring("no logits"));
+TEST_CASE("each row has its own draw, and the seed decides the draws", "[sampler]") {
+    CHECK(tokens_for({}, {0, 0, 0, 0}, {{0.3F}, {0.9F}, {0}}) == std::vector{1, 3, 0});
+    CHECK(Draws(7).next() == Draws(7).next());
+    CHECK(Draws(7).next() != Draws(8).next());
+    Draws draws(1);
+    double sum = 0;
+    for (int i = 0; i < 10000; ++i) sum += draws.next();
+    CHECK(std::abs(sum - 5000) < 120);
 }
 
 }  // namespace

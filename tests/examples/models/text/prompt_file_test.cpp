@@ -1,0 +1,51 @@
+#include "models/text/prompt_file.hpp"
+
+#include "tests/support/errors.hpp"
+
+namespace quern::llm {
+namespace {
+
+std::vector<std::string> questions_of(std::string_view text) {
+    std::vector<std::string> questions;
+    for (const ListedPrompt& prompt : parse_prompts(text, "file")) questions.push_back(prompt.conversation.question);
+    return questions;
+}
+
+TEST_CASE("prompts may be lines, indented values, joined files or one list", "[prompts]") {
+    const std::string_view text = GENERATE(
+        "\"a\"\n\"é\\n\"", "\n {\"prompt\": \"a\", \"note\": {}}\n\n{\"prompt\": \"\\u00e9\\n\", \"seed\": null} \n",
+        "{\n  \"prompt\": \"a\"\n}\n{\n  \"prompt\": \"é\\n\"\n}\n", "\"a\"\n\xEF\xBB\xBF\"é\\n\"\n",
+        "[\n\"a\",\n{\"prompt\": \"é\\n\"}\n]",
+        R"([{"role": "user", "content": "a"}]{"messages": [{"role": "user", "content": "é\n"}]})");
+    CHECK(questions_of(text) == std::vector<std::string>{"a", "é\n"});
+}
+
+TEST_CASE("a prompt keeps its line and its fields", "[prompts]") {
+    const auto prompts = parse_prompts(
+        "\"a\"\n\n"
+        R"({"id": 18446744073709551615, "prompt": "b", "system": "c", "max_tokens": 7.0})",
+        "file");
+    REQUIRE(prompts.size() == 2);
+    CHECK((prompts[0].line == 1 && !prompts[0].is_chat && !prompts[0].max_tokens && prompts[0].id.empty()));
+    CHECK((prompts[1].line == 3 && prompts[1].is_chat && prompts[1].max_tokens == 7));
+    CHECK(prompts[1].id == "18446744073709551615");
+    CHECK(prompts[1].conversation.system == "c");
+}
+
+TEST_CASE("a fault in a file of prompts is named with its line", "[prompts]") {
+    const auto [line, error] = GENERATE(table<std::string, std::string>(
+        {{"Hello", "a line must be JSON"},
+         {"12", "a line must be JSON"},
+         {"{\"prompt\": \"a\"\n\"b\"", "it is not JSON: syntax error"},
+         {R"("\ud800")", "it is not JSON"},
+         {R"({"text": "a"})", R"(an object must have either "prompt" or "messages")"},
+         {R"({"prompt": 1})", "a prompt must be a string"},
+         {R"({"prompt": "a", "max_tokens": 1.5})", R"("max_tokens" must be a count)"},
+         {R"({"prompt": "a", "temperature": 1})", R"("temperature" cannot be set for one prompt)"},
+         {R"([{"role": "assistant", "content": "a"}])", "a message of the role 'assistant' is out of turn"}}));
+    CHECK_ERROR(FileError, "file, line 2: " + error, parse_prompts("\"a\"\n" + line, "file"));
+    CHECK_ERROR(FileError, "levels of JSON nesting", parse_prompts("\"a\"\n" + std::string(1 << 20, '['), "file"));
+}
+
+}  // namespace
+}  // namespace quern::llm
