@@ -1,7 +1,7 @@
 // For formats whose nibbles choose among the 16 bytes that LEVELS lists. The table stays in registers.
 //
 //   levels(group, i)  the bytes that nibbles 4i to 4i + 3 choose
-#pragma own level permute levels LevelBytes
+#pragma own level permute lying_levels levels LevelBytes
 #include "formats/group.cl"
 
 INLINE uint level(int nibble) {
@@ -18,14 +18,23 @@ INLINE uint permute(uint low, uint high, uint choices) {
     return bytes;
 }
 
-// A word's eight nibbles are looked up in the order in which they lie, and serve two calls.
+// The levels of nibbles 4 * side to 4 * side + 3 of a word, in the order in which they lie. The instructions of all these
+// steps share one slow pipe, which decides a mat-vec's speed.
+#define HAS_LYING_LEVELS 1
+INLINE uint lying_levels(uint word, int side) {
+    const uint4 table = LEVEL_WORDS;
+    // A nibble's top bit asks for the sign of its byte, so with small levels the wrong half of the table gives zero.
+    if (((table.x | table.y | table.z | table.w) & 0x80808080) == 0)
+        return permute(table.x, table.y, word >> 16 * side) +
+               permute(table.z, table.w, (word ^ 0x88888888) >> 16 * side);
+    const uint within = (word & 0x77777777) >> 16 * side, halves = (word >> 1 & 0x44444444) | 0x32103210;
+    return permute(permute(table.x, table.y, within), permute(table.z, table.w, within), halves >> 16 * side);
+}
+
+// Two calls share the work on a word.
 INLINE uint levels(const Group* group, int i) {
-    const uint word = group->words[i % 4], within = word & 0x77777777, sides = (word >> 1 & 0x44444444) | 0x32103210;
-    uint found[2];
-    UNROLL for (int j = 0; j < 2; ++j)
-        found[j] = permute(permute(LEVEL_WORDS.x, LEVEL_WORDS.y, within >> 16 * j),
-                           permute(LEVEL_WORDS.z, LEVEL_WORDS.w, within >> 16 * j), sides >> 16 * j);
-    return permute(found[0], found[1], i < 4 ? 0x6420 : 0x7531);
+    const uint word = group->words[i % 4];
+    return permute(lying_levels(word, 0), lying_levels(word, 1), i < 4 ? 0x6420 : 0x7531);
 }
 
 #elif (LANES == 16 && defined(__AVX512BW__)) || (LANES == 8 && defined(__AVX2__))

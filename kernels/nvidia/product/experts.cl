@@ -66,8 +66,8 @@ INLINE void keep_x(local Shared* shared, int tile, float8 x) {
 #endif
 }
 
-// A norm's factor waits for the sums.
-INLINE void prepare_x(const Args* a, local Shared* shared, const Job* job) {
+// A norm's factor waits for the sums. This returns the item's part of the squares.
+INLINE float prepare_x(const Args* a, local Shared* shared, const Job* job) {
 #define FOR_EACH_STEP                                                                               \
     UNROLL for (uint i = 0, tile = first * 2 * WARPS + ITEM / 16; i < X_AT_ONCE; ++i, tile += 2 * WARPS) \
         if (first + i < X_STEPS && tile / 2 < CEIL_DIV(X_TILES, 2))
@@ -76,20 +76,20 @@ INLINE void prepare_x(const Args* a, local Shared* shared, const Job* job) {
     float squares = 0;
 #pragma unroll 1
     for (uint first = 0; first < X_STEPS; first += X_AT_ONCE) {
-        float8 x[X_AT_ONCE] = {0};
+        float8 x[X_AT_ONCE] = {0}, gains[X_AT_ONCE] = {0};
         FOR_EACH_STEP {
             const long start = X_ROW_AT((job->place * TERMS + tile / TILES) / ROW_CHOICES);
             x[i] = (float8)(load_x(a, start, COLUMN), load_x(a, start, COLUMN + 16));
-        }
 #if NORMED
+            gains[i] = (float8)(normalized(a, 1, COLUMN, 1), normalized(a, 1, COLUMN + 16, 1));
+#endif
+        }
         FOR_EACH_STEP {
             squares += sum8(x[i] * x[i]);
-            x[i] = (float8)(normalized(a, x[i].lo, COLUMN, 1), normalized(a, x[i].hi, COLUMN + 16, 1));
+            keep_x(shared, tile, NORMED ? x[i] * gains[i] : x[i]);
         }
-#endif
-        FOR_EACH_STEP keep_x(shared, tile, x[i]);
     }
-    if (NORMED) shared->squares[WARP] = sum_over_lanes(squares, 1, 32);
+    return squares;
 }
 
 INLINE void multiply(float sums[2], const Cells* cells, local const Shared* shared, int tile) {
@@ -214,10 +214,11 @@ INLINE void experts(const Args* a, int group, int groups, local uchar* scratch) 
     AWAIT_INPUTS();
     // The last warp has the least of x to prepare.
     if (WARP == WARPS - 1) choose_in_warp(a, token, turn + 1, shared->chosen);
-    prepare_x(a, shared, &job);
+    const float squares = prepare_x(a, shared, &job);
     barrier(CLK_LOCAL_MEM_FENCE);
     const int ids = shared->chosen[turn];
     first_batch(a, &job, ids, &batch);
+    if (NORMED) shared->squares[WARP] = sum_over_lanes(squares, 1, 32);
     if (turn == USED - 1 && job.first_pair == 0 && WARP == WARPS - 1) store_choices(a, token, shared->chosen, LANE, 32);
 #else
     // Where x comes from the same experts, the ids were stored long ago. So a look at them before the wait is nearly

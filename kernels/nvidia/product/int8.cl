@@ -8,6 +8,16 @@
 // Such a format gives its scales and minimums as bytes, as q2_k.cl does.
 #define HALF_OFFSETS (HAS_OFFSET && SCALE_PARTS == 2)
 
+// Where a whole block has one scale, x may take the order in which the weights are cheapest to decode: columns i and
+// i + 16 in turns.
+#if HAS_LYING_LEVELS && SCALE_PARTS == 1
+#define IN_DOT_ORDER(x) (x).s04152637
+#define DOT_QUANTS(w, i) lying_levels((w)->words[(i) % 4], (i) / 4)
+#else
+#define IN_DOT_ORDER(x) (x)
+#define DOT_QUANTS(w, i) quants(w, i)
+#endif
+
 // 128 columns of one token. The four blocks lie side by side, so that a warp's reads never meet in a bank.
 typedef struct {
     int4 steps[2][4], rests[2][4];
@@ -51,7 +61,7 @@ INLINE int2 sums_for_format(int2 own, float unit) {
 INLINE void keep_rounded(TILE_SPACE RoundedTile* tile, float8 x) {
     const int block = LANE / 4 % 4;
     const float unit = peak_of_block(x) * (1.0f / (127 * 256));
-    const float8 fine = x * native_recip(unit);
+    const float8 fine = IN_DOT_ORDER(x) * native_recip(unit);
     const bool has_rests = EVERY_REST || needs_rests(fine / 256);
     const uint8 shifted = as_uint8((has_rests ? fine : 256 * rint(fine / 256)) + SHIFTER);
     int own_sums[2];
@@ -67,8 +77,8 @@ INLINE void keep_rounded(TILE_SPACE RoundedTile* tile, float8 x) {
 }
 
 INLINE int add_half(int total, const Group* w, int side, int4 x) {
-    total = dp4a(quants(w, 4 * side + 1), x.y, dp4a(quants(w, 4 * side), x.x, total));
-    return dp4a(quants(w, 4 * side + 3), x.w, dp4a(quants(w, 4 * side + 2), x.z, total));
+    total = dp4a(DOT_QUANTS(w, 4 * side + 1), x.y, dp4a(DOT_QUANTS(w, 4 * side), x.x, total));
+    return dp4a(DOT_QUANTS(w, 4 * side + 3), x.w, dp4a(DOT_QUANTS(w, 4 * side + 2), x.z, total));
 }
 
 // `dots` has a number for each part of each band's group.

@@ -195,7 +195,8 @@ TEST_CASE("a mixture with the rows of Qwen3", "[.][slow][experts]") {
 }
 
 TEST_CASE("a mixture with ragged rows, as gpt-oss has", "[.][slow][experts]") {
-    check_mixture({mxfp4, 8, 4, 2880, 328 * 4, softmax_of_best, /*biases=*/true}, {1, 2}, {.rivals = false});
+    check_mixture({GENERATE(mxfp4, iq4_nl), 8, 4, 2880, 160, softmax_of_best, /*biases=*/true}, {1, 2},
+                  {.rivals = false});
 }
 
 TEST_CASE("a mixture of many experts", "[.][slow][experts]") {
