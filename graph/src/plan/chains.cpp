@@ -11,7 +11,7 @@ namespace quern::detail {
 namespace {
 
 /// More take too long to compile.
-constexpr std::size_t most_kinds = 16;
+constexpr std::size_t most_kinds = 24;
 /// Weights share a few buffers, but which is not known until they are placed. The counters and the fault record
 /// take two more.
 constexpr std::size_t spare_buffers = 10;
