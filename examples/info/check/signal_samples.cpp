@@ -117,6 +117,22 @@ Value with_stored_state(Trial& t, const Extents& shape, const std::function<Recu
     return y;
 }
 
+Value sample_conv_delta_step(Trial& t) {
+    const Value from = t.input(i32, {1}, {0, 2}), to = t.input(i32, {1}, {0, 2});
+    const Value pasts = t.state(f32, {3, 512, 3}), states = t.state(f32, {3, 4, 64, 64});
+    const Value x = t.input(f32, {1, 1, 512}), w = t.input(f32, {512, 4});
+    const auto [mixed, past] = ssm_conv(x, w, get_rows(pasts, from));
+    set_rows(pasts, to, past);
+    const auto heads = [rows = silu(mixed)](std::int64_t first, std::int64_t count) {
+        return reshape(slice(rows, 2, 64 * first, 64 * (first + count)), {1, 1, count, 64});
+    };
+    const Value q = heads(0, 2), k = heads(2, 2), v = heads(4, 4);
+    const Value gate = t.input(f32, {1, 1, 4}, {-1, 0}), beta = t.input(f32, gate.shape(), {0, 1});
+    const auto [y, state] = gated_delta_net(q, k, v, gate, beta, get_rows(states, from), {.norm_eps = 1e-6F});
+    set_rows(states, to, state);
+    return y;
+}
+
 void add_delta_net_samples(SampleWriter& add) {
     for (const std::int64_t tokens : {1, 37})
         add("gated_delta_net", [=](Trial& t) {
@@ -133,6 +149,7 @@ void add_delta_net_samples(SampleWriter& add) {
         const Value x = t.input(f32, {1, 1, 80}), w = t.input(f32, {80, 4});
         return silu(with_stored_state(t, {3, 80, 3}, [&](const Value& old) { return ssm_conv(x, w, old); }));
     });
+    add("conv_delta_step", sample_conv_delta_step);
     add("solve_triangular", [](Trial& t) {
         const Value a = t.input(f32, {2, 19, 19}, {-0.2, 0.2});
         return solve_triangular(a, t.input(f32, {2, 19, 48}), {.unit_diagonal = true});

@@ -36,6 +36,13 @@ void add_fused_product_samples(SampleWriter& add, std::int64_t tokens) {
     });
 }
 
+/// As in Gemma, where a branch has a norm of its own before it joins the residual.
+std::vector<Value> product_of_residual(Trial& t) {
+    const auto normed = [&](const Value& x) { return rms_norm(x) * t.input(f32, {sample_columns}); };
+    const Value branch = normed(t.input(f32, {1, sample_columns})), sum = branch + t.input(f32, branch.shape());
+    return {sample_product(t, normed(sum), q4_0), sum};
+}
+
 /// Two of four experts for each token.
 void add_expert_samples(SampleWriter& add, Type type, std::int64_t tokens) {
     add("mul_mat_id", [=](Trial& t) {
@@ -95,6 +102,7 @@ void add_product_samples(SampleWriter& add) {
         const Value x = t.input(f32, {5, 3, 72}), shares = reshape(softmax(t.input(f32, {5, 3})), {5, 3, 1});
         return t.input(f32, {5, 72}) + sum(x * shares, {.axis = 1});
     });
+    add("residual_and_mul_mat", product_of_residual);
     add("mul_mat", [](Trial& t) { return out_prod(t.input(f32, {37, 70}), t.input(f32, {37, 133})); });
     add("mul_mat", [](Trial& t) {
         const Value x = t.input(f32, {4, 5, 37});
@@ -128,6 +136,11 @@ void add_attention_samples(SampleWriter& add) {
     });
     add("attention_step", [](Trial& t) { return cached_attention(t, 1); });
     add("attention_step", [](Trial& t) { return cached_attention(t, 1, true); });
+    add("turned_attention", [](Trial& t) {
+        const Value heads = rms_norm(t.input(f32, {1, 6, 256})), normed = heads * t.input(f32, {256});
+        const Value q = rope(normed, t.input(i32, {1}, {0, 300})), k = t.input(f16, {300, 2, 256});
+        return attention(q, k, t.input(f16, k.shape()));
+    });
 
     for (const RopeStyle style : {RopeStyle::interleaved, RopeStyle::neox})
         add("rope", [=](Trial& t) {

@@ -74,10 +74,10 @@ void cut_attention(const AttentionAttributes& form, std::vector<Operand>& operan
 
 /// The input whose size the scores of an attention follow.
 const Operand* query_factor(const std::string& op, const Call& call) {
-    if (op != "attention_step")
-        return named_inputs<AttentionInputs>(call.attributes.as<AttentionAttributes>(), call.inputs).q;
-    const auto in = named_inputs<AttentionStepInputs>(call.attributes.as<AttentionStepAttributes>(), call.inputs);
-    return in.q_gain != nullptr ? in.q_gain : in.q;
+    const auto form = call.attributes.as<AttentionStepAttributes>();
+    const auto factor = [](const auto& in) { return in.q_gain != nullptr ? in.q_gain : in.q; };
+    return op == "attention_step" ? factor(named_inputs<AttentionStepInputs>(form, call.inputs))
+                                  : factor(named_inputs<TurnedAttentionInputs>(form, call.inputs));
 }
 
 }  // namespace
@@ -95,6 +95,10 @@ AxisRole role_of(const Task& task, std::size_t input, int axis) {
     }
     if (const auto product = product_of(task.node); product && is_table_of_experts(*product, input) && axis == 0)
         return AxisRole::experts;
+    if (op == "residual_and_mul_mat" && axis == task.inputs[input].rank() - 1) {
+        const auto form = task.node.attributes.as<ProductAttributes>();
+        if (input < form.first_operand(0) || input >= form.first_operand(form.outputs())) return AxisRole::columns;
+    }
     const bool writes_rows = op == "set_rows" || op == "rope_store" || op == "attention_step";
     return writes_rows && input < task.node.op->updated_inputs && axis == 0 ? AxisRole::table_rows : AxisRole::other;
 }
@@ -110,7 +114,7 @@ bool cut_to_pattern(const Node& node, std::vector<Operand>& operands, std::int64
 
 std::optional<DataRange> range_of_input(const Node& node, const Call& call, std::size_t input) {
     const std::string& op = node.op->name;
-    if (op == "attention" || op == "attention_step" || op == "attention_gradient") {
+    if (op == "attention" || op == "turned_attention" || op == "attention_step" || op == "attention_gradient") {
         // Short sequences would leave most of the keys unread.
         const AttentionShape shape = op == "attention_step" ? AttentionShape::of_step(call) : AttentionShape(call);
         const std::int64_t slots = shape.keys.value();

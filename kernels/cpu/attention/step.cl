@@ -14,15 +14,15 @@ INLINE void turn(local float* head, int pair, float2 rotation) {
 #endif
 
 #ifdef Q_GAIN_TYPE
-INLINE float norm_factor(const Args* a, local const Real* head) {
+INLINE float norm_factor(const Args* a, local const Real* head, int width) {
     Real squares = 0;
-    for (int c = 0; c < KEY_VECTORS; ++c) squares += head[c] * head[c];
-    return rsqrt(SUM_OF_LANES(squares) / KEY_WIDTH + a->eps);
+    for (int c = 0; c < width / LANES; ++c) squares += head[c] * head[c];
+    return rsqrt(SUM_OF_LANES(squares) / width + a->eps);
 }
 
 #define NORM_HEAD(head, type, gain)                                                                    \
     {                                                                                                  \
-        const float factor = norm_factor(a, head);                                                     \
+        const float factor = norm_factor(a, head, KEY_WIDTH);                                          \
         for (int c = 0; c < KEY_VECTORS; ++c) (head)[c] *= factor * UNALIGNED(type, gain, c * LANES); \
     }
 #endif
@@ -51,6 +51,10 @@ INLINE void attention_step(const Args* a, int group, int groups, local uchar* sc
 #ifdef Q_GAIN_TYPE
     NORM_HEAD(k, K_GAIN_TYPE, a->k_gain)
     for (int h = 0; h < SHARING; ++h) NORM_HEAD(s->q[h], Q_GAIN_TYPE, a->q_gain)
+#endif
+#if NORMED_VALUES
+    const float value_factor = norm_factor(a, v, VALUE_WIDTH);
+    for (int c = 0; c < VALUE_VECTORS; ++c) v[c] *= value_factor;
 #endif
 #if TURNED
     for (int pair = 0; pair < TURNED_PAIRS; ++pair) {

@@ -16,9 +16,10 @@
 #define NEW_KEY(column) LOAD(NEW_K_TYPE, 1, a->new_k, share->key_head * KEY_WIDTH + (column))
 #define NEW_VALUE(column) LOAD(NEW_V_TYPE, 1, a->new_v, share->key_head * VALUE_WIDTH + (column))
 
-// What the norms multiply the rows of q and the key by, before their gains. The key's is the same in all lanes.
+// What the norms multiply the rows of q, the key and the value by, before any gains. The last two are the same in all
+// lanes.
 typedef struct {
-    Rows q, k;
+    Rows q, k, v;
 } Factors;
 
 #ifdef Q_GAIN_TYPE
@@ -33,13 +34,20 @@ INLINE Factors norm_factors(const Args* a, const Share* share, local Meeting* me
     Factors factors;
     factors.q.all = rsqrt(fold_sum(q_squares, 1, TEAM_SIZE, meeting) / KEY_WIDTH + a->eps);
     factors.k.all = rsqrt(fold_sum(k_squares, 1, TEAM_SIZE, meeting) / KEY_WIDTH + a->eps);
+    factors.v.all = 1;
+#if NORMED_VALUES
+    Real v_squares = 0;
+    for (int column = MEMBER; column < VALUE_WIDTH; column += TEAM_SIZE)
+        v_squares += NEW_VALUE(column) * NEW_VALUE(column);
+    factors.v.all = rsqrt(fold_sum(v_squares, 1, TEAM_SIZE, meeting) / VALUE_WIDTH + a->eps);
+#endif
     return factors;
 }
 #else
 #define GAIN(type, gain, column) 1.0f
 INLINE Factors norm_factors(const Args* a, const Share* share, local Meeting* meeting) {
     Factors factors;
-    factors.q.all = factors.k.all = 1;
+    factors.q.all = factors.k.all = factors.v.all = 1;
     return factors;
 }
 #endif
@@ -63,7 +71,8 @@ INLINE void turn_heads(const Args* a, const Share* share, local Scratch* s) {
         const float2 k = rotated(normed, rotation, pair);
         s->fresh_key[at.x] = k.x, s->fresh_key[at.y] = k.y;
     }
-    for (int column = ITEM; column < VALUE_WIDTH; column += GROUP_SIZE) s->fresh_value[column] = NEW_VALUE(column);
+    for (int column = ITEM; column < VALUE_WIDTH; column += GROUP_SIZE)
+        s->fresh_value[column] = NEW_VALUE(column) * factors.v.each[0];
 }
 
 // The group writes one head of k or v.

@@ -20,6 +20,10 @@
 #define X_STEPS CEIL_DIV(TILES, WARPS)
 #define COLUMN_AT(step) (4 * ((step) * GROUP_SIZE + ITEM))
 #endif
+#define FOR_EACH_STEP UNROLL for (int step = 0, column = COLUMN_AT(0); step < X_STEPS; ++step, column = COLUMN_AT(step))
+#if HAS_RESIDUAL
+#include "nvidia/product/residual.cl"
+#endif
 // An RMS norm's factor can wait for the sums, so that no warp waits for it.
 #define LATE_FACTOR (NORMED && !CENTERED && !HAS_NORM_BIAS)
 
@@ -35,6 +39,9 @@ typedef struct {
 #endif
     float means[WARPS], squares[WARPS];
     float2 sums[WARPS + GROUP_PAIRS][BAND_ROWS];
+#if HAS_RESIDUAL
+    Residual residual;
+#endif
 } Shared;
 typedef float2 Sums;
 
@@ -50,9 +57,11 @@ INLINE void keep_x(local Shared* shared, const float4 x[X_STEPS]) {
 }
 
 INLINE void prepare_x(const Args* a, local Shared* shared, int token, uint first_tile) {
-#define FOR_EACH_STEP UNROLL for (int step = 0, column = COLUMN_AT(0); step < X_STEPS; ++step, column = COLUMN_AT(step))
     float4 x[X_STEPS];
     FOR_EACH_STEP x[step] = load_x(a, X_AT(token), column);
+#if HAS_RESIDUAL
+    add_residual(a, &shared->residual, x);
+#endif
 #if NORMED
     float mean = 0, squares = 0;
     if (CENTERED) {
@@ -107,6 +116,9 @@ INLINE void matvec(const Args* a, int group, int groups, local uchar* scratch) {
     const uint runs = CEIL_DIV((uint)a->pairs, GROUP_PAIRS), token = ROUTED ? group / runs : 0;
     const uint first_pair = (group - token * runs) * GROUP_PAIRS;
     const uint pairs = min((uint)GROUP_PAIRS, a->pairs - first_pair);
+#if HAS_RESIDUAL
+    begin_residual(a, &shared->residual, group);
+#endif
     sweep(a, shared, token, first_pair, pairs, 0);
 
     float factor = 1;

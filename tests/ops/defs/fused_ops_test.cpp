@@ -81,7 +81,7 @@ TEST_CASE("fused writes to a cache agree with their decompositions", "[fused]") 
     c.check({contiguous(heads(1))}, own_choice);
 
     if (device().capabilities().family == Family::generic) SKIP("no generic variant runs a whole step");
-    const AttentionStepAttributes step{{.scale = 0.2F, .has_sinks = true}, 6, true};
+    const AttentionStepAttributes step{{{.scale = 0.2F, .has_sinks = true}, true}, 6};
     c.check({c.graph
                  .apply("attention_step",
                         {cache(), cache(), index, heads(4), heads(2), heads(2), index, frequencies, c.input(f32, {4})},

@@ -36,8 +36,8 @@ bool keeps_order(const Match& match, const std::string& view, const std::string&
     return place && is_dense(*place);
 }
 
-/// What a step does to q and k before it attends.
-enum class HeadWork : std::uint8_t { none, rope, norm_and_rope };
+/// What a step does to q and k before it attends. The last also norms v.
+enum class HeadWork : std::uint8_t { none, rope, norm_and_rope, all_norms_and_rope };
 
 /// For `name`, which is "q" or "k". The step takes the value "q_new" or "k_new".
 std::string head_pattern(std::string_view name, HeadWork work) {
@@ -50,12 +50,25 @@ std::string head_pattern(std::string_view name, HeadWork work) {
 std::string step_pattern(HeadWork work) {
     const auto cached = [](std::string_view name, std::string_view row) {
         return fmt::format(
-            "{0}:reshape/permute/slice*({0}_write:set_rows({0}_cache:&reshape/permute/slice*({0}_state), {0}_index, "
+            "{0}:&reshape/permute/slice*({0}_write:set_rows({0}_cache:&reshape/permute/slice*({0}_state), {0}_index, "
             "{1}))",
             name, row);
     };
     return fmt::format("attention({}, {}, {}, ...)", head_pattern("q", work), cached("k", head_pattern("k", work)),
-                       cached("v", "v_new"));
+                       cached("v", work == HeadWork::all_norms_and_rope ? "v_norm:rms_norm(v_new)" : "v_new"));
+}
+
+/// Whether all else that reads the written cache comes after the attention, which then cannot depend on it.
+bool is_first_reader(const Match& match, const std::string& name) {
+    const Rewriter& graph = match.graph();
+    const Node* reader = &match.root();
+    for (int value = match.index(name);; reader = graph.producer(value), value = reader->inputs[0]) {
+        const auto comes_before = [&](const Node* user) {
+            return user != reader && graph.order_of(*user) <= graph.order_of(match.root());
+        };
+        if (std::ranges::any_of(graph.users(value), comes_before)) return false;
+        if (value == match.index(name + "_write")) return true;
+    }
 }
 
 /// Whether "k" or "v" is the first rows of a state that has just had one of them written, each head by head.
@@ -64,7 +77,7 @@ bool is_written_cache(const Match& match, const std::string& name) {
     const TensorType& read = graph.type(match.index(name));
     if (!graph.graph().values[match.index(name + "_state")].state || graph.is_state(match.index(name + "_new")) ||
         match[name + "_index"].tensor_type().count() != 1 || from_end(read.shape, 4) != 1 ||
-        std::ranges::count(match.root().inputs, match.index(name)) != 1)
+        std::ranges::count(match.root().inputs, match.index(name)) != 1 || !is_first_reader(match, name))
         return false;
     const auto cache = place_of_view(match, name + "_cache", name + "_state");
     if (!cache || !has_dense_rows(*cache)) return false;
@@ -104,7 +117,7 @@ Replacement attention_step(Match& match, const FusionTarget& target) {
     const auto input = [&](std::string_view name) { return &match.index(name); };
     Named<AttentionStepAttributes, AttentionStepInputs> named;
     auto& [step, in] = named;
-    step = {form, match["k"].size(-3)};
+    step = {{form}, match["k"].size(-3)};
     step.batched = result.size() == 4;
     in = {named_inputs<AttentionInputs>(form, root.inputs), input("k_cache"), input("v_cache"), input("k_index")};
     in.q = input("q_new"), in.k = input("k_new"), in.v = input("v_new");
@@ -126,10 +139,40 @@ Replacement attention_step(Match& match, const FusionTarget& target) {
         in.q_gain = input("q_gain"), in.k_gain = input("k_gain");
         label = of_q.label + "+" + of_k.label + "+" + label;
     }
+    if (match.has("v_norm")) {
+        const Node& of_v = match.node("v_norm");
+        if (of_v.attributes != Attributes::from(NormAttributes{.eps = step.eps}) || match["v_new"].type() != f32 ||
+            match["v_new"].size(-1) != result.back())
+            return {};
+        step.normed_values = true;
+        label = of_v.label + "+" + label;
+    }
     Node fused = named.in_place_of({.op = match.graph().op("attention_step"),
                                     .outputs = {match.index("k_write"), match.index("v_write"), root.outputs[0]},
                                     .where = root.where,
                                     .label = label});
+    return target.can_run(fused) ? Replacement(std::move(fused)) : Replacement{};
+}
+
+Replacement turned_attention(Match& match, const FusionTarget& target) {
+    const Node &root = match.root(), &rope = match.node("rope");
+    Named<TurnedAttentionAttributes, TurnedAttentionInputs> named;
+    auto& [form, in] = named;
+    form = {root.attributes.as<AttentionAttributes>(), true, rope.attributes.as<RopeAttributes>()};
+    if (match["rope"].type() != f32 || match["position"].tensor_type().count() != form.rope.section_count() ||
+        std::ranges::count(root.inputs, match.index("rope")) != 1)
+        return {};
+    in = {named_inputs<AttentionInputs>(form, root.inputs), &match.index("position"), &match.index("frequencies")};
+    in.q = &match.index("q");
+    std::string label = rope.label + "+" + root.label;
+    if (match.has("norm")) {
+        const auto norm = match.node("norm").attributes.as<NormAttributes>();
+        if (!norm.gain) return {};
+        form.normed = true, form.eps = norm.eps, in.q_gain = &match.index("gain");
+        label = match.node("norm").label + "+" + label;
+    }
+    Node fused = named.in_place_of(
+        {.op = match.graph().op("turned_attention"), .outputs = root.outputs, .where = root.where, .label = label});
     return target.can_run(fused) ? Replacement(std::move(fused)) : Replacement{};
 }
 
@@ -155,9 +198,12 @@ Replacement rope_store(Match& match) {
 
 void fuse_attention_steps(Rewriter& graph, const FusionTarget& target) {
     Rules rules;
-    for (const HeadWork work : {HeadWork::norm_and_rope, HeadWork::rope, HeadWork::none})
+    for (const HeadWork work : {HeadWork::all_norms_and_rope, HeadWork::norm_and_rope, HeadWork::rope, HeadWork::none})
         rules.push_back(
             {"attention step", step_pattern(work), [&](Match& match) { return attention_step(match, target); }});
+    rules.push_back({"rope before attention",
+                     "attention(rope:rope({norm:rms_norm(q, gain) | q}, position, frequencies), ...)",
+                     [&](Match& match) { return turned_attention(match, target); }});
     rewrite(graph, rules);
 }
 

@@ -37,6 +37,7 @@ void fuse_rope_stores(Rewriter& graph);
 void fuse_residuals(Rewriter& graph);
 /// Joins finished products to the choice before them, or to the sum after them.
 void fuse_products_of_experts(Rewriter& graph, const FusionTarget& target);
+void fuse_residuals_into_products(Rewriter& graph, const FusionTarget& target);
 /// It comes last, since a product or a norm could not take in such a chain.
 void fuse_across_types_and_views(Rewriter& graph);
 
@@ -63,6 +64,7 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_residuals(graph);
     fuse_products_of_experts(graph, target);
     graph.sort();
+    fuse_residuals_into_products(graph, target);
     fuse_across_types_and_views(graph);
     decompose_what_cannot_run(graph, target);
 }

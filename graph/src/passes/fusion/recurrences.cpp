@@ -1,5 +1,9 @@
 // For one token, a recurrence reads its state from a table and writes it there itself, so the state moves only once.
+#include <algorithm>
+
 #include "graph/src/passes/fusion/fusion.hpp"
+#include "ops/src/defs/copies/copies.hpp"
+#include "ops/src/defs/recurrent/conv_delta_step.hpp"
 #include "ops/src/defs/recurrent/delta_net.hpp"
 #include "ops/src/defs/recurrent/ssm_conv.hpp"
 #include "ops/src/defs/rows/rows.hpp"
@@ -79,6 +83,48 @@ Replacement delta_step_with_gate(Match& match) {
                               .label = step.label + "+" + norm.label + "+" + match.root().label});
 }
 
+/// The first channels of "q", "k" and "v", if those are slices that have each channel of "mixed" once.
+std::optional<std::array<int, 3>> first_channels(const Match& match) {
+    std::array<int, 3> firsts{};
+    std::vector<std::pair<std::int64_t, std::int64_t>> runs;
+    for (const char* name : {"q", "k", "v"}) {
+        const auto part = match.node(name).attributes.as<SliceAttributes>();
+        if (part.axis != 2 || !part.begin.is_constant() || !part.end.is_constant()) return {};
+        firsts.at(runs.size()) = static_cast<int>(part.begin.value());
+        runs.emplace_back(part.begin.value(), part.end.value());
+    }
+    std::ranges::sort(runs);
+    const bool is_whole = runs[0].first == 0 && runs[0].second == runs[1].first && runs[1].second == runs[2].first &&
+                          match["mixed"].size(2) == runs[2].second;
+    return is_whole ? std::optional(firsts) : std::nullopt;
+}
+
+Replacement conv_delta_step(Match& match, const FusionTarget& target) {
+    const Rewriter& graph = match.graph();
+    const Node &step = match.root(), &conv = match.node("mixed");
+    const NamedDeltaNet net(step);
+    const int mixed = match.index("mixed");
+    const Size& key_heads = graph.type(*net.in.k).shape[2];
+    const auto firsts = first_channels(match);
+    if (!firsts || mixed != conv.outputs[1] || graph.type(mixed).type != f32 || graph.user_count(mixed) != 3 ||
+        graph.is_output(mixed) || graph.user_count(conv.outputs[0]) != 0 || !key_heads.is_constant() ||
+        match.index("from") != *net.in.from || match.index("to") != *net.in.to ||
+        match["past"].size(0) != match["state"].size(0) || graph.is_state(match.index("x")))
+        return {};
+    Named<ConvDeltaAttributes, ConvDeltaInputs> fused;
+    const auto [q_first, k_first, v_first] = *firsts;
+    fused.form = {
+        net.form, conv.attributes.as<SsmConvAttributes>(), static_cast<int>(key_heads.value()), q_first, k_first,
+        v_first};
+    fused.in = {&match.index("past"), net.in.state, &match.index("x"), &match.index("w"), net.in.gate,
+                net.in.beta,          net.in.from,  net.in.to,         net.in.gain,       net.in.z};
+    Node node = fused.in_place_of({.op = graph.op("conv_delta_step"),
+                                   .outputs = {conv.outputs[0], step.outputs[0], step.outputs[1]},
+                                   .where = step.where,
+                                   .label = conv.label + "+" + step.label});
+    return target.can_run(node) ? Replacement(std::move(node)) : Replacement{};
+}
+
 }  // namespace
 
 void fuse_recurrent_steps(Rewriter& graph, const FusionTarget& target) {
@@ -90,6 +136,10 @@ void fuse_recurrent_steps(Rewriter& graph, const FusionTarget& target) {
           [&](Match& match) { return delta_step(match, target); }},
          {"gated norm of a delta net",
           "swiglu(z, normed:reshape*(norm:rms_norm(reshape*(y:delta_net_step(...)), gain)))", delta_step_with_gate}});
+    rewrite(graph, {{"convolution before a delta net",
+                     "delta_net_step(state, reshape(v:slice(mixed:&ssm_conv_step(past, x, w, from, to))), "
+                     "reshape(k:slice(mixed)), reshape(q:slice(mixed)), ...)",
+                     [&](Match& match) { return conv_delta_step(match, target); }}});
 }
 
 }  // namespace quern::detail

@@ -141,6 +141,7 @@ void detail::add_attention(OpRegistry& registry) {
     });
     registry.add(define_attention_gradient());
     registry.add(define_attention_step());
+    registry.add(define_turned_attention(registry["attention"]));
 }
 
 Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options, Location where) {

@@ -84,24 +84,43 @@ struct AttentionShape : AttentionAttributes {
     Size keys_in_reach(const Size& tile_queries = 1) const;
 };
 
-/// `attention_step` is one token's work on a KV cache: turn q and k, write k and v at an index, and attend to the
-/// caches. Its outputs are the two caches and the result.
-struct AttentionStepAttributes : AttentionAttributes {
-    /// How many of the caches' first rows the attention takes as its k and v.
-    Size rows{};
+/// `turned_attention` is an attention that first turns its q. Its inputs are those of `attention`, and then these.
+struct TurnedAttentionAttributes : AttentionAttributes {
     /// Without it, the position and the frequencies are absent.
     bool turned = false;
     RopeAttributes rope{};
-    /// Whether each head of q and k goes through an RMS norm with its gain before it is turned.
+    /// Whether each head goes through an RMS norm with a gain before it is turned.
     bool normed = false;
     float eps = 0;
+    void fields(auto visit) {
+        AttentionAttributes::fields(visit), rope.fields(visit);
+        visit("turned", turned), visit("normed", normed), visit("eps", eps);
+    }
+};
+
+template <class T>
+struct TurnedAttentionInputs : AttentionInputs<T> {
+    const T *position{}, *frequencies{}, *q_gain{};
+    void each(const TurnedAttentionAttributes& form, auto visit) {
+        AttentionInputs<T>::each(form, visit);
+        visit(position, form.turned), visit(frequencies, form.turned), visit(q_gain, form.normed);
+    }
+};
+
+/// `attention_step` is one token's work on a KV cache: turn q and k, write k and v at an index, and attend to the
+/// caches. Its outputs are the two caches and the result.
+struct AttentionStepAttributes : TurnedAttentionAttributes {
+    /// How many of the caches' first rows the attention takes as its k and v.
+    Size rows{};
+    /// Whether each head of v goes through the norm of q and k too, with no gain.
+    bool normed_values = false;
     /// Whether v has an index of its own.
     bool two_indices = false;
     /// Whether the attention has a batch axis, of one sequence.
     bool batched = false;
     void fields(auto visit) {
-        AttentionAttributes::fields(visit), rope.fields(visit);
-        visit("rows", rows), visit("turned", turned), visit("normed", normed), visit("eps", eps);
+        TurnedAttentionAttributes::fields(visit);
+        visit("rows", rows), visit("normed_values", normed_values);
         visit("two_indices", two_indices), visit("batched", batched);
     }
 };
@@ -156,5 +175,7 @@ void reference_attention_gradient(const Attributes& attributes, const std::vecto
 Gradients attention_gradient(const Backward& call);
 OpDefinition define_attention_gradient();
 OpDefinition define_attention_step();
+/// From the definition of `attention`.
+OpDefinition define_turned_attention(OpDefinition attention);
 
 }  // namespace quern::detail

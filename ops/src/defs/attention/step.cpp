@@ -1,4 +1,4 @@
-// One token's work on a KV cache, as one op.
+// One token's work on a KV cache, as one op. It may write to the cache, or only read it.
 #include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
@@ -30,14 +30,25 @@ std::vector<TensorType> infer_step(Inference& call) {
     return {*in.key_cache, *in.value_cache, y};
 }
 
+Value normed_and_turned(Value x, const TurnedAttentionAttributes& form, const Value* gain, const auto& in) {
+    if (form.normed) x = rms_norm(x, {.eps = form.eps}) * *gain;
+    return form.turned ? apply("rope", {x, *in.position, *in.frequencies}, form.rope) : x;
+}
+
+std::vector<Value> decompose_turned(const Attributes& attributes, const std::vector<Value>& inputs) {
+    const auto turned = attributes.as<TurnedAttentionAttributes>();
+    auto in = named_inputs<TurnedAttentionInputs>(turned, inputs);
+    const Value q = normed_and_turned(*in.q, turned, in.q_gain, in);
+    in.q = &q;
+    const AttentionAttributes& form = turned;
+    return {apply("attention", listed_inputs<AttentionInputs, Value>(form, in), form)};
+}
+
 std::vector<Value> decompose_step(const Attributes& attributes, const std::vector<Value>& inputs) {
     const auto step = attributes.as<AttentionStepAttributes>();
     const auto in = named_inputs<AttentionStepInputs>(step, inputs);
     const StepShapes shapes(in.q->tensor_type(), in.k->tensor_type(), in.v->tensor_type());
-    const auto turned = [&](Value x, const Value* gain) {
-        if (step.normed) x = rms_norm(x, {.eps = step.eps}) * *gain;
-        return step.turned ? apply("rope", {x, *in.position, *in.frequencies}, step.rope) : x;
-    };
+    const auto turned = [&](const Value& x, const Value* gain) { return normed_and_turned(x, step, gain, in); };
     const auto as_operand = [&](const Value& x, Shape shape, bool is_pool) {
         if (step.batched && !is_pool) shape.insert(shape.begin(), 1);
         return reshape(x, shape);
@@ -46,7 +57,8 @@ std::vector<Value> decompose_step(const Attributes& attributes, const std::vecto
         return as_operand(slice(cache, 0, 0, step.rows), {step.rows, row[1], row[2]}, step.page_size != 0);
     };
     const Value keys = with_rows_set(*in.key_cache, *in.index, turned(*in.k, in.k_gain));
-    const Value values = with_rows_set(*in.value_cache, step.two_indices ? *in.value_index : *in.index, *in.v);
+    const Value new_v = step.normed_values ? rms_norm(reshape(*in.v, shapes.v), {.eps = step.eps}) : *in.v;
+    const Value values = with_rows_set(*in.value_cache, step.two_indices ? *in.value_index : *in.index, new_v);
     const Value q = as_operand(turned(*in.q, in.q_gain), shapes.q, false), k = first_rows(keys, shapes.k),
                 v = first_rows(values, shapes.v);
     const AttentionAttributes& form = step;
@@ -79,6 +91,21 @@ AttentionShape AttentionShape::of_step(const Call& call) {
     const Operand q = dense_operand({in.q->type, shapes.q}, in.q->address), k = first_rows(*in.key_cache, shapes.k),
                   v = first_rows(*in.value_cache, shapes.v);
     return {step, {in, &q, &k, &v}};
+}
+
+OpDefinition define_turned_attention(OpDefinition attention) {
+    attention.name = "turned_attention";
+    attention.infer = [infer = std::move(attention.infer)](Inference& call) {
+        const auto form = call.attributes.as<TurnedAttentionAttributes>();
+        call.inputs =
+            listed_inputs<AttentionInputs, TensorType>(form, expect_named_inputs<TurnedAttentionInputs>(form, call));
+        return infer(call);
+    };
+    attention.reference = reference_of(decompose_turned);
+    attention.gradient = {};
+    OpTraits& traits = attention.traits.to_change();
+    traits.decomposition = decompose_turned, traits.internal = true;
+    return attention;
 }
 
 OpDefinition define_attention_step() {

@@ -11,6 +11,7 @@
 #include "ops/src/defs/image/patches.hpp"
 #include "ops/src/defs/product/experts.hpp"
 #include "ops/src/defs/product/product_and_norm.hpp"
+#include "ops/src/defs/product/residual_and_product.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
@@ -178,6 +179,7 @@ void detail::add_products(OpRegistry& registry) {
                                        .decomposition = decompose_product}};
     registry.add(op);
     registry.add(define_product_and_norm(op));
+    registry.add(define_residual_and_product(op));
 
     // A pass puts it in place of a `mul_mat` whose w is not a weight.
     registry.add({.name = "mul_mat_strided",

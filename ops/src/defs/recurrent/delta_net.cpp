@@ -5,6 +5,7 @@
 
 #include "ops/src/core/decomposition.hpp"
 #include "ops/src/core/definition.hpp"
+#include "ops/src/defs/recurrent/conv_delta_step.hpp"
 #include "quern/ops.hpp"
 
 namespace quern {
@@ -117,6 +118,7 @@ void add_delta_net(OpRegistry& registry) {
                   .updated_inputs = 1,
                   .flops = delta_net::flops,
                   .traits = OpTraits{.decomposition = delta_net::decompose_step, .internal = true}});
+    registry.add(define_conv_delta_step());
 }
 
 }  // namespace detail

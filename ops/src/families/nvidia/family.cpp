@@ -36,8 +36,9 @@ void add_nvidia_family(OpRegistry& registry) {
                           .row_vectors = nvidia::row_vectors,
                           .joins_row_pieces = true,
                           .pass_rounded_store = pass_nvidia_rounded_store});
+    add_nvidia_one_query(registry);
     add_nvidia_attention(registry);
-    add_nvidia_attention_steps(registry);
+    add_nvidia_conv_delta_step(registry);
     add_nvidia_convolutions(registry);
     add_nvidia_norms(registry);
     add_nvidia_products(registry);

@@ -9,7 +9,8 @@
 namespace quern::detail {
 
 void add_nvidia_attention(OpRegistry& registry);
-void add_nvidia_attention_steps(OpRegistry& registry);
+void add_nvidia_one_query(OpRegistry& registry);
+void add_nvidia_conv_delta_step(OpRegistry& registry);
 void add_nvidia_convolutions(OpRegistry& registry);
 void add_nvidia_norms(OpRegistry& registry);
 void add_nvidia_products(OpRegistry& registry);

@@ -67,13 +67,13 @@ TEST_CASE("Every architecture's logits match on the device", "[llm][.][slow]") {
 TEST_CASE("A decoded layer takes few steps, which on NVIDIA are chained in one kernel", "[llm]") {
     const auto [name, on_cpu, on_nvidia] =
         GENERATE(table<std::string, std::size_t, std::size_t>({{"tiny-qwen2", 5, 5},
-                                                               {"tiny-qwen3", 5, 7},
-                                                               {"tiny-gemma3", 7, 9},
-                                                               {"tiny-qwen3-moe", 8, 8},
+                                                               {"tiny-qwen3", 5, 5},
+                                                               {"tiny-gemma3", 7, 5},
+                                                               {"tiny-qwen3-moe", 8, 6},
                                                                {"tiny-qwen35", 8, 8},
-                                                               {"tiny-gemma4", 11, 13},
-                                                               {"tiny-qwen35-moe", 12, 12},
-                                                               {"tiny-gemma4-moe", 15, 15},
+                                                               {"tiny-gemma4", 10, 7},
+                                                               {"tiny-qwen35-moe", 12, 10},
+                                                               {"tiny-gemma4-moe", 14, 10},
                                                                {"tiny-gpt-oss", 8, 6}}));
     CAPTURE(name);
     const auto decoding = [model = load(name)](const Capabilities& device, std::size_t layers) {

@@ -50,6 +50,12 @@ void pass_rotation(Launch& launch, const RopeAttributes& rope, const Operand& po
     if (rope.magnitude != 1) launch.define("MAGNIFIED", 1).pass_float("magnitude", rope.magnitude);
 }
 
+void pass_work_on_q(Launch& launch, const TurnedAttentionAttributes& form, const auto& in) {
+    launch.define("TURNED", form.turned);
+    if (form.turned) pass_rotation(launch, form.rope, *in.position, *in.frequencies);
+    if (form.normed) pass_tensor(launch.pass_float("eps", form.eps), "q_gain", *in.q_gain);
+}
+
 }  // namespace
 
 Operand Attention::mask() const { return broadcast_to(*extras.mask, {batches, heads, queries, keys}); }
@@ -120,6 +126,16 @@ std::vector<Launch> share_keys(Launch launch, const Call& call, Workspace& works
     return {launch.pass("y", merge.arguments.at("parts")), as_link(merge, call, workspace)};
 }
 
+TurnedAttention::TurnedAttention(const Call& call)
+    : Attention(call),
+      fused(call.attributes.as<TurnedAttentionAttributes>()),
+      in(named_inputs<TurnedAttentionInputs>(fused, call.inputs)) {}
+
+void TurnedAttention::pass_turned(Launch& launch, const Call& call, Workspace& workspace) const {
+    pass_operands(launch, call, workspace, true);
+    pass_work_on_q(launch, fused, in);
+}
+
 AttentionStep::AttentionStep(const Call& call)
     : Attention(of_step(call)),
       fused(call.attributes.as<AttentionStepAttributes>()),
@@ -129,16 +145,14 @@ AttentionStep::AttentionStep(const Call& call)
 
 void AttentionStep::pass_step(Launch& launch, const Call& call, Workspace& workspace) const {
     // Each argument more makes the record of every link in a persistent kernel longer.
-    pass_operands(launch.define("TURNED", fused.turned), call, workspace, true);
+    pass_operands(launch.define("NORMED_VALUES", fused.normed_values), call, workspace, true);
     if (is_quantized(k.type)) launch.define("K_WRITTEN", 1);
     if (is_quantized(v.type)) launch.define("V_WRITTEN", 1);
     pass_tensor(launch, "new_k", new_k), pass_tensor(launch, "new_v", new_v);
     pass_indices(launch, workspace, *in.index, *in.key_cache);
     if (fused.two_indices) pass_tensor(launch, "value_index", *in.value_index);
-    if (fused.turned) pass_rotation(launch, fused.rope, *in.position, *in.frequencies);
-    if (!fused.normed) return;
-    pass_tensor(launch.pass_float("eps", fused.eps), "q_gain", *in.q_gain);
-    pass_tensor(launch, "k_gain", *in.k_gain);
+    pass_work_on_q(launch, fused, in);
+    if (fused.normed) pass_tensor(launch, "k_gain", *in.k_gain);
 }
 
 Variant rope_variant(Family family, RopeOp op, Launch (*make_launch)(const Capabilities&, const Operand& x)) {

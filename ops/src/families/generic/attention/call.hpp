@@ -1,4 +1,4 @@
-// What the variants of `attention`, `attention_step` and `rope` share.
+// What the variants of `attention`, its fused forms and `rope` share.
 #pragma once
 
 #include "ops/src/defs/attention/attention.hpp"
@@ -22,6 +22,17 @@ struct Attention : AttentionShape {
 
 protected:
     explicit Attention(AttentionShape shape) : AttentionShape(std::move(shape)) {}
+};
+
+/// A call of `turned_attention`, or of `attention`, which turns nothing.
+struct TurnedAttention : Attention {
+    explicit TurnedAttention(const Call& call);
+
+    TurnedAttentionAttributes fused;
+    TurnedAttentionInputs<Operand> in;
+
+    /// Passes all that the attention has, the gain, and with TURNED, what kernels/lib/attention/rotation.cl needs.
+    void pass_turned(Launch& launch, const Call& call, Workspace& workspace) const;
 };
 
 /// A call of `attention_step`. As an attention, it has one query, and the caches are its k and v.

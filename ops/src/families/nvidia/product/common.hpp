@@ -28,6 +28,7 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
                 std::int64_t tiles);
 
 Variant matvec_variant();
+Variant residual_variant();
 Variant few_variant();
 Variant gemm_variant(std::string name, Engine engine);
 Variant dp4a_variant();

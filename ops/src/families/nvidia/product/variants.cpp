@@ -30,6 +30,7 @@ void add_nvidia_products(OpRegistry& registry) {
     add({nvidia::gemm_variant("mma", Engine::mma), nvidia::dp4a_variant()});
     nvidia::add_expert_links(registry);
     add_variants(registry, {"mul_mat_and_norm"}, {nvidia::dense_and_norm_variant()}, wished_layout);
+    add_variants(registry, {"residual_and_mul_mat"}, {nvidia::residual_variant()}, wished_layout);
 }
 
 }  // namespace quern::detail
