@@ -62,7 +62,8 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quer
             record[i] = table->constant_part + bases[table->first_base] + bases[table->second_base];
         volatile global int* counter = (volatile global int*)link->counter;
 #ifdef CALLS_ROLL
-        if (number == 0 && !all_groups_answer(counter + LINKS, 1 << 28)) return;
+        if (number == 0 && !all_groups_answer(counter + LINKS, 1 << 28, (global uchar*)link->fault, link->fault_code))
+            return;
 #endif
         for (uint polls = 0; counter[-1] / FINISHED < link->groups_before; ++polls) idle(polls);
 

@@ -31,7 +31,8 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 #ifdef CALLS_ROLL
-    if (ITEM == 0) arrival = all_groups_answer(((local const Link*)records)->finished + LINKS, 1 << 19);
+    local const Link* head = (local const Link*)records;
+    if (ITEM == 0) arrival = all_groups_answer(head->finished + LINKS, 1 << 19, head->fault, head->fault_code);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (!arrival) return;
 #endif

@@ -50,6 +50,10 @@ ReadyChain::ReadyChain(const StepList& list, const Chain& chain, Context& contex
         seconds_ += seconds_among_others(list.pace, step);
 }
 
+bool ReadyChain::waits_for_roll() const {
+    return chain_->shape.calls_roll && list_->steps[chain_->first_step].must_not_stall;
+}
+
 void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
     roll_ = memory.region_of(chain_->counters) + 4 * (std::ssize(chain_->kinds) + 1);
     TableWriter table(*chain_);
@@ -62,7 +66,7 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
         table.add(memory.region_of(chain_->counters), 4 * (place.round + 1));
         table.add(place.groups_before);
         table.add(memory.region_of({Storage::Kind::fault}), 0);
-        table.add(stall_code);
+        table.add(waits_for_roll() ? 0 : stall_code);
         for (const auto& [name, argument] : launch.arguments) {
             if (const auto* address = std::get_if<Address>(&argument))
                 table.add(memory.region_of(list_->storages[address->storage]), address->offset);
@@ -85,7 +89,7 @@ bool ReadyChain::launch(const Queue& queue, std::span<const Binding> bindings) {
     for (std::size_t i = 0; i < chain_->sizes.size(); ++i)
         kernel_.set(1 + chain_->shape.buffers + i, evaluate(chain_->sizes[i], bindings));
     queue.launch(kernel_, groups_, chain_->shape.chaining.group_size);
-    if (!chain_->shape.calls_roll) return true;
+    if (!waits_for_roll()) return true;
     std::int32_t roll = 0;
     queue.read(roll_, std::as_writable_bytes(std::span(&roll, 1)));
     if (roll < 0) queue.clear(roll_, sizeof roll);

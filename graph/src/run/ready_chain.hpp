@@ -16,10 +16,13 @@ public:
     std::size_t links() const { return chain_->shape.links; }
     /// At most, where launches must be short.
     double seconds() const { return seconds_; }
-    /// Returns false if it has done nothing, because some groups missed its roll call. It waits to learn that.
+    /// Returns false if it has done nothing, because some groups missed a roll call that the host waits for.
     bool launch(const Queue& queue, std::span<const Binding> bindings);
 
 private:
+    /// A missed roll call is a stall like any other, unless the list cannot be run again by then.
+    bool waits_for_roll() const;
+
     const StepList* list_;
     const Chain* chain_;
     std::int64_t groups_;

@@ -289,13 +289,16 @@ TEST_CASE("after a stall, the links of a persistent kernel are launched one by o
 TEST_CASE("a persistent kernel that changes state as it goes runs wholly or not at all", "[stalls][chain]") {
     if (device().capabilities().family != Family::cpu) SKIP("it changes the policy of a CPU");
     // With a group more than the driver has threads, one never answers while the others wait.
-    const int absent = GENERATE(0, 1);
+    const auto [absent, follows_write] = GENERATE(table<int, bool>({{0, false}, {1, false}, {1, true}}));
     Capabilities claims = device().capabilities();
     claims.compute_units += absent;
     const Device cpu = detail::Context::make_device(detail::Context::of(device()).handle(), claims, {});
     Stalling s(with_stalling_chains());
     // Each run moves x on by one layer.
     Value y = s.x;
+    // This write must not be repeated, so the host cannot answer a missed roll call with a second run.
+    const Tensor total(cpu, f32, {1, 2});
+    if (follows_write) y = s.graph.apply("test.add_to", {s.graph.state(total), s.x})[0];
     std::vector<Value> outputs;
     for (int layer = 0; layer < 10; ++layer) {
         const Value state = s.graph.state(s.tensors.emplace_back(cpu, f32, Extents{1, 2}));
@@ -305,14 +308,15 @@ TEST_CASE("a persistent kernel that changes state as it goes runs wholly or not 
     }
     outputs.push_back(y);
     Plan plan = compile(s.graph, outputs, cpu);
-    REQUIRE_THAT(plan.explain(), ContainsSubstring("0 to 29 are one persistent kernel"));
+    REQUIRE_THAT(plan.explain(), ContainsSubstring(follows_write ? "1 to 30 are one" : "0 to 29 are one"));
     const Warnings warnings;
     plan.set(s.x, Numbers{1, 2});
     for (int run = 0; run < 3; ++run) plan.run();
     if (absent == 1) CHECK(lines_in(warnings) == 1);
     if (absent == 0 && lines_in(warnings) != 0) WARN("the machine is so busy that a thread missed the roll call");
     for (std::size_t layer = 0; layer < 10; ++layer) {
-        CHECK(s.held(layer) == (layer < 3 ? Numbers{1, 2} : Numbers{0, 0}));
+        const float factor = layer >= 3 ? 0 : follows_write ? static_cast<float>(3 - layer) : 1;
+        CHECK(s.held(layer) == Numbers{factor, 2 * factor});
         CHECK(plan.read<float>(outputs[layer]) == s.held(layer));
     }
 }
