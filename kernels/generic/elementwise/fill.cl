@@ -1,5 +1,6 @@
 // Fills the strided y with `evaluate(a, i)`, which the including file defines first: the LANES values from position i
 // on. An item computes STEPS such vectors. See `fill_launch` in ops/src/families/generic/map.hpp.
+#pragma own fill
 
 INLINE void fill(const Args* a, int group) {
 #if STEPS == 1

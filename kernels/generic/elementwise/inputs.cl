@@ -1,5 +1,6 @@
 // How a map loads input k at position i of its output, in floats or in longs. See `pass_input` in
 // ops/src/families/generic/map.cpp.
+#pragma own quotient_of
 
 // i / d, for both below 2^31, where `inverse` is 2^62 / d + 1. A GPU has no instruction that divides, and at some
 // twenty for each axis of each input, its arithmetic would not keep up with its memory.

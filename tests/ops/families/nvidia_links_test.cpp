@@ -129,6 +129,17 @@ TEST_CASE("a sum that another op reads first keeps its step", "[nvidia][links]")
           Labels{"rms_norm+add", "softmax", "mul_mat+mul"});
 }
 
+TEST_CASE("elementwise ops and copies of one token stay in the persistent kernel", "[nvidia][links]") {
+    Case c;
+    const Value x = tanh(c.input(f16, {1, 600})), first = mul_mat(x, c.weight(f16, {600, 600}));
+    const Value both = concat({first, x * first}, 1), y = mul_mat(both, c.weight(f16, {8, 1200}));
+    const detail::StepList list = detail::Planner({.device = hopper()}).plan(c.graph, {y}).lists.front();
+    REQUIRE(list.chains.size() == 1);
+    CHECK(list.chains[0].shape.links == list.steps.size());
+    if (!has_links()) SKIP("needs an NVIDIA GPU from Ampere on");
+    c.check({y}, usual_variants);
+}
+
 struct Net {
     std::int64_t key_heads, heads, key_width, value_width;
     bool in_turns = false, gated = true;

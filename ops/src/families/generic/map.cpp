@@ -120,6 +120,15 @@ Launch generic_map_launch(const Capabilities& device, const Map& map, Type narro
     return launch;
 }
 
+/// A map of about one token's values does not interrupt a GPU's persistent kernel.
+Launch as_link_if_short(Launch launch, const Map& map, const Call& call, const Workspace& workspace) {
+    constexpr std::int64_t most_values = 1 << 14;
+    if (policy_of(workspace).link_items <= 1 || map.turned || map.operands.back().count().max() > most_values)
+        return launch;
+    launch = as_link(std::move(launch), call, workspace);
+    return launch.traits->chainable ? launch.define("STEPS", 1) : launch;
+}
+
 }  // namespace
 
 Operand batches_of(Operand x, int axis) {
@@ -156,7 +165,7 @@ Launch map_launch(const Call& call, const Workspace& workspace, const Expression
 
     const Map map{operands, find_turned_input(operands)};
     std::optional<Launch> launch = policy_of(workspace).own_map(call.device, map);
-    if (!launch) launch = generic_map_launch(call.device, map, narrowest);
+    if (!launch) launch = as_link_if_short(generic_map_launch(call.device, map, narrowest), map, call, workspace);
     std::vector<std::string> loads;
     for (std::size_t k = 0; k + 1 < operands.size(); ++k) {
         const char* kind = map.is_turned(k)                  ? "TURNED"
