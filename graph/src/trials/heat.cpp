@@ -54,8 +54,8 @@ private:
 
 }  // namespace
 
-Heat::Heat(const Task& task, const StepList& list, bool is_wanted, const Track& track)
-    : task_(task), list_(list), is_wanted_(is_wanted), track_(track) {
+Heat::Heat(const Task& task, const StepList& list, bool is_free, const Track& track)
+    : task_(task), list_(list), is_free_(is_free), track_(track) {
     const Expense expense(track.budget);
     const auto cost_of = [&](const SmallCall::Work& work) { return cost_of_heat(work, track.blueprint.device); };
     call_.emplace(task, list, track.blueprint, track.lessons, track.device, heat_rounds, cost_of);
@@ -72,7 +72,7 @@ std::set<std::string> Heat::unbuilt_programs(const SmallCall::Choices& choices) 
     return sources;
 }
 
-void Heat::build(const std::string& source, bool is_wanted) const {
+void Heat::build(const std::string& source, bool is_free) const {
     Context& context = Context::of(track_.device);
     // Even one death is too high a price for a kernel that the plan can do without.
     if (CrashMemory(context.capabilities(), context.cache()).standing_of(source) != CrashMemory::Standing::clear)
@@ -80,19 +80,19 @@ void Heat::build(const std::string& source, bool is_wanted) const {
     const bool is_new = !context.programs().has_built(source);
     const auto began = Clock::now();
     context.programs().get(source);
-    if (is_new) track_.budget.note_build(seconds_since(began), is_wanted);
+    if (is_new) track_.budget.note_build(seconds_since(began), is_free);
 }
 
-std::set<std::string> Heat::programs_lacked(const SmallCall::Choices& choices) {
-    const Expense expense(track_.budget);
-    std::set<std::string> usual = unbuilt_programs({});
-    if (!track_.budget.knows_the_compiler() && !usual.empty()) build(usual.extract(usual.begin()).value(), is_wanted_);
-    std::set<std::string> lacked = unbuilt_programs(choices);
-    if (!is_wanted_) lacked.merge(usual);
-    return lacked;
+bool Heat::build_usual() const {
+    for (const std::string& source : unbuilt_programs({})) {
+        if (!is_free_ && !track_.budget.admits(1, true)) return false;
+        const Expense expense(track_.budget);
+        build(source, is_free_);
+    }
+    return true;
 }
 
-Heat::Runner Heat::enter(SmallCall::Choices choices, bool is_wanted) {
+Heat::Runner Heat::enter(SmallCall::Choices choices, bool is_free) {
     const Capabilities& about = track_.device.capabilities();
     const CacheFolders& cache = Context::of(track_.device).cache();
     for (;; choices.index_end /= 2) {
@@ -104,7 +104,7 @@ Heat::Runner Heat::enter(SmallCall::Choices choices, bool is_wanted) {
         if (CrashMemory(about, cache).standing_of(code) != CrashMemory::Standing::clear)
             throw BuildError("a process has died while it tried it");
         for (const Step& step : steps.steps)
-            if (step.kind == Step::Kind::kernel) build(program_text(step.launch), is_wanted);
+            if (step.kind == Step::Kind::kernel) build(program_text(step.launch), is_free);
 
         Plan plan = trial.ready_plan(settings);
         try {
@@ -131,7 +131,7 @@ void Heat::time_run(Runner& runner) const {
 
 std::optional<double> Heat::share_of(const SmallCall::Choices& choices) {
     const Expense expense(track_.budget);
-    if (!usual_) usual_.emplace(enter({}, is_wanted_));
+    if (!usual_) usual_.emplace(enter({}, is_free_));
     try {
         Runner rival = enter(choices, false);
         const double ready = expense.seconds();

@@ -22,13 +22,13 @@ struct Track {
 /// device and to pass most caches.
 class Heat {
 public:
-    /// `is_wanted` says that the task's programs are about to be built anyway, so that their time does not count.
-    /// Throws a GraphError if the call cannot be made small.
-    Heat(const Task& task, const StepList& list, bool is_wanted, const Track& track);
+    /// `is_free` says that the start would spend the same time on the task's programs anyway, so that it does not
+    /// count. Throws a GraphError if the call cannot be made small.
+    Heat(const Task& task, const StepList& list, bool is_free, const Track& track);
 
-    /// The sources that `share_of` would have to build at the budget's cost. If the budget does not know yet how long
-    /// that takes, this builds one of the task's own programs.
-    std::set<std::string> programs_lacked(const SmallCall::Choices& choices);
+    /// Builds the task's own programs, and returns false if the budget did not last for all.
+    bool build_usual() const;
+    std::set<std::string> unbuilt_programs(const SmallCall::Choices& choices) const;
     /// The time that the call takes with these choices, as a share of the usual. Nothing if it cannot be told, for want
     /// of a working kernel or clock.
     std::optional<double> share_of(const SmallCall::Choices& choices);
@@ -41,15 +41,14 @@ private:
         double seconds = 0;
     };
 
-    std::set<std::string> unbuilt_programs(const SmallCall::Choices& choices) const;
-    void build(const std::string& source, bool is_wanted) const;
+    void build(const std::string& source, bool is_free) const;
     /// It has run once.
-    Runner enter(SmallCall::Choices choices, bool is_wanted);
+    Runner enter(SmallCall::Choices choices, bool is_free);
     void time_run(Runner& runner) const;
 
     const Task& task_;
     const StepList& list_;
-    bool is_wanted_;
+    bool is_free_;
     const Track& track_;
     std::optional<SmallCall> call_;
     std::optional<Runner> usual_;

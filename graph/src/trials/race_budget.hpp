@@ -18,12 +18,11 @@ public:
     }
 
     void spend(double seconds) { seconds_left_ -= seconds; }
-    /// Tells how slow the compiler is. The time for a program that the plan needs anyway is given back.
-    void note_build(double seconds, bool is_wanted) {
+    /// Tells how slow the compiler is. The time is given back if the start would have spent it anyway.
+    void note_build(double seconds, bool is_free) {
         build_seconds_ += seconds, ++builds_;
-        if (is_wanted) seconds_left_ += seconds;
+        if (is_free) seconds_left_ += seconds;
     }
-    bool knows_the_compiler() const { return builds_ > 0; }
 
 private:
     double seconds_left_, grace_, build_seconds_ = 0;

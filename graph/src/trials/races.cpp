@@ -10,6 +10,7 @@
 #include "ops/src/core/proof.hpp"
 #include "quern/version.hpp"
 #include "runtime/src/base/logging.hpp"
+#include "runtime/src/device/compile_helpers.hpp"
 
 namespace quern::detail {
 namespace {
@@ -36,7 +37,7 @@ struct Entry {
     const StepList* list = nullptr;
     const Task* task = nullptr;
     double flops = 0;
-    /// Whether the list is built at once, so that a race adds nothing by building the task's programs.
+    /// Whether the list is built at once.
     bool is_wanted = false, is_link = false;
 
     /// A race is cut to a few hundred rows, so it is the most like a list that has so many.
@@ -122,13 +123,17 @@ std::vector<Entry> entries_for(const OpenContest& open, const std::vector<Entry>
 class Heats {
 public:
     Heats(const std::vector<Entry>& calls, const Track& track) : budget_(track.budget) {
-        for (const Entry& call : calls) heats_.emplace_back(*call.task, *call.list, call.is_wanted, track);
+        // A program that a race builds would otherwise have taken a helper's time, not the start's.
+        const bool builds_alone = !has_compile_helpers(Context::of(track.device));
+        for (const Entry& call : calls)
+            heats_.emplace_back(*call.task, *call.list, call.is_wanted && builds_alone, track);
     }
 
     /// The product of a rival's shares. Half a race would decide nothing, so it runs in all heats or in none.
     std::optional<double> share_of(const SmallCall::Choices& choices, bool is_first) {
+        if (!std::ranges::all_of(heats_, &Heat::build_usual)) return {};
         std::set<std::string> lacked;
-        for (Heat& heat : heats_) lacked.merge(heat.programs_lacked(choices));
+        for (const Heat& heat : heats_) lacked.merge(heat.unbuilt_programs(choices));
         if (!budget_.admits(std::ssize(lacked), is_first)) return {};
         double share = 1;
         for (Heat& heat : heats_) {
