@@ -40,11 +40,13 @@ INLINE void multiply(Sums* sums, local const Shared* shared) {
 
     // The rests are apart, so that no branch keeps a token's loads behind the products of the one before. If they came
     // last, compilers would put off the scaling until after them, and run out of registers.
+    // Their marks are read as bytes, or else each token's unit would hold a register from here on.
     uint marks = 0;
-    UNROLL for (int token = 0; token < ITEM_TOKENS; ++token) marks |= as_uint(x[token].unit);
-    if (marks % 2 != 0)
+    UNROLL for (int token = 0; token < ITEM_TOKENS; ++token)
+        marks = marks >> 1 | (uint)*(local const uchar*)&x[token].unit << 31;
+    if (marks != 0)
         UNROLL for (int token = 0; token < ITEM_TOKENS; ++token)
-            if (as_uint(x[token].unit) % 2 != 0)
+            if (marks & 1u << (32 - ITEM_TOKENS + token))
                 sums[token] += scaled_dots(&rows, x[token].pieces + 2) * (x[token].unit * (1.0f / 256));
 
     UNROLL for (int token = 0; token < ITEM_TOKENS; ++token) {

@@ -121,19 +121,28 @@ void split_sums(std::vector<Launch>& launches, const Launch& tiles, const Produc
     // A compute unit has the registers for so many items. Shorter shares would not repay the launch that adds them.
     constexpr std::int64_t resident_items = 256, least_columns = 96;
     const Capabilities& device = product.call.device;
-    std::int64_t wanted = device.compute_units * std::min<std::int64_t>(resident_items / tile.items(), 8);
-    if (const std::int64_t least = least_splits_of(device, product.columns.max()); least > 1)
-        wanted = std::max(wanted, least * tiles.groups.max());
-    const std::int64_t most =
-        std::min(product.columns.max() / least_columns, wanted / std::max<std::int64_t>(tiles.groups.min(), 1));
+    // Beyond that, more groups even out the last wave and cover for each other's waits. That repays only long shares.
+    constexpr std::int64_t waves = 3, long_columns = 1024;
+    const std::int64_t resident = device.compute_units * std::min<std::int64_t>(resident_items / tile.items(), 8);
+    const std::int64_t least = least_splits_of(device, product.columns.max());
+    const std::int64_t wanted = std::max(resident, least > 1 ? least * tiles.groups.max() : 0);
+    const std::int64_t plenty = std::max(wanted, waves * resident);
+    const auto splits_for = [&](const Size& groups) {
+        const auto up_to = [&](std::int64_t all_groups, std::int64_t share) {
+            return min(product.columns.max() / share, all_groups / at_least_one(groups));
+        };
+        // A Size has no maximum of its own.
+        return at_least_one(0 - min(0 - up_to(wanted, least_columns), 0 - up_to(plenty, long_columns)));
+    };
+    const std::int64_t most = splits_for(tiles.groups.min()).value();
     if (most < 2 || device.kind == DeviceKind::cpu || product.routed) return;
 
-    const Size splits = at_least_one(min(most, wanted / at_least_one(tiles.groups)));
+    const Size splits = splits_for(tiles.groups);
     const std::int64_t places = tile.band_rows() * tile.tokens();
-    const Address parts = workspace.scratch(std::min(wanted, most * tiles.groups.max()) * places * 8);
+    const Address parts = workspace.scratch(std::min(plenty, most * tiles.groups.max()) * places * 8);
     Launch& multiply = launches.back();
     Launch add = spread(device, "generic/product/add_splits.cl", "add_splits",
-                        min(tiles.groups, wanted) * places * min(splits - 1, 1));
+                        min(tiles.groups, plenty) * places * min(splits - 1, 1));
     add.defines.insert(tiles.defines.begin(), tiles.defines.end());
     add.arguments.insert(tiles.arguments.begin(), tiles.arguments.end());
     for (Launch* launch : {&multiply, &add}) launch->pass("splits", splits).pass("parts", parts);
