@@ -2,13 +2,20 @@
 // CODEBOOK_ENTRY, in CODEBOOK_BYTES. A decoder's `#codebook` line defines those, and group.cl says where a kernel finds
 // the table. Their shared word is the f16 unit of their scales.
 //
-// A decoder says that each entry has ENTRY_VALUES, and which is a group's k-th: ENTRY_NUMBER(group, k). Its quants are
+// A decoder says that each entry has ENTRY_VALUES. Byte k of a group's words has the low bits of its k-th entry's
+// number. Any others are in the word HIGH_BITS(group), from bit HIGH_PLACE(k) up. Its quants are
 //   signed_quants(group, signs, i)  where entries are magnitudes
 //   nudged_quants(group, down, i)   where they are ternary digits
 #pragma own odd_scale with_parities signs_of_eight signs_of_bytes signs_of_sevens
 #include "formats/group.cl"
 
 #define BYTE_OF(word, i) MOVE_BITS(word, 8 * (i), 0, 255u)
+#if CODEBOOK_SIZE > 256
+#define HIGH_PART(group, k) MOVE_BITS(HIGH_BITS(group), HIGH_PLACE(k), 8, CODEBOOK_SIZE / 256 - 1u)
+#else
+#define HIGH_PART(group, k) 0u
+#endif
+#define ENTRY_NUMBER(group, k) (BYTE_OF((group)->words[(k) / 4], (k) % 4) | HIGH_PART(group, k))
 
 // Scale n is 2n + 1 steps of the unit.
 INLINE Real odd_scale(const Group* group, Word n, float step) {
@@ -29,12 +36,10 @@ INLINE Word with_parities(Word signs) {
 #define NUDGES(down) (0x02020202u - (down) * 0x02020202u)
 
 // PoCL's packages compile for the first CPU of each generation, so the compiler may not know of the host's VBMI.
-#if !defined(NO_INLINE_ASSEMBLY) && (defined(__AVX512VBMI__) || HOST_HAS_VBMI)
-#define PERMUTES_BYTES 1
-#endif
-
+#if LANES == 16 && defined(__AVX512BW__) && !defined(NO_INLINE_ASSEMBLY) && (defined(__AVX512VBMI__) || HOST_HAS_VBMI)
+#include "formats/codebook_bytes.cl"
 // Without that, searching the largest table takes as long as the loads.
-#if LANES == 16 && defined(__AVX512BW__) && (PERMUTES_BYTES || CODEBOOK_SIZE <= 1024)
+#elif LANES == 16 && defined(__AVX512BW__) && CODEBOOK_SIZE <= 1024
 #include "formats/codebook_digits.cl"
 #else
 #include "formats/codebook_entries.cl"

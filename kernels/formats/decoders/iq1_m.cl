@@ -10,7 +10,8 @@
 #define SCALE_PARTS 2
 #define HAS_OFFSET 0
 #define ENTRY_VALUES 8
-#define ENTRY_NUMBER(group, k) (BYTE_OF((group)->words[0], k) | MOVE_BITS(HEAD_OF(group), 4 * (k), 8, 7u))
+#define HIGH_BITS(group) HEAD_OF(group)
+#define HIGH_PLACE(k) (4 * (k))
 #codebook iq1_s
 #include "formats/codebook.cl"
 

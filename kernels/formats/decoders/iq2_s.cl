@@ -9,7 +9,8 @@
 #define SCALE_PARTS 2
 #define HAS_OFFSET 0
 #define ENTRY_VALUES 8
-#define ENTRY_NUMBER(group, k) (BYTE_OF((group)->words[0], k) | MOVE_BITS(HEAD_OF(group), 2 * (k), 8, 3u))
+#define HIGH_BITS(group) HEAD_OF(group)
+#define HIGH_PLACE(k) (2 * (k))
 #codebook iq2_s
 #include "formats/codebook.cl"
 

@@ -11,7 +11,8 @@
 #define SCALE_PARTS 2
 #define HAS_OFFSET 0
 #define ENTRY_VALUES 8
-#define ENTRY_NUMBER(group, k) (BYTE_OF((group)->words[0], k) | MOVE_BITS((group)->words[1], 28 + (k), 8, 1u))
+#define HIGH_BITS(group) (group)->words[1]
+#define HIGH_PLACE(k) (28 + (k))
 #codebook iq2_xs
 #include "formats/codebook.cl"
 

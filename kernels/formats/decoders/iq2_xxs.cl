@@ -9,7 +9,6 @@
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
 #define ENTRY_VALUES 8
-#define ENTRY_NUMBER(group, k) BYTE_OF((group)->words[0], k)
 #codebook iq2_xxs
 #include "formats/codebook.cl"
 

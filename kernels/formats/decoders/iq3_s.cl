@@ -9,7 +9,8 @@
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
 #define ENTRY_VALUES 4
-#define ENTRY_NUMBER(group, k) (BYTE_OF((group)->words[(k) / 4], (k) % 4) | MOVE_BITS(HEAD_OF(group), k, 8, 1u))
+#define HIGH_BITS(group) HEAD_OF(group)
+#define HIGH_PLACE(k) (k)
 #codebook iq3_s
 #include "formats/codebook.cl"
 

@@ -9,7 +9,6 @@
 #define SCALE_PARTS 1
 #define HAS_OFFSET 0
 #define ENTRY_VALUES 4
-#define ENTRY_NUMBER(group, k) BYTE_OF((group)->words[(k) / 4], (k) % 4)
 #codebook iq3_xxs
 #include "formats/codebook.cl"
 

@@ -60,7 +60,7 @@ void check_as_experts(Type type, const Forms& forms = {.gpu = true, .exact = fal
 }
 
 /// The saved blocks name only a few entries, so all their bytes but the scales' unit are drawn anew.
-void check_every_entry(Type type) {
+void check_every_entry(Type type, const Capabilities* described = nullptr) {
     CAPTURE(name_of(type));
     const auto saved = WeightFile::open(QUERN_FIXTURES "/formats.gguf")[name_of(type)].bytes();
     const std::size_t block_bytes = bytes_of(type, 256);
@@ -71,7 +71,8 @@ void check_every_entry(Type type) {
         bytes[i] = has_unit ? saved[i % saved.size()] : static_cast<std::byte>(random() >> 8);
     }
     Case c;
-    c.check({mul_mat(c.input(f32, {1, 256}), c.graph.weight(Weight("w", type, {1024, 256}, bytes)))}, {.exact = false});
+    c.check({mul_mat(c.input(f32, {1, 256}), c.graph.weight(Weight("w", type, {1024, 256}, bytes)))},
+            {.exact = false, .described = described, .rivals = described == nullptr});
 }
 
 TEST_CASE("a product finds every entry of a codebook", "[formats]") {
@@ -80,6 +81,13 @@ TEST_CASE("a product finds every entry of a codebook", "[formats]") {
 
 TEST_CASE("a product finds every entry of the other codebook formats", "[.][slow][formats-all]") {
     for (const Type type : {iq1_m, iq2_xxs, iq2_xs, iq3_xxs}) check_every_entry(type);
+}
+
+TEST_CASE("a CPU without VBMI finds every entry of a codebook", "[formats]") {
+    Capabilities older = device().capabilities();
+    if (!older.has_extension("avx512_vbmi")) SKIP("needs a CPU that has it, or else the other cases show this");
+    std::erase(older.extensions, "avx512_vbmi");
+    for (const Type type : {iq2_xs, iq3_s}) check_every_entry(type, &older);
 }
 
 TEST_CASE("blocks of 32 and K blocks decode in GGUF's order", "[formats]") { check_gguf_order(q4_0, q6_k); }
