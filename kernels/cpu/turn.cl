@@ -23,7 +23,7 @@ INLINE void turn(local Stored* to, global const Stored* from, long step, int wid
             // The lines are too short for the hardware to foresee. Later ones are fetched in the order of memory.
             const uint at = row * SIDE;
             global const Stored* later = from + (column + 2 * SIDE + at / TILE_ROWS) * step + at % TILE_ROWS;
-            prefetch_bytes((global const uchar*)later, SIDE * SIDE * sizeof(Stored));
+            PREFETCH_BYTES((global const uchar*)later, SIDE * SIDE * sizeof(Stored));
             turn_square(to + row * TILE_PITCH + column, from + column * step + row, step);
         }
     for (int column = 0; column < width; ++column)

@@ -39,8 +39,8 @@ INLINE void hold_keys(const Args* a, local HeldKeys* held, const Head* head, int
         // One head's rows lie too far apart for the hardware to foresee.
         const long row = row_of_key(a, head->batch, key),
                    later_row = row_of_key(a, head->batch, IN_ORDER ? later : min(later, head->end - 1));
-        prefetch_bytes(keys + later_row * key_step, K_BYTES(KEY_WIDTH));
-        prefetch_bytes(values + later_row * value_step, V_BYTES(VALUE_WIDTH));
+        PREFETCH_BYTES(keys + later_row * key_step, K_BYTES(KEY_WIDTH));
+        PREFETCH_BYTES(values + later_row * value_step, V_BYTES(VALUE_WIDTH));
 #if K_QUANTIZED
         HOLD_BLOCKS(K, held->keys[i], keys + row * key_step, KEY_WIDTH)
 #else

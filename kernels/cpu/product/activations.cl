@@ -60,7 +60,7 @@ INLINE void prepare_token(const Args* a, long token, Destination destination) {
         }
         float4 losses[STRETCH_BLOCKS];
         for (int b = 0; b < count; ++b) {
-            prefetch_bytes(x + (first + count + b) * 32L * BYTES_OF(X_TYPE), 32 * BYTES_OF(X_TYPE));
+            PREFETCH_BYTES(x + (first + count + b) * 32L * BYTES_OF(X_TYPE), 32 * BYTES_OF(X_TYPE));
             losses[b] = make_block(block_place(a, destination, first + b), &values[b], peaks[b]);
         }
 #if HAS_RESTS

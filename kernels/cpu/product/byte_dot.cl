@@ -4,7 +4,7 @@
 //   Quad, QUAD_AT(address)           four signed bytes, in the form that the instruction takes best
 //   add_products(partial, bytes, x)  adds each lane's four bytes times the Quad x, none of which is -128
 //   widened(partial)                 its sums as 32-bit integers
-//   PARTIAL_LIMIT(bits)              how many times bytes of that many bits can be added before it may overflow
+//   PARTIAL_LIMIT(bits)              how many times bytes of that many bits may be added to one Partial
 //   SIGNED_BYTES                     1 if the bytes are taken as signed after all, since Arm multiplies like with like
 #pragma own Quad Partial Bytes add_products widened
 
@@ -60,7 +60,8 @@ INLINE Integer widened(Partial partial) {
 
 #else
 typedef Integer Partial;
-#define PARTIAL_LIMIT(bits) 8
+// Nothing overflows, but with only one sum in the making, two short chains of dots end sooner than a long one.
+#define PARTIAL_LIMIT(bits) (BANDS * TILE_TOKENS == 1 ? 4 : 8)
 
 #if SIGNED_BYTES
 // Debian's PoCL compiles for any Arm CPU. It then aborts at LLVM's intrinsic, and drops the instruction without a word

@@ -1,5 +1,5 @@
 // The arithmetic of a product in f32, for weights of any format. See product.cl.
-#pragma own Block Weights peak_of make_block unpack accumulate
+#pragma own Block Weights peak_of make_block unpack
 #define HAS_RESTS 0
 
 typedef struct {
@@ -27,12 +27,4 @@ INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
         weights->values[i] = float_value(group, i);
 #endif
     }
-}
-
-// For one token and band. float_gemm.cl has its own loops.
-INLINE void accumulate(Real sums[][BANDS], WEIGHT_SPACE const Weights* w, BLOCK_SPACE const Block* x, int tokens) {
-    // A lone sum would make each addition wait for the last.
-    Real parts[4] = {0, 0, 0, 0};
-    UNROLL for (int i = 0; i < 32; ++i) parts[i % 4] += w->values[i] * x->values[i];
-    sums[0][0] += parts[0] + parts[1] + (parts[2] + parts[3]);
 }

@@ -42,7 +42,7 @@ TILE_LOOP void multiply_tile(local Scratch* s, const Panel* panel, int tile, int
     for (int i = 0, turn = tile; i < panel->blocks; ++i) {
         if (i == turn) {
             UNROLL for (int band = 0; band < BANDS; ++band)
-                prefetch_bytes(panel->next[band] + i * TILE_STEP, TILE_BYTES);
+                PREFETCH_BYTES(panel->next[band] + i * TILE_STEP, TILE_BYTES);
             turn += tiles;
         }
         PREFETCH((global const uchar*)(rests + 1) + i * rest_step);

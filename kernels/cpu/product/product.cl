@@ -6,7 +6,7 @@
 //   make_block         makes one from Values and their `peak_of`, leaves in them what it lacks, and measures that loss
 //   HAS_RESTS          whether some need a second Block for it, which `pick_rests` then lists
 //   Weights, unpack    one band's weights, in WEIGHT_SPACE
-//   accumulate         adds the products of BANDS Weights and the Blocks of up to TILE_TOKENS tokens to their sums
+//   accumulate         in int8, adds the products of BANDS Weights and up to TILE_TOKENS tokens' Blocks to their sums
 #pragma own Values Rest Rests rests_of slab_of unpack_tile
 
 typedef union {

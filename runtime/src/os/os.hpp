@@ -22,7 +22,7 @@ std::optional<std::string> environment(const char* name);
 /// Empty if the user has none.
 std::filesystem::path user_cache_directory();
 bool can_load_library(const char* name);
-/// Those of "avx512_vnni", "avx512_vbmi" and "arm_dot_product" that the host's processor has.
+/// Those of "avx512_vnni", "avx512_vbmi", "streaming_prefetch" and "arm_dot_product" that the host's processor has.
 std::vector<std::string> host_instruction_sets();
 
 constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;

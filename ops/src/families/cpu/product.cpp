@@ -39,9 +39,9 @@ struct CpuProduct : Product {
         define_matrix(launch, w);
         launch.define("ARITHMETIC_FILE",
                       rounded ? "\"cpu/product/int8_arithmetic.cl\"" : "\"cpu/product/float_arithmetic.cl\"");
-        launch.define("HOST_HAS_VNNI", std::ranges::count(call.device.extensions, "avx512_vnni"));
-        launch.define("HOST_HAS_VBMI", std::ranges::count(call.device.extensions, "avx512_vbmi"));
-        launch.define("HOST_HAS_ARM_DOT", std::ranges::count(call.device.extensions, "arm_dot_product"));
+        launch.define("HOST_HAS_VNNI", call.device.has_extension("avx512_vnni"));
+        launch.define("HOST_HAS_VBMI", call.device.has_extension("avx512_vbmi"));
+        launch.define("HOST_HAS_ARM_DOT", call.device.has_extension("arm_dot_product"));
         launch.define("WHOLE_BLOCKS", columns.is_multiple_of(block_columns));
         return launch.define("LANES", lanes).define("TILE_TOKENS", tile_tokens).pass("columns", columns);
     }
@@ -72,23 +72,24 @@ std::string cpu_matvec_declines(const Call& call) {
 }
 
 std::vector<Launch> cpu_matvec(const Call& call, Workspace& workspace) {
+    // Two cache lines, since some CPUs fetch them in pairs.
+    constexpr std::int64_t counter_stride = 32;
+    constexpr std::int64_t uncacheable_bytes = 64 << 20;
     CpuProduct product(call);
     std::vector<Launch> launches;
     product.route(1, workspace, launches);
     const Size pairs = product.pairs(product.lanes);
-    // More groups than cores make up for a core that wakes late, but each prepares x again, as long as a pair takes.
-    const std::int64_t core_pairs = (pairs * product.tokens).max() / call.device.compute_units;
-    const std::int64_t groups = call.device.compute_units * workspace.choose("groups_per_core", {1, 2, 4, 8},
-                                                                             core_pairs < 32   ? 1
-                                                                             : core_pairs < 64 ? 2
-                                                                                               : 4);
-    const Size shares = min(pairs, ceil_div(groups, std::max<std::int64_t>(1, product.tokens.max())));
-    Launch launch = product.launch("matvec", product.tokens * shares, 1);
+    Launch launch = product.launch("matvec", min(pairs * product.tokens, call.device.compute_units), 1);
     // The size is part of the program, so most products ask for the same.
     launch.local_bytes =
         std::max(product.token_bytes(), std::min<std::int64_t>(64 * 1024, call.device.local_bytes / 2));
     launch.traits.to_change().chainable = true;
-    launch.define("PREFETCH_DISTANCE", workspace.choose("prefetch_distance", {1024, 2048, 4096, 8192}, 2048));
+    launch.define("PREFETCH_DISTANCE", workspace.choose("prefetch_distance", {1024, 2048, 4096, 8192, 16384}, 8192));
+    // A weight that cannot stay in the caches should not push all else out of them.
+    launch.define("READS_ONCE", call.device.has_extension("streaming_prefetch") &&
+                                    bytes_of(product.w.type, product.w.count().max()) >= uncacheable_bytes);
+    launch.define("COUNTER_STRIDE", counter_stride)
+        .pass("counters", workspace.counters(counter_stride * call.device.compute_units));
     product.pass_activations(launch);
     product.pass_pairs(launch, product.lanes);
     return {launch.pass("pairs", pairs)};
