@@ -112,8 +112,8 @@ public:
 
     std::vector<Weight> all() && {
         const Type output_type = llm::output_type(type_, shape_.width);
-        add_matrix("token_embd", {shape_.vocabulary, shape_.width},
-                   shape_.tied_output ? output_type : type_of("token_embd"));
+        add_random("token_embd.weight", {shape_.vocabulary, shape_.width},
+                   shape_.tied_output ? output_type : type_of("token_embd"), embedding_spread());
         add_gain("output_norm");
         if (!shape_.tied_output) add_matrix("output", {shape_.vocabulary, shape_.width}, output_type);
         if (shape_.has_layer_inputs()) {
@@ -144,9 +144,14 @@ private:
         return is_mix_ && suffers && (is_at_an_end || layer_ % 3 == 2) ? q6_k : type_;
     }
 
-    void add_random(const std::string& name, const Extents& shape, Type type) {
-        const Distribution keeps_size{.spread = 1 / std::sqrt(static_cast<float>(shape.back()))};
-        weights_.push_back(random_weight(prefix_ + name, type, shape, keeps_size, /*seed=*/weights_.size()));
+    /// Random attention adds much the same to every token. Unless their embeddings outweigh that, tokens soon all
+    /// choose the same experts, and most of the weights are never read.
+    std::optional<float> embedding_spread() const { return shape_.experts > 0 ? std::optional(2.0F) : std::nullopt; }
+
+    /// By default a product with it keeps the size of x.
+    void add_random(const std::string& name, const Extents& shape, Type type, std::optional<float> spread = {}) {
+        const Distribution values{.spread = spread.value_or(1 / std::sqrt(static_cast<float>(shape.back())))};
+        weights_.push_back(random_weight(prefix_ + name, type, shape, values, /*seed=*/weights_.size()));
     }
     void add_matrix(const std::string& name, const Extents& shape, std::optional<Type> type = {}) {
         add_random(name + ".weight", shape, type.value_or(type_of(name)));
