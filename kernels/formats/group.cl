@@ -7,6 +7,7 @@
 //   QUANT_BITS    the width of an integer, and QUANT_ZERO the one that means zero
 //   SCALE_PARTS   2 if each half of a group has its own scale, else 1
 //   HAS_OFFSET    whether `offset` can be other than zero
+//   HAS_FP4_NIBBLES  1 if its `nibbles` are 4-bit floats, which choose the integers
 // Its decoder gives value = scale(part) * (integer - QUANT_ZERO) + offset(part), with
 //   quants(group, i)  the unsigned integers 4i to 4i + 3, a byte each
 //   split_block(block, index, group)  one group of a block in GGUF's order, as runtime/src/formats makes it
