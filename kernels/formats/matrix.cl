@@ -22,8 +22,10 @@
 #elif !defined(FETCH_TAIL)
 #define FETCH_TAIL(tails, cell) (FETCH(Short, (tails) + (cell) / 2 * 2) >> (cell) % 2 * 8 & 255)
 #endif
-// A kernel that reads from an image counts its places in that, and passes it to `load_cell` before the slab.
-#ifndef SlabPlace
+// A kernel may read slabs from local memory, or from an image, which it passes to `load_cell` before the slab.
+#ifdef SlabPlace
+#define HAS_OWN_SLABS 1
+#else
 #define SlabPlace global const uchar*
 #define SLAB_SOURCE
 #endif
@@ -64,7 +66,7 @@ INLINE Group load_cell(SLAB_SOURCE SlabPlace slab, uint tile, uint cell) {
 }
 #endif
 
-#if LANES == 1 && !WEIGHT_IMAGES
+#if LANES == 1 && !HAS_OWN_SLABS
 // Group `index` of a row. Values past the last column are zero.
 INLINE Group load_group(global const uchar* matrix, long row, uint index, long columns) {
 #if TILE_ROWS

@@ -67,6 +67,18 @@ INLINE float max_over_group(float x, local float* slots, int warps) {
     return max_over_lanes(slots[LANE % warps], 1, warps);
 }
 
+// The same over `team` neighbouring items, a power of two.
+#define OVER_TEAM(name)                                                                \
+    INLINE float name##_over_team(float x, local float* slots, int team) {             \
+        x = name##_over_lanes(x, 1, min(team, 32));                                    \
+        if (team <= 32) return x;                                                      \
+        if (LANE == 0) slots[WARP] = x;                                                \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+        return name##_over_lanes(slots[(ITEM & -team) / 32 + LANE % (team / 32)], 1, team / 32); \
+    }
+OVER_TEAM(sum)
+OVER_TEAM(max)
+
 // Each nibble of `picks` numbers one of the eight bytes of `low` and `high`.
 INLINE uint pick_bytes(uint low, uint high, uint picks) {
     uint word;

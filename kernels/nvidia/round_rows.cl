@@ -8,17 +8,6 @@
 #define BLOCKS CEIL_DIV(COLUMNS, 64)
 #define PIECES CEIL_DIV(COLUMNS, TEAM_COLUMNS)
 
-// Each call needs its own `slots`, one for each warp.
-INLINE float sum_over_team(float x, local float* slots) {
-    x = sum_over_lanes(x, 1, min(TEAM, 32));
-#if TEAM > 32
-    if (LANE == 0) slots[WARP] = x;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    x = sum_over_lanes(slots[ITEM / TEAM * (TEAM / 32) + LANE % (TEAM / 32)], 1, TEAM / 32);
-#endif
-    return x;
-}
-
 INLINE void store_forms(const Args* a, int row, int column, float4 y, bool is_wanted) {
 #if Y_PLAIN
     if (is_wanted && column < COLUMNS) STORE(Y_TYPE, 4, a->y, (long)row * COLUMNS + column, y);
@@ -58,10 +47,10 @@ INLINE void round_rows(const Args* given, int group, int groups, local uchar* sc
     float mean = 0, squares = 0;
     if (CENTERED) {
         FOR_EACH_STEP mean += sum4(x[step]);
-        mean = sum_over_team(mean, slots) / COLUMNS;
+        mean = sum_over_team(mean, slots, TEAM) / COLUMNS;
     }
     FOR_EACH_STEP x[step] = centered(a, x[step], column, mean), squares += sum4(x[step] * x[step]);
-    const float factor = rsqrt(sum_over_team(squares, slots + WARPS) / COLUMNS + a->eps);
+    const float factor = rsqrt(sum_over_team(squares, slots + WARPS, TEAM) / COLUMNS + a->eps);
     FOR_EACH_STEP x[step] = normalized(a, x[step], column, factor);
 #endif
     FOR_EACH_STEP store_forms(a, row, column, x[step], team / PIECES < a->tokens);

@@ -9,7 +9,7 @@ std::string lacks_engine(const Capabilities& device, Engine engine) {
     return needs_capability(device, 80);
 }
 
-void define_wgmma(Launch& launch, std::int64_t width, Type half, LeftOperand left) {
+void define_wgmma(Launch& launch, std::int64_t width, Type half, LeftOperand left, const std::string& suffix) {
     const std::int64_t sums = width / 2;
     std::vector<std::string> registers, operands;
     for (std::int64_t i = 0; i < sums; ++i) {
@@ -20,9 +20,10 @@ void define_wgmma(Launch& launch, std::int64_t width, Type half, LeftOperand lef
         left == LeftOperand::in_registers
             ? fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1, 0", sums, sums + 1, sums + 2, sums + 3, sums + 4)
             : fmt::format("%{}, %{}, 1, 1, 1, 0, 0", sums, sums + 1);
-    launch.define("SUM_OPERANDS", join(operands, ", "));
-    launch.define("WGMMA_TEXT", fmt::format("\"wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}}, {3};\"",
-                                            width, name_of(half), join(registers, ", "), factors));
+    launch.define("SUM_OPERANDS" + suffix, join(operands, ", "));
+    launch.define("WGMMA_TEXT" + suffix,
+                  fmt::format("\"wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}}, {3};\"", width,
+                              name_of(half), join(registers, ", "), factors));
 }
 
 }  // namespace quern::detail::nvidia

@@ -12,6 +12,7 @@ void add_nvidia_attention(OpRegistry& registry);
 void add_nvidia_one_query(OpRegistry& registry);
 void add_nvidia_conv_delta_step(OpRegistry& registry);
 void add_nvidia_convolutions(OpRegistry& registry);
+void add_nvidia_delta_chunks(OpRegistry& registry);
 void add_nvidia_norms(OpRegistry& registry);
 void add_nvidia_products(OpRegistry& registry);
 void add_nvidia_rows(OpRegistry& registry);
@@ -48,8 +49,8 @@ std::string lacks_engine(const Capabilities& device, Engine engine);
 
 enum class LeftOperand : bool { in_registers, in_local_memory };
 /// Defines WGMMA_TEXT and SUM_OPERANDS for 64 x `width` results in `sums`. An asm statement must spell out each of
-/// them.
-void define_wgmma(Launch& launch, std::int64_t width, Type half, LeftOperand left);
+/// them. Both names end in `suffix`.
+void define_wgmma(Launch& launch, std::int64_t width, Type half, LeftOperand left, const std::string& suffix = "");
 
 Variant dense_variant(Engine engine);
 Variant dense_and_norm_variant();

@@ -31,6 +31,8 @@ Variant matvec_variant();
 Variant residual_variant();
 Variant few_variant();
 Variant gemm_variant(std::string name, Engine engine);
+Variant narrow_variant();
+Variant streamed_variant();
 Variant dp4a_variant();
 
 }  // namespace quern::detail::nvidia

@@ -98,7 +98,7 @@ std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) 
     const std::int64_t depth = shape.depth(product) > 2 ? workspace.choose("depth", {2, 4}, 4) : 2;
     Launch prepare{"nvidia/product/prepare.cl", "prepare", product.tokens, items, 3 * items / warp_items * 4};
     prepare.traits = LaunchTraits{.chainable = is_link};
-    product.pass_activations(prepare);
+    product.pass_activations(prepare.define("TEAM", items).pass("x_rows", product.tokens));
     define_half_type(prepare, product).define("SWIZZLED", product.w.layout->swizzled);
 
     const Size squares = ceil_div(product.pairs(band_rows), shape.warps) * ceil_div(product.tokens, shape.tokens);

@@ -23,7 +23,9 @@ void add_nvidia_products(OpRegistry& registry) {
         add_variants(registry, {"mul_mat"}, {nvidia::dense_variant(engine)}, wished_layout);
     };
     add_variants(registry, {"mul_mat"}, {nvidia::thin_variant()}, wished_layout);
-    add({nvidia::matvec_variant(), nvidia::few_variant()});
+    add({nvidia::matvec_variant()});
+    add_variants(registry, {"mul_mat"}, {nvidia::narrow_variant()}, wished_layout);
+    add({nvidia::streamed_variant(), nvidia::few_variant()});
     add_dense(Engine::wgmma);
     add({nvidia::gemm_variant("wgmma", Engine::wgmma)});
     add_dense(Engine::mma);
