@@ -16,6 +16,10 @@
 #define HIGH_PART(group, k) 0u
 #endif
 #define ENTRY_NUMBER(group, k) (BYTE_OF((group)->words[(k) / 4], (k) % 4) | HIGH_PART(group, k))
+// That of entry k and of the one two from it, in a word's halves.
+#define TWO_NUMBERS(group, k)                                                              \
+    (((group)->words[(k) / 4] >> (k) % 2 * 8 & 0x00ff00ffu) | HIGH_PART(group, (k) & ~2) | \
+     HIGH_PART(group, (k) | 2) << 16)
 
 // Scale n is 2n + 1 steps of the unit.
 INLINE Real odd_scale(const Group* group, Word n, float step) {

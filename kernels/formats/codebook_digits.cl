@@ -15,7 +15,7 @@ INLINE Word shuffled_bytes(Word bytes, Word choices) {
 
 // Entry k and the one two from it, in each lane's halves.
 INLINE Word find_digits(const Group* group, int k) {
-    const Shorts numbers = __builtin_astype(ENTRY_NUMBER(group, k & ~2) | ENTRY_NUMBER(group, k | 2) << 16, Shorts);
+    const Shorts numbers = __builtin_astype(TWO_NUMBERS(group, k), Shorts);
     constant LooseShorts* table = (constant LooseShorts*)CODEBOOK_DIGITS;
     CHOOSE_PIECE(Shorts, found, CODEBOOK_SIZE / 64, (numbers & (Shorts)(64 << bit)) != (Shorts)0,
                  __builtin_ia32_vpermi2varhi512(table[2 * piece], numbers, table[2 * piece + 1]))

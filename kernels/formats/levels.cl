@@ -1,7 +1,7 @@
 // For formats whose nibbles choose among the 16 bytes that LEVELS lists. The table stays in registers.
 //
 //   levels(group, i)  the bytes that nibbles 4i to 4i + 3 choose
-#pragma own level permute lying_levels levels LevelBytes
+#pragma own level permute lying_levels levels LevelBytes chosen_bytes
 #include "formats/group.cl"
 
 INLINE uint level(int nibble) {
@@ -40,9 +40,9 @@ INLINE uint levels(const Group* group, int i) {
 #elif (LANES == 16 && defined(__AVX512BW__)) || (LANES == 8 && defined(__AVX2__))
 typedef char __attribute__((vector_size(4 * LANES))) LevelBytes;
 
-INLINE Word levels(const Group* group, int i) {
+INLINE Word chosen_bytes(const Group* group, int i, uint4 table) {
     const LevelBytes choices = __builtin_astype(nibbles(group, i), LevelBytes);
-    const uint8 twice = (uint8)(LEVEL_WORDS, LEVEL_WORDS);
+    const uint8 twice = (uint8)(table, table);
 #if LANES == 16
     const LevelBytes bytes = __builtin_ia32_pshufb512(__builtin_astype((Word)(twice, twice), LevelBytes), choices);
 #else
@@ -50,6 +50,10 @@ INLINE Word levels(const Group* group, int i) {
 #endif
     return __builtin_astype(bytes, Word);
 }
+
+INLINE Word levels(const Group* group, int i) { return chosen_bytes(group, i, LEVEL_WORDS); }
+// For kernels that take the integers a nibble at a time.
+#define QUANT_NIBBLES(group, i, plane) chosen_bytes(group, i, LEVEL_WORDS >> 4 * (plane) & 0x0f0f0f0fu)
 
 #elif LANES == 1 && defined(cl_intel_subgroups)
 // Intel's GPU compiler would keep the candidates below in 32 registers, and runs out of flags if each byte is chosen

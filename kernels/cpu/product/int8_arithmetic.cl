@@ -7,6 +7,9 @@
 
 // Bytes that could overflow a Partial at once are multiplied a nibble at a time.
 #define PLANES (PARTIAL_LIMIT(QUANT_BITS) ? 1 : 2)
+#ifndef QUANT_NIBBLES
+#define QUANT_NIBBLES(group, i, plane) (quants(group, i) >> 4 * (plane) & 0x0f0f0f0fu)
+#endif
 #define PART_WORDS (8 / SCALE_PARTS)
 #define RUN_LIMIT PARTIAL_LIMIT(QUANT_BITS / PLANES)
 #define RUN (RUN_LIMIT < PART_WORDS ? RUN_LIMIT : PART_WORDS)
@@ -94,7 +97,7 @@ INLINE void unpack(WEIGHT_SPACE Weights* weights, const Group* group) {
     UNROLL for (int plane = 0; plane < PLANES; ++plane)
         UNROLL for (int i = 0; i < 8; ++i)
             weights->quants[plane][i] =
-                PLANES == 1 ? quants(group, i) ^ FLIP * 0x01010101u : quants(group, i) >> 4 * plane & 0x0f0f0f0fu;
+                PLANES == 1 ? quants(group, i) ^ FLIP * 0x01010101u : QUANT_NIBBLES(group, i, plane);
     UNROLL for (int part = 0; part < SCALE_PARTS; ++part) {
         weights->scales[part] = scale(group, part);
 #if HAS_OFFSET
