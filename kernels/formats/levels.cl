@@ -18,7 +18,7 @@ INLINE uint permute(uint low, uint high, uint choices) {
     return bytes;
 }
 
-// The levels of nibbles 4 * side to 4 * side + 3 of a word, in the order in which they lie. The instructions of all these
+// The levels of nibbles 4 * side to 4 * side + 3 of a word, in the order in which they lie. The instructions of these
 // steps share one slow pipe, which decides a mat-vec's speed.
 #define HAS_LYING_LEVELS 1
 INLINE uint lying_levels(uint word, int side) {

@@ -90,6 +90,13 @@ TEST_CASE("a CPU without VBMI finds every entry of a codebook", "[formats]") {
     for (const Type type : {iq2_xs, iq3_s}) check_every_entry(type, &older);
 }
 
+TEST_CASE("a CPU with narrow vectors finds every entry of a codebook", "[formats]") {
+    Capabilities narrow = device().capabilities();
+    if (narrow.family != Family::cpu) SKIP("needs the CPU family");
+    narrow.vector_width = 8;
+    for (const Type type : {iq1_m, iq2_xxs, iq3_s}) check_every_entry(type, &narrow);
+}
+
 TEST_CASE("blocks of 32 and K blocks decode in GGUF's order", "[formats]") { check_gguf_order(q4_0, q6_k); }
 TEST_CASE("codebook blocks decode in GGUF's order", "[formats]") { check_gguf_order(iq1_s, iq4_xs); }
 TEST_CASE("low-bit blocks and small floats decode in GGUF's order", "[formats]") { check_gguf_order(q1_0, f8_scaled); }
