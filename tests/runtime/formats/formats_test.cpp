@@ -147,7 +147,7 @@ TEST_CASE("weights of one or two bits keep their values, in ggml's bytes", "[for
     }
 }
 
-TEST_CASE("f8_e4m3 rounds as PyTorch does, and f8_scaled is that times a scale", "[formats]") {
+TEST_CASE("f8_e4m3 rounds as ggml does, and f8_scaled is that times a scale", "[formats]") {
     const WeightFile file = saved_formats();
     const std::vector<float> values = floats_in(file["f8_steps"]);
     const std::vector<std::byte> rounded = file["f8_e4m3.exact"].bytes();
