@@ -1,10 +1,10 @@
-// One token's convolution and gated delta rule. A group takes a head, and has its whole state in registers, where a link
-// asks for it before it waits. An item first convolves one channel of the head's q, k or v. Then a warp takes a strip
-// of 32 columns in one block of the state's rows, and a lane four of those columns in ITEM_ROWS rows.
+// One token's convolution and gated delta rule. A group takes a head, and has its whole state in registers, where a
+// link asks for it before it waits. An item first convolves one channel of the head's q, k or v. Then a warp takes a
+// strip of 32 columns in one block of the state's rows, and a lane four of those columns in ITEM_ROWS rows.
 //
 // Heads that share their keys all convolve those, and may update the table in place. So the last to have read a warp's
 // channels writes them.
-#pragma own Scratch Recalled channel_of count_reader recall recalled_by_all finish conv_delta_step
+#pragma own Scratch Recalled channel_of recall recalled_by_all finish conv_delta_step
 #include "nvidia/ptx.cl"
 #include "lib/lanes.cl"
 #include "lib/rows/activation.cl"
@@ -40,13 +40,6 @@ INLINE int channel_of(int head) {
     const int own = min(ITEM, HEAD_CHANNELS - 1);
     if (own >= 2 * KEY_WIDTH) return V_FIRST + head * VALUE_WIDTH + own - 2 * KEY_WIDTH;
     return (own < KEY_WIDTH ? Q_FIRST : K_FIRST - KEY_WIDTH) + KEY_HEAD * KEY_WIDTH + own;
-}
-
-// Returns how many came before. The last leaves the counter zero again.
-INLINE int count_reader(global int* counter) {
-    int before;
-    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(SHARING - 1));
-    return before;
 }
 
 INLINE void recall(local Scratch* s, const float4 state[ITEM_ROWS]) {
@@ -117,7 +110,7 @@ INLINE void conv_delta_step(const Args* a, int head, int heads, local uchar* scr
     // The old channels have been used, so this needs no fence, and its answer can take its time.
     int earlier_readers = SHARING - 1;
     if (SHARING > 1 && ITEM < 2 * KEY_WIDTH && LANE == 0)
-        earlier_readers = count_reader((global int*)a->readers + KEY_HEAD * WARPS + WARP);
+        earlier_readers = count_unordered((global int*)a->readers + KEY_HEAD * WARPS + WARP, SHARING);
     recall(s, state);
     const float decay = exp(gate);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -134,5 +127,6 @@ INLINE void conv_delta_step(const Args* a, int head, int heads, local uchar* scr
         UNROLL for (int r = 0; r < ITEM_ROWS; ++r)
             STORE(STATE_TYPE, 4, a->state, STATE_AT(rows.to, r), decay * state[r] + KEY(FIRST_ROW + r) * change);
     if (integer_from_lane(earlier_readers, 0) == SHARING - 1 && rows.writes && ITEM < HEAD_CHANNELS)
-        UNROLL for (int tap = 1; tap < TAPS; ++tap) STORE(PAST_TYPE, 1, a->past, PAST_AT(rows.to, tap - 1), window[tap]);
+        UNROLL for (int tap = 1; tap < TAPS; ++tap)
+            STORE(PAST_TYPE, 1, a->past, PAST_AT(rows.to, tap - 1), window[tap]);
 }

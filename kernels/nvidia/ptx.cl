@@ -53,6 +53,13 @@ INLINE float greatest_over_warp(float x) {
     return as_float(bits);
 }
 
+// Of any values. As integers, the negative ones have the reverse order.
+INLINE float highest_over_warp(float x) {
+    int bits = as_int(x) ^ (as_int(x) >> 31 & INT_MAX);
+    asm volatile("redux.sync.max.s32 %0, %0, 0xffffffff;" : "+r"(bits));
+    return as_float(bits ^ (bits >> 31 & INT_MAX));
+}
+
 // Over a group of `warps`, a power of two. Each call needs its own `slots`, one for each warp.
 INLINE float sum_over_group(float x, local float* slots, int warps) {
     x = sum_over_lanes(x, 1, 32);
@@ -176,6 +183,34 @@ INLINE int count_arrival(global int* counter, int count) {
 // The same for one that has nothing to show to the others.
 INLINE void count_departure(global int* counter, int count) {
     asm volatile("red.relaxed.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(count - 1) : "memory");
+}
+
+// Returns how many came before, as `count_arrival` does, but orders no other access to memory.
+INLINE int count_unordered(global int* counter, int count) {
+    int before;
+    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(count - 1));
+    return before;
+}
+
+// Words that one group leaves for another that is running. A poll that is not `wanted` changes nothing.
+INLINE void post_uint4(global uint4* at, uint4 v) {
+    asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};"
+                 ::"l"(at), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
+INLINE void post_uint2(global uint2* at, uint2 v) {
+    asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(at), "r"(v.x), "r"(v.y) : "memory");
+}
+INLINE void poll_uint4(uint4* words, global const uint4* at, bool wanted) {
+    uint x = words->x, y = words->y, z = words->z, w = words->w;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(x), "+r"(y), "+r"(z), "+r"(w) : "l"(at), "r"((uint)wanted) : "memory");
+    *words = (uint4)(x, y, z, w);
+}
+INLINE void poll_uint2(uint2* words, global const uint2* at, bool wanted) {
+    uint x = words->x, y = words->y;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.relaxed.gpu.global.v2.u32 {%0, %1}, [%2]; }"
+                 : "+r"(x), "+r"(y) : "l"(at), "r"((uint)wanted) : "memory");
+    *words = (uint2)(x, y);
 }
 
 // Whether this group is the last of `count` to get here. If it is, it sees all that the others wrote before.

@@ -33,6 +33,8 @@ public:
 
     Address scratch(std::int64_t bytes) override { return add({.bytes = bytes, .is_scratch = true}); }
 
+    /// No other call shares them, and they are only ever cleared all together. So a kernel of Quern's own may also
+    /// leave words in them for its next run.
     Address counters(std::int64_t count) override {
         const std::int64_t offset = claims_.counter_bytes;
         claims_.counter_bytes += round_up(4 * count, 256);

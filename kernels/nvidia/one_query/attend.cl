@@ -10,8 +10,6 @@
 #include "nvidia/one_query/join.cl"
 #include KEYS_FILE
 
-#define EARLY_ROUNDS 2
-
 #if IS_STEP
 #include "lib/attention/fresh.cl"
 
@@ -26,14 +24,14 @@ INLINE void write_fresh(const Args* a, const Share* share, local const Shared* s
 INLINE void attend_one_query(const Args* a, int group, int groups, local uchar* scratch) {
     local Shared* shared = (local Shared*)scratch;
     prefetch_vectors(a);
-    // The first rounds need not wait for the link before, unless that may write the length or the pages. It may also
-    // write any keys but a step's.
+    // The first round need not wait for the link before, unless that may write the length or the pages. It may also
+    // write any keys but a step's. Asking for further rounds only delays the end of the wait.
     if (NEEDS_INPUTS_FIRST) AWAIT_INPUTS();
     Share own = share_of(a, group, groups), *share = &own;
     Rows rows;
     rows.places = find_places(a, share, share->begin);
     if (IS_STEP) load_rows(&rows, a, share);
-    prefetch_keys(a, share, share->begin + IS_STEP * ROUND_KEYS, (EARLY_ROUNDS - IS_STEP) * ROUND_KEYS);
+    if (!IS_STEP && !NEEDS_INPUTS_FIRST) prefetch_first_round(a, share);
     if (!NEEDS_INPUTS_FIRST) AWAIT_INPUTS();
     if (share->split >= share->splits) return;
     if (!IS_STEP) load_rows(&rows, a, share);
@@ -45,6 +43,9 @@ INLINE void attend_one_query(const Args* a, int group, int groups, local uchar* 
         const int2 fresh = shared->fresh_rows = convert_int2(fresh_rows(a));
         shared->writes = !faulted && fresh.x >= 0;
     }
+#endif
+#if MOST_SPLITS > 1
+    if (ITEM == 96 && share->splits > 1) shared->ticket = draw_ticket(a, share);
 #endif
     check_keys(a, 0, share->begin, share->end);
     barrier(CLK_LOCAL_MEM_FENCE);

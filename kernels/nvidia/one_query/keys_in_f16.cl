@@ -123,12 +123,14 @@ INLINE void attend_to(Rows* rows, const Args* a, const Share* share, local Share
         if (goes_on) load_values(rows, a, share);
     }
 
+    if (!HAS_RESULT(TEAM)) return;
     total = sum_over_lanes(total, 1, 4);
-    if (LANE / 4 < GROUP_HEADS && FIRST_PIECE == 0) shared->peak_and_total[TEAM][head] = (float2)(peak, total);
+    if (LANE / 4 < GROUP_HEADS && FIRST_PIECE == 0) shared->peak_and_total[head][TEAM] = (float2)(peak, total);
     UNROLL for (int h = 0; h < 2; ++h) {
         if (LANE % 4 * 2 + h >= GROUP_HEADS) continue;
-        local float4* to = (local float4*)shared->sums[TEAM][LANE % 4 * 2 + h];
+        local float4* to = shared->sums[TEAM][LANE % 4 * 2 + h];
         FOR_EACH_VALUE_PIECE UNROLL for (int c = 0; c < 8; c += 4)
-            to[2 * piece + c / 4] = (float4)(sums[j][c][h], sums[j][c + 1][h], sums[j][c + 2][h], sums[j][c + 3][h]);
+            to[c / 4 * PADDED_PIECES + piece] =
+                (float4)(sums[j][c][h], sums[j][c + 1][h], sums[j][c + 2][h], sums[j][c + 3][h]);
     }
 }

@@ -84,11 +84,11 @@ INLINE void attend_to(Rows* ahead, const Args* a, const Share* share, local Shar
 
     FOR_EACH_HEAD {
         const float warp_peak = max_over_lanes(peak[h], SLICE_PIECES, 32), shrink = power_of_two(peak[h] - warp_peak);
-        shared->peak_and_total[WARP][h] = (float2)(warp_peak, sum_over_lanes(total[h] * shrink, SLICE_PIECES, 32));
+        shared->peak_and_total[h][WARP] = (float2)(warp_peak, sum_over_lanes(total[h] * shrink, SLICE_PIECES, 32));
         FOR_EACH_COLUMN sums[h][c] = sum_over_lanes(sums[h][c] * shrink, SLICE_PIECES, 32);
-        local float4* to = (local float4*)&shared->sums[WARP][h][8 * piece];
+        local float4* to = &shared->sums[WARP][h][piece];
         if (LANE < SLICE_PIECES)
             to[0] = (float4)(sums[h][0], sums[h][1], sums[h][2], sums[h][3]),
-            to[1] = (float4)(sums[h][4], sums[h][5], sums[h][6], sums[h][7]);
+            to[PADDED_PIECES] = (float4)(sums[h][4], sums[h][5], sums[h][6], sums[h][7]);
     }
 }

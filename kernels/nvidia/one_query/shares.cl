@@ -6,7 +6,7 @@
 // Keys are taken in rounds, in each of which a team has KEYS_AT_ONCE runs of RUN_KEYS. A mask may hide most of a cache,
 // so with one the shares take rounds in turns, and a team skips those in which it sees nothing.
 #pragma own Piece Share Shared Places Rounds share_of load_piece mask_in_base_2 next_round
-#pragma own find_places prefetch_keys
+#pragma own find_places prefetch_first_round
 #include "nvidia/ptx.cl"
 #include "lib/attention/cache.cl"
 #include "lib/lanes.cl"
@@ -17,6 +17,7 @@
 #define TEAM (WARP / SLICES)
 #define PIECES (KEY_WIDTH / 8)
 #define PADDED_PIECES (SLICES * SLICE_PIECES)
+#define HEAD_VECTORS (2 * PADDED_PIECES)
 #define PIECE_VECTORS (BYTES_OF(K_TYPE) / 2)
 #define ROUND_KEYS (KEYS_AT_ONCE * TEAMS * RUN_KEYS)
 #ifdef MASK_TYPE
@@ -42,22 +43,24 @@ typedef struct {
     Piece fresh[2][PADDED_PIECES];
     // In QUERY_TYPE. The spare vectors keep two heads out of each other's banks.
     uint4 q[GROUP_HEADS][PADDED_PIECES * BYTES_OF(QUERY_TYPE) / 2 + 4];
-    float sums[TEAMS][GROUP_HEADS][8 * PADDED_PIECES];
+    // The front halves of all pieces, then the back halves, then a spare vector.
+    float4 sums[TEAMS][GROUP_HEADS][HEAD_VECTORS + 1];
 #if SLICES > 1
     // Each slice's part of the scores, for even rounds and for odd ones.
     float2 dots[2][WARPS][4 * GROUP_HEADS];
 #endif
-    float2 peak_and_total[TEAMS][GROUP_HEADS];
+    float2 peak_and_total[GROUP_HEADS][TEAMS];
     int2 fresh_rows;
     float q_factors[GROUP_HEADS];
-    int writes, arrival;
+    int writes, ticket;
 } Shared;
 
 // There are groups enough for the longest sequence. Those that this one does not need get no keys.
 INLINE Share share_of(const Args* a, int group, int groups) {
     const int length = length_of(a, 0), first_seen = FIRST_SEEN(length - 1), bundle = group % BUNDLES;
     const uint seen = length - first_seen;
-    const int split = group / BUNDLES, splits = MAY_SPLIT ? min((uint)groups / BUNDLES, seen / SPLIT_KEYS + 1) : 1;
+    const bool is_short = MOST_SPLITS == 1 || seen <= ROUND_KEYS;
+    const int split = group / BUNDLES, splits = is_short ? 1 : min((uint)groups / BUNDLES, CEIL_DIV(seen, SHARE_KEYS));
     const int count = IS_MASKED ? ROUND_KEYS : CEIL_DIV(seen, (uint)splits);
     const int begin = split < splits ? first_seen + split * count : length;
     return (Share){.first_head = bundle * GROUP_HEADS,
@@ -69,6 +72,8 @@ INLINE Share share_of(const Args* a, int group, int groups) {
                    .end = IS_MASKED ? length : min(begin + count, length)};
 }
 
+// The first team has one even without keys, since it may have the sinks.
+#define HAS_RESULT(team) ((team) == 0 || share->begin + RUN_KEYS * (team) < share->end)
 #define DISTANCE_OF(key) ((float)(share->length - 1 - (key)))
 #define KEY_IN(row) ((global Piece*)K_ROW(0, share->key_head, row))
 #define VALUE_IN(row) ((global Piece*)V_ROW(0, share->key_head, row))
@@ -97,12 +102,12 @@ INLINE Piece load_piece(const Args* a, const Share* share, bool of_value, int ro
     return piece;
 }
 
-// Has L2 fetch `count` of the share's keys and their values. Unlike a load, that is right whatever is written later.
-INLINE void prefetch_keys(const Args* a, const Share* share, int first, int count) {
+// Unlike a load, this is right whatever is written later.
+INLINE void prefetch_first_round(const Args* a, const Share* share) {
     const int lines = CEIL_DIV(KEY_WIDTH * BYTES_OF(K_TYPE), 128);
 #pragma unroll 1
-    for (int i = ITEM; !IS_MASKED && i < min(count, share->end - first) * lines; i += GROUP_SIZE) {
-        const int row = row_of_key(a, 0, first + i / lines);
+    for (int i = ITEM; i < min(ROUND_KEYS, share->end - share->begin) * lines; i += GROUP_SIZE) {
+        const int row = row_of_key(a, 0, share->begin + i / lines);
         prefetch_to_l2((global const uchar*)KEY_IN(row) + i % lines * 128);
         prefetch_to_l2((global const uchar*)VALUE_IN(row) + i % lines * 128);
     }

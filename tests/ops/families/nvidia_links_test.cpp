@@ -37,10 +37,11 @@ struct Heads {
     bool paged = false;
 };
 
-/// A step, and a second query of the same caches, from their first row to where many groups share the keys.
+/// A step, and a second query of the same caches, from their first row to where many groups share the keys. The
+/// shares of a run must find nothing of an earlier run's, whether that had more or fewer.
 std::vector<Value> two_queries(Case& c, const Heads& form) {
     constexpr std::int64_t rows = 1216, page_size = 16;
-    const Size past = c.symbol("past", {0, 1, 8, 63, 128, 300, 1199});
+    const Size past = c.symbol("past", {0, 1, 8, 63, 300, 1199, 128, 1198, 700});
     const Value position = c.input(i32, {1}, counting(past));
     const auto heads = [&](std::int64_t count) { return c.input(f32, {1, count, form.width}); };
     const auto turned = [&](std::int64_t count) { return rope(with_gain(c, heads(count)), position, form.turn); };
@@ -88,7 +89,8 @@ TEST_CASE("one query on NVIDIA takes wide heads", "[attention][nvidia][links]") 
 }
 
 TEST_CASE("one query on NVIDIA takes odd heads", "[attention][nvidia][links]") {
-    check_two_queries(GENERATE(Heads{7, 96}, Heads{1, 328}, Heads{.sharing = 2, .width = 24, .cache = bf16},
+    check_two_queries(GENERATE(Heads{7, 96}, Heads{.sharing = 1, .width = 8, .cache = f32}, Heads{1, 328},
+                               Heads{.sharing = 2, .width = 24, .cache = bf16},
                                Heads{.sharing = 5, .width = 136, .cache = f32, .normed_values = true}));
 }
 

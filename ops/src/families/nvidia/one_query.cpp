@@ -15,19 +15,26 @@ enum class Arithmetic : bool { in_f32, on_tensor_cores };
 struct QueryTeams {
     QueryTeams(const Attention& attention, Arithmetic arithmetic)
         : on_tensor_cores(arithmetic == Arithmetic::on_tensor_cores),
+          has_f32_keys(attention.k.type == f32),
           pieces(power_of_two_for(std::max<std::int64_t>(attention.key_width / 8, on_tensor_cores ? 8 : 1))),
           slices(on_tensor_cores ? ceil_div(pieces, 16) : 1),
           run_keys(on_tensor_cores ? 8 : nvidia::warp_items / pieces),
           key_bytes(bytes_of(attention.k.type, 8 * pieces)) {}
 
     std::int64_t count() const { return nvidia::link_items / nvidia::warp_items / slices; }
+    /// As many as the registers hold.
+    std::int64_t runs_at_once(std::int64_t heads) const {
+        if (on_tensor_cores) return 16 * slices / pieces;
+        return heads > 2 || has_f32_keys ? 2 : 4;
+    }
+    std::int64_t round_keys(std::int64_t heads) const { return runs_at_once(heads) * count() * run_keys; }
     std::int64_t local_bytes(std::int64_t heads) const {
         const std::int64_t q_bytes = (on_tensor_cores ? 16 : 32) * pieces + 64;
         const std::int64_t dots_bytes = slices > 1 ? 64 * count() * slices : 0;
-        return 2 * key_bytes + heads * (q_bytes + count() * (32 * pieces + 8) + dots_bytes + 4) + 32;
+        return 2 * key_bytes + heads * (q_bytes + count() * (32 * pieces + 24) + dots_bytes + 4) + 32;
     }
 
-    bool on_tensor_cores;
+    bool on_tensor_cores, has_f32_keys;
     /// A head's pieces are padded to a power of two.
     std::int64_t pieces, slices, run_keys, key_bytes;
 };
@@ -53,40 +60,51 @@ std::string step_declines(const Call& call, Arithmetic arithmetic) {
     return step.new_k.type == step.q.type && step.new_v.type == step.q.type ? "" : "needs q, k and v of one type";
 }
 
+/// A compute unit's time goes by the bytes that it reads. Groups with more heads read the cache fewer times, so more of
+/// them can share its keys. But fewer heads answer sooner, so long as one round is enough for each group.
+std::int64_t choose_group_heads(const Attention& attention, const QueryTeams& teams, const Capabilities& device,
+                                Workspace& workspace) {
+    // They must have the same mask.
+    const std::int64_t most_heads = attention.mask_is_by_head() ? 1 : teams.on_tensor_cores ? 8 : 4;
+    std::vector<std::int64_t> counts;
+    for (std::int64_t heads = 1; heads <= most_heads; ++heads)
+        if (attention.sharing() % heads == 0 && teams.local_bytes(heads) <= nvidia::local_bytes(device))
+            counts.push_back(heads);
+    const auto takes_one_round = [&](std::int64_t heads) {
+        return attention.keys_in_reach().max() <=
+               device.compute_units * heads / attention.heads * teams.round_keys(heads);
+    };
+    return workspace.choose("heads", counts, *std::find_if(counts.begin(), counts.end() - 1, takes_one_round));
+}
+
 /// All but the operands.
 Launch one_query_launch(const Attention& attention, const Call& call, Workspace& workspace, Arithmetic arithmetic) {
     const QueryTeams teams(attention, arithmetic);
+    const std::int64_t group_heads = choose_group_heads(attention, teams, call.device, workspace);
+    const std::int64_t bundles = attention.heads / group_heads, round_keys = teams.round_keys(group_heads);
+    // Under a mask, shares take whole rounds in turns.
+    const std::int64_t share_keys = attention.masked ? round_keys : round_keys / 2;
     const Size reach = attention.keys_in_reach();
-    // More heads in a group read the cache fewer times, and fewer answer sooner. They must have the same mask.
-    const std::int64_t most_heads = attention.mask_is_by_head() ? 1 : teams.on_tensor_cores ? 8 : 4;
-    std::vector<std::int64_t> head_counts;
-    for (std::int64_t heads = 1; heads <= most_heads; ++heads)
-        if (attention.sharing() % heads == 0 && teams.local_bytes(heads) <= nvidia::local_bytes(call.device))
-            head_counts.push_back(heads);
-    const bool has_spare_units = reach.max() <= 1024 && attention.heads <= call.device.compute_units;
-    const std::int64_t group_heads = workspace.choose("heads", head_counts, has_spare_units ? 1 : head_counts.back());
-    const std::int64_t keys_at_once = teams.on_tensor_cores                        ? 16 * teams.slices / teams.pieces
-                                      : group_heads > 2 || attention.k.type == f32 ? 2
-                                                                                   : 4;
-    const std::int64_t bundles = attention.heads / group_heads;
-
-    // Joining shares costs about as much as this many keys.
-    const std::int64_t split_keys = 2 * keys_at_once * teams.count() * teams.run_keys + 1;
-    const std::int64_t most_splits = std::max<std::int64_t>(1, call.device.compute_units / bundles);
-    const Size splits = min(reach / split_keys + 1, most_splits);
+    const Size splits = reach.max() <= round_keys ? 1
+                                                  : min(reach / share_keys + 1,
+                                                        std::max<std::int64_t>(1, call.device.compute_units / bundles));
     Launch launch{"nvidia/one_query/attend.cl", "attend_one_query", splits * bundles, nvidia::link_items,
                   teams.local_bytes(group_heads)};
     launch.traits = LaunchTraits{.chainable = true};
-    launch.define("GROUP_HEADS", group_heads).define("SPLIT_KEYS", split_keys).define("MAY_SPLIT", splits.max() > 1);
+    launch.define("GROUP_HEADS", group_heads).define("SHARE_KEYS", share_keys).define("MOST_SPLITS", splits.max());
     launch.define("SLICES", teams.slices).define("SLICE_PIECES", teams.pieces / teams.slices);
-    launch.define("KEYS_AT_ONCE", keys_at_once).define("RUN_KEYS", teams.run_keys);
+    launch.define("KEYS_AT_ONCE", teams.runs_at_once(group_heads)).define("RUN_KEYS", teams.run_keys);
     launch.define("QUERY_TYPE", name_of(teams.on_tensor_cores ? f16 : f32));
     launch.define("KEYS_FILE", teams.on_tensor_cores ? "\"nvidia/one_query/keys_in_f16.cl\""
                                                      : "\"nvidia/one_query/keys_in_f32.cl\"");
     const auto may_change = [&](const Operand* x) { return x != nullptr && !is_settled(workspace, *x); };
     launch.define("NEEDS_INPUTS_FIRST", may_change(attention.extras.lengths) || may_change(attention.extras.pages));
-    return launch.pass("parts", workspace.scratch(attention.heads * splits.max() * (attention.key_width + 2) * 4))
-        .pass("arrivals", workspace.counters(bundles));
+    if (splits.max() == 1) return launch;
+
+    const std::int64_t chunk_words = 32 * splits.max() + 2 * round_up(splits.max(), 16);
+    pass_fault(launch, workspace, "share", "the work-groups that have the keys' shares from {} on gave no answer");
+    return launch.pass("parts", workspace.counters(2 * attention.heads * ceil_div(teams.pieces, 4) * chunk_words))
+        .pass("tickets", workspace.counters(bundles));
 }
 
 Variant step_variant(std::string name, Arithmetic arithmetic) {

@@ -18,14 +18,6 @@ void define_decoder(Launch& launch, const std::string& prefix, const Operand& x)
     for (const auto& [macro, value] : decoder.defines) launch.define(prefix + macro, value);
 }
 
-/// Guards a launch that can meet several kinds of fault. The code of this one is the argument fault_code_of_`kind`.
-void pass_fault(Launch& launch, Workspace& workspace, const std::string& kind, std::string message) {
-    Launch guarded;
-    workspace.guard(guarded, std::move(message));
-    launch.pass("fault", guarded.arguments.at("fault"))
-        .pass("fault_code_of_" + kind, guarded.arguments.at("fault_code"));
-}
-
 /// `mask` has all four axes.
 void pass_mask(Launch& launch, const Operand& mask) {
     pass_tensor(launch, "mask", mask);
@@ -57,6 +49,13 @@ void pass_work_on_q(Launch& launch, const TurnedAttentionAttributes& form, const
 }
 
 }  // namespace
+
+void pass_fault(Launch& launch, Workspace& workspace, const std::string& kind, std::string message) {
+    Launch guarded;
+    workspace.guard(guarded, std::move(message));
+    launch.pass("fault", guarded.arguments.at("fault"))
+        .pass("fault_code_of_" + kind, guarded.arguments.at("fault_code"));
+}
 
 Operand Attention::mask() const { return broadcast_to(*extras.mask, {batches, heads, queries, keys}); }
 

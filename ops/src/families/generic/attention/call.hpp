@@ -48,6 +48,9 @@ struct AttentionStep : Attention {
     void pass_step(Launch& launch, const Call& call, Workspace& workspace) const;
 };
 
+/// Guards a launch that can meet several kinds of fault. The code of this one is the argument fault_code_of_`kind`.
+void pass_fault(Launch& launch, Workspace& workspace, const std::string& kind, std::string message);
+
 /// Among how many groups each of the launch's may split its keys, so that there are at most `wanted_groups`.
 std::int64_t most_splits_for(const Launch& launch, std::int64_t wanted_groups);
 /// The launch of merge_splits.cl that makes the call's result. Its argument `parts` is new scratch memory.
