@@ -131,6 +131,13 @@ TEST_CASE("a sum that another op reads first keeps its step", "[nvidia][links]")
           Labels{"rms_norm+add", "softmax", "mul_mat+mul"});
 }
 
+TEST_CASE("of two norms that are added, the later takes the sum", "[nvidia][links]") {
+    Case c;
+    const Value x = c.input(f32, {1, 64}), early = rms_norm(x), late = layer_norm(softmax(x));
+    CHECK(labels_on_hopper(c, {GENERATE(true, false) ? early + late : late + early}) ==
+          Labels{"rms_norm", "softmax", "layer_norm+add"});
+}
+
 TEST_CASE("elementwise ops and copies of one token stay in the persistent kernel", "[nvidia][links]") {
     Case c;
     const Value x = tanh(c.input(f16, {1, 600})), first = mul_mat(x, c.weight(f16, {600, 600}));

@@ -101,6 +101,17 @@ Replacement with_addend(Match& match) {
                               .label = inner->label + "+" + match.root().label});
 }
 
+/// Of two norms that are added, the later takes the sum. The earlier then need not wait for it.
+Replacement norm_with_addend(Match& match) {
+    const Rewriter& graph = match.graph();
+    const Node* other = graph.absorbable(match.index("addend"));
+    if (is_norm(other) && graph.order_of(*other) > graph.order_of(match.node("inner"))) {
+        const auto form = other->attributes.as<NormAttributes>();
+        if (!form.added && form.activation.empty()) return {};
+    }
+    return with_addend<NormAttributes, NormInputs>(match);
+}
+
 Replacement with_scaled_sum(Match& match) {
     Replacement sum = with_addend<NormAttributes, NormInputs>(match);
     if (!sum.fused || match.result() != match["inner"].tensor_type()) return {};
@@ -130,8 +141,7 @@ void fuse_weighted_sums(Rewriter& graph) {
 
 void fuse_residuals(Rewriter& graph) {
     rewrite(graph, {
-                       {"residual of a norm", "add(inner:rms_norm/layer_norm(...), addend)",
-                        with_addend<NormAttributes, NormInputs>},
+                       {"residual of a norm", "add(inner:rms_norm/layer_norm(...), addend)", norm_with_addend},
                        {"activation of a norm", "_(norm:rms_norm/layer_norm(...), ...)", with_activation},
                        {"residual of a weighted sum", "add(inner:weighted_sum(...), addend)",
                         with_addend<WeightedSumAttributes, WeightedSumInputs>},
