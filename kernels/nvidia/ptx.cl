@@ -233,6 +233,11 @@ INLINE bool is_last_warp_to_arrive(global int* counter, int count) {
 INLINE void copy_async(uint to, global const void* from, bool valid) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
 }
+INLINE void copy_async_if(bool is_wanted, uint to, global const void* from) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(to),
+                 "l"(from), "r"((uint)is_wanted)
+                 : "memory");
+}
 INLINE void copy_word_async(uint to, global const void* from, bool valid) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(valid ? 4 : 0) : "memory");
 }

@@ -47,10 +47,11 @@ void add_row_samples(SampleWriter& add) {
     add("rms_norm", [](Trial& t) { return rms_norm(t.input(f32, {2, 20011})); });
     add("rms_norm", [](Trial& t) { return rms_norm(t.input(f32, {300, 136})); });
     add("layer_norm", [](Trial& t) { return layer_norm(t.input(f32, {300, 136})); });
-    add("mul_mat_and_norm", [](Trial& t) {
-        const Value x = t.input(f32, {300, 136});
-        return layer_norm(mul_mat(x, t.weight(f16, {136, 136})) + x);
-    });
+    for (const std::int64_t tokens : {50, 300})
+        add("mul_mat_and_norm", [=](Trial& t) {
+            const Value x = t.input(f32, {tokens, 136});
+            return layer_norm(mul_mat(x, t.weight(f16, {136, 136})) + x);
+        });
     add("layer_norm", [](Trial& t) { return layer_norm(t.input(f32, {2, 20011})); });
     add("l2_norm", [](Trial& t) { return l2_norm(t.input(f32, {2, 20011})); });
     add("l2_norm", [](Trial& t) { return l2_norm(sample_rows(t)); });

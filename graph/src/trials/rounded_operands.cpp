@@ -8,7 +8,8 @@
 namespace quern::detail {
 namespace {
 
-constexpr const char *rounding_writer = "trial.write_rounded", *rounding_reader = "trial.read_rounded";
+constexpr const char *rounding_writer = "trial.write_rounded", *rounding_reader = "trial.read_rounded",
+                     *woven_reader = "trial.read_woven";
 
 struct RoundedCopy {
     /// Of the result.
@@ -25,8 +26,10 @@ std::vector<Launch> rounded_copy(const Call& call, Workspace& /*workspace*/) {
     const auto at = [&](std::int64_t bytes) { return Address{stored.address.storage, stored.address.offset + bytes}; };
 
     const Size& columns = x.shape.back();
-    const Size items = rows_of(x.shape) * ceil_div(columns, Rounding::block_columns) * Rounding::block_columns;
-    Launch launch = spread(call.device, "lib/rounded_copy.cl", "rounded_copy", items);
+    const std::int64_t unit = form.woven ? Rounding::tile_columns : Rounding::block_columns;
+    const Size padded_columns = ceil_div(columns, unit) * unit;
+    Launch launch = spread(call.device, "lib/rounded_copy.cl", "rounded_copy", rows_of(x.shape) * padded_columns);
+    launch.pass("padded_columns", padded_columns).pass("is_woven", form.woven);
     launch.pass("x", x.address).pass("y", y.address).pass("writes", writes).pass("columns", columns);
     launch.pass("halves", at(form.halves_at())).pass("bands", at(form.has_bands() ? form.bands_at() : 0));
     launch.pass("has_plain", !has_halves || form.plain_bytes > 0).pass("has_halves", has_halves);
@@ -44,17 +47,20 @@ void add_rounding_ops(OpRegistry& registry) {
         registry.add({.name = name, .infer = infer, .reference = reference});
         add_variants(registry, {name}, {{.name = "rounded_copy", .dispatch = rounded_copy, .traits = traits}});
     };
-    add(rounding_writer, {.rounded_columns = [](const Call& call) { return call.outputs[0].shape.back().value(); }});
-    add(rounding_reader,
-        {.rounds_input = [](const Call& call, std::size_t) { return std::optional(call.outputs[0].type); }});
+    const auto columns = [](const Call& call) { return call.outputs[0].shape.back().value(); };
+    const auto type = [](const Call& call, std::size_t) { return std::optional(call.outputs[0].type); };
+    add(rounding_writer, {.rounded_columns = columns, .woven_columns = columns});
+    add(rounding_reader, {.rounds_input = type});
+    add(woven_reader, {.rounds_input = type, .takes_woven = true});
 }
 
 Value from_rounding_step(const Value& x) { return apply(rounding_writer, {x}); }
 
-Value as_read_rounded(const Value& y, Type type, int axes) {
+Value as_read_rounded(const Value& y, const Rounding& form, int axes) {
     Shape rows(y.shape().begin(), y.shape().end() - axes);
     rows.push_back(count_of(std::span(y.shape()).last(axes)));
-    return reshape(apply(rounding_reader, {reshape(y, rows)}, RoundedCopy{type}), y.shape());
+    const Value read = apply(form.woven ? woven_reader : rounding_reader, {reshape(y, rows)}, RoundedCopy{form.type});
+    return reshape(read, y.shape());
 }
 
 }  // namespace quern::detail

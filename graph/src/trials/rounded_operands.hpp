@@ -3,16 +3,17 @@
 #pragma once
 
 #include "quern/op_registry.hpp"
+#include "runtime/src/formats/rounding.hpp"
 
 namespace quern::detail {
 
-/// The two ops that the rest needs in a graph's registry.
+/// The ops that the rest needs in a graph's registry.
 void add_rounding_ops(OpRegistry& registry);
 
 /// x, from a step that stores it rounded if its reader wishes.
 Value from_rounding_step(const Value& x);
 
-/// y as a step finds it that wishes it rounded to that type, in rows of its last `axes` axes. The result has that type.
-Value as_read_rounded(const Value& y, Type type, int axes);
+/// y as a step finds it that wishes it in that form, in rows of its last `axes` axes. The result has the form's type.
+Value as_read_rounded(const Value& y, const Rounding& form, int axes);
 
 }  // namespace quern::detail

@@ -174,7 +174,7 @@ std::map<std::uint64_t, Layout> SmallCall::add_call(Trial& trial, const std::vec
     trial.outputs = apply_consistently(trial.graph, op_, inputs, attributes, task_.node.where);
     if (const Operand& original = task_.outputs[0]; const auto& rounding = original.layout->rounding) {
         const Value result = trial.outputs[0];
-        trial.outputs[0] = as_read_rounded(result, rounding->type, axes_in_row(original.shape, rounding->columns));
+        trial.outputs[0] = as_read_rounded(result, *rounding, axes_in_row(original.shape, rounding->columns));
         if (rounding->plain_bytes > 0) trial.outputs.push_back(contiguous(result));
     }
     return layouts;

@@ -1,6 +1,6 @@
 // Attention for many queries on tensor cores. The rows of q that share a head of keys are numbered token by token. A
 // warp has 16 of them, in 16 bits or in two such PARTS, with a power-of-two scale each. Keys and values pass through
-// local memory a tile at a time (tiles.cl), one tile ahead.
+// local memory a tile at a time (tiles.cl), one tile ahead, or further if the group has FETCH_WARPS for just that.
 //
 // A job is a group's rows, one slice of the values' columns, and with SPLIT one share of the keys, of which it leaves a
 // part for merge_splits.cl. A persistent kernel has more warps and fewer registers, so in a link ROW_WARPS warps have
@@ -13,7 +13,7 @@
 //   keep_step(query, step, r, high, low)                   takes their parts
 //   score_tile(scores, query, tile, count)                 multiplies q by the first `count` keys
 //   weigh_values(sums, from_zero, weights, tile, count)    adds their values by their weights
-#pragma own Job job_of share_of load_query attend_to_tile run_job attend
+#pragma own Job Tiles job_of share_of load_query attend_to_tile fetch_tiles take_tiles run_job attend
 #include "nvidia/attention/tiles.cl"
 #include "lib/attention/mend.cl"
 
@@ -28,7 +28,7 @@ typedef struct {
 #if IS_LINK
 #define GROUP_ROWS a->group_rows
 #else
-#define GROUP_ROWS (16 * WARPS)
+#define GROUP_ROWS (16 * (WARPS - FETCH_WARPS))
 #endif
 #define WARP_ROW (job->first_row + job->warp / ROW_WARPS * 16)
 // A lane works on two of its warp's rows, eight apart. The last row of all stands in for those after it.
@@ -72,7 +72,7 @@ INLINE Job job_of(const Args* a, uint number) {
                  .first_row = (tiles - 1 - tile % tiles) * GROUP_ROWS,
                  .rows = rows,
                  // The shuffle tells the assembler that a warp's lanes agree, so that they share their addresses.
-                 .warp = integer_from_lane(WARP, 0)};
+                 .warp = integer_from_lane(WARP, 0) - FETCH_WARPS};
 }
 
 INLINE int2 share_of(const Args* a, const Job* job, int begin, int end) {
@@ -115,23 +115,36 @@ INLINE void attend_to_tile(const Args* a, const Job* job, const Query* query, co
     add_values(a, job, softmax, scores, units, first, is_masked, tile, count);
 }
 
-INLINE void run_job(const Args* a, Job* job, local uchar* scratch) {
-    job->length = length_of(a, job->batch);
-    const int first_seen = FIRST_SEEN(POSITION_OF(job->first_row));
-    const int end_seen = max(END_SEEN(POSITION_OF(job->first_row + GROUP_ROWS - 1), job->length), 0);
-    const int end_tile = CEIL_DIV(end_seen, KEYS), first_tile = next_seen_tile(a, job, first_seen / KEYS, end_tile);
-    const int2 tiles = share_of(a, job, first_tile, SPLIT ? end_of_seen_tiles(a, job, first_tile, end_tile) : end_tile);
-    job->begin = max(tiles.x * KEYS, first_seen), job->end = min(tiles.y * KEYS, end_seen);
+// The tiles that a job walks. If the keys end early in their last tile, that has shorter code of its own, and comes
+// first.
+typedef struct {
+    Source source;
+    int first, end_whole;
+    bool has_short_tile;
+} Tiles;
 
-    // If the keys end early in their last tile, that has shorter code of its own, and comes first.
-    const int end_whole = LAST_KEYS < KEYS ? min(tiles.y, (int)a->keys / KEYS) : tiles.y;
-    const bool has_short_tile = end_whole < tiles.y && tiles.x <= end_whole;
-    const Source source = source_of(a, job->batch, job->key_head, job->slice, first_seen, end_seen);
-    int next = SPLIT ? next_seen_tile(a, job, tiles.x, end_whole) : tiles.x;
-    if (has_short_tile)
-        request_tile(a, &source, scratch, 0, end_whole * KEYS, LAST_KEYS);
+#if FETCH_WARPS
+INLINE void fetch_tiles(const Args* a, const Job* job, const Tiles* tiles, local uchar* scratch) {
+    uint turn = 0;
+    if (tiles->has_short_tile) request_tile(a, &tiles->source, scratch, turn++, tiles->end_whole * KEYS, LAST_KEYS);
+#pragma unroll 1
+    for (int next = tiles->first; next < tiles->end_whole; next = next_seen_tile(a, job, next + 1, tiles->end_whole))
+        request_tile(a, &tiles->source, scratch, turn++, next * KEYS, KEYS);
+    commit_copies();
+    AWAIT_COPIES(0);
+}
+#define REQUEST_TILE(turn, number, count)
+#else
+#define REQUEST_TILE(turn, number, count) request_tile(a, &tiles->source, scratch, turn, (number) * KEYS, count)
+#endif
+
+INLINE void take_tiles(const Args* a, const Job* job, const Tiles* tiles, int2 checked, local uchar* scratch) {
+    const int end_whole = tiles->end_whole;
+    int next = tiles->first;
+    if (tiles->has_short_tile)
+        REQUEST_TILE(0, end_whole, LAST_KEYS);
     else if (next < end_whole)
-        request_tile(a, &source, scratch, 0, next * KEYS, KEYS);
+        REQUEST_TILE(0, next, KEYS);
 
     // With wgmma, four warps work together or not at all.
     const int team_row = BY_WGMMA ? job->first_row + job->warp / 4 * 64 : WARP_ROW;
@@ -142,16 +155,20 @@ INLINE void run_job(const Args* a, Job* job, local uchar* scratch) {
     place_query(&query, job->warp, scratch + BUFFER_BYTES);
     if (has_rows) load_query(a, job, &query, query_units);
     start_softmax(a, job, &softmax);
-    const int2 checked = share_of(a, job, first_seen, end_seen);
+#if FETCH_WARPS
+    show_writes_to_tensor_cores();
+    asm volatile("bar.sync 1, %0;" ::"n"(GROUP_SIZE - 32 * FETCH_WARPS) : "memory");
+#else
     check_keys(a, job->batch, checked.x, checked.y);
+#endif
 
-#define TAKE_TILE(number, count)                                                      \
-    const bool is_masked = is_masked_tile(a, job, number);                            \
-    local const uchar* tile = receive_tile(scratch, turn++, count);                   \
-    if (next < end_whole) request_tile(a, &source, scratch, turn, next * KEYS, KEYS); \
+#define TAKE_TILE(number, count)                                    \
+    const bool is_masked = is_masked_tile(a, job, number);          \
+    local const uchar* tile = receive_tile(scratch, turn++, count); \
+    if (next < end_whole) REQUEST_TILE(turn, next, KEYS);           \
     if (has_rows) attend_to_tile(a, job, &query, query_units, &softmax, tile, (number) * KEYS, is_masked, count);
     uint turn = 0;
-    if (has_short_tile) {
+    if (tiles->has_short_tile) {
         TAKE_TILE(end_whole, LAST_KEYS)
     }
 #pragma unroll 1
@@ -164,6 +181,34 @@ INLINE void run_job(const Args* a, Job* job, local uchar* scratch) {
     if (!has_rows) return;
     finish_softmax(a, job, &softmax, query_units);
     store_results(a, job, &softmax);
+}
+
+INLINE void run_job(const Args* a, Job* job, local uchar* scratch) {
+    job->length = length_of(a, job->batch);
+    const int first_seen = FIRST_SEEN(POSITION_OF(job->first_row));
+    const int end_seen = max(END_SEEN(POSITION_OF(job->first_row + GROUP_ROWS - 1), job->length), 0);
+    const int end_tile = CEIL_DIV(end_seen, KEYS), first_tile = next_seen_tile(a, job, first_seen / KEYS, end_tile);
+    const int2 share = share_of(a, job, first_tile, SPLIT ? end_of_seen_tiles(a, job, first_tile, end_tile) : end_tile);
+    job->begin = max(share.x * KEYS, first_seen), job->end = min(share.y * KEYS, end_seen);
+
+    const int end_whole = LAST_KEYS < KEYS ? min(share.y, (int)a->keys / KEYS) : share.y;
+    const Tiles tiles = {source_of(a, job->batch, job->key_head, job->slice, first_seen, end_seen),
+                         SPLIT ? next_seen_tile(a, job, share.x, end_whole) : share.x, end_whole,
+                         end_whole < share.y && share.x <= end_whole};
+    const int2 checked = share_of(a, job, first_seen, end_seen);
+#if FETCH_WARPS
+    check_keys(a, job->batch, checked.x, checked.y);
+    start_buffers(scratch);
+    if (job->warp < 0) {
+        SHED_REGISTERS(72);
+        fetch_tiles(a, job, &tiles, scratch);
+    } else {
+        CLAIM_REGISTERS(216);
+        take_tiles(a, job, &tiles, checked, scratch);
+    }
+#else
+    take_tiles(a, job, &tiles, checked, scratch);
+#endif
 }
 
 INLINE void attend(const Args* a, int group, int groups, local uchar* scratch) {

@@ -1,7 +1,7 @@
-// Stores attention.cl's results: as they are if Y_PLAIN, and in 16 bits for a product if Y_ROUNDED. With SPLIT they are
-// parts, whose sums are not yet divided by their total.
-#pragma own store_plain transpose_quad store_rounded store_results
-#include "nvidia/rounded.cl"
+// Stores attention.cl's results: as they are if Y_PLAIN, and in 16 bits for a product if Y_ROUNDED or Y_WOVEN. With
+// SPLIT they are parts, whose sums are not yet divided by their total.
+#pragma own store_plain transpose_quad store_rounded store_woven store_results
+#include "nvidia/woven.cl"
 
 #define PAIR_OF(piece) ((float2)(softmax->sums[4 * (piece) + 2 * r], softmax->sums[4 * (piece) + 2 * r + 1]) * inverse)
 #define TOKEN_OF(row) (job->batch * a->queries + QUERY_OF(row))
@@ -54,12 +54,32 @@ INLINE void store_rounded(const Args* a, const Job* job, const Softmax* softmax,
 }
 #endif
 
+#if Y_WOVEN
+INLINE void store_woven(const Args* a, const Job* job, const Softmax* softmax, int r, float inverse) {
+    const bool is_row = ROW(r) < job->rows;
+    const uint token = TOKEN_OF(ROW(r));
+    UNROLL for (int first = 0; first < WARP_PIECES; first += 4) {
+        const uint column = HEAD_OF(ROW(r)) * VALUE_WIDTH + LANE_COLUMN + 8 * first;
+        float8 values = (float8)(PAIR_OF(first), PAIR_OF(first + 1), PAIR_OF(first + 2), PAIR_OF(first + 3));
+#if Y_PEAKS
+        values *= keep_peak(PEAK_AT(token, column), greatest8(fabs(values)), 4, is_row);
+#endif
+        const uint4 pairs = (uint4)(JOIN(pack_four_, Y_HALF)(values.lo), JOIN(pack_four_, Y_HALF)(values.hi));
+        const uint words[4] = {pairs.x, pairs.y, pairs.z, pairs.w};
+        UNROLL for (int i = 0; i < 4; ++i)
+            if (is_row) *(global uint*)(a->y_halves + woven_at(token, column + 8 * i, a->y_rows)) = words[i];
+    }
+}
+#endif
+
 INLINE void store_results(const Args* a, const Job* job, const Softmax* softmax) {
     FOR_EACH_ROW {
         const float inverse = SPLIT ? 1 : softmax->total[r] == 0 ? 0 : 1 / softmax->total[r];
         if (Y_PLAIN && ROW(r) < job->rows) store_plain(a, job, softmax, r, inverse);
 #if Y_ROUNDED
         store_rounded(a, job, softmax, r, inverse);
+#elif Y_WOVEN
+        store_woven(a, job, softmax, r, inverse);
 #endif
     }
 }

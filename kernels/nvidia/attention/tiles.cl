@@ -3,7 +3,8 @@
 // A piece is eight 16-bit values of a row. With two PARTS, a value is the sum of a high part and of a low part that
 // holds what rounding took from it. A tile has one slice of the values' columns, which is SLICE_WIDTH wide.
 //
-// TILES_FILE brings tiles into BUFFER_BYTES of local memory, with these functions, which all items call:
+// TILES_FILE brings tiles into BUFFER_BYTES of local memory, with these functions, which all items call unless
+// there are FETCH_WARPS:
 //   request_tile(a, source, buffers, turn, first, count)   starts on `count` keys from `first` on. Turns count from 0
 //   receive_tile(buffers, turn, count)                     gives up the tile before, and returns this one
 #pragma own Source first_column_of source_of place_of row_for units_of split_pair publish_tile
@@ -53,12 +54,13 @@ INLINE Source source_of(const Args* a, long batch, int key_head, int slice, int 
 INLINE uint place_of(uint key) { return key & ~14u | (key & 2) << 2 | (key & 12) >> 1; }
 
 // Walks an item's share of a tile's rows, which have `runs` runs of values each. It keeps to one `run` of its keys.
-#define KEYS_A_PASS(runs) (GROUP_SIZE / (runs))
+#define FETCH_ITEMS (FETCH_WARPS ? 32 * FETCH_WARPS : GROUP_SIZE)
+#define KEYS_A_PASS(runs) (FETCH_ITEMS / (runs))
 #define PASSES(runs, count) CEIL_DIV(count, KEYS_A_PASS(runs))
 #define FOR_EACH_RUN(runs, count)                                                                                \
     UNROLL for (uint pass = 0, run = (uint)ITEM % (runs), key = (uint)ITEM / (runs); pass < PASSES(runs, count); \
                 ++pass, key += KEYS_A_PASS(runs))                                                                \
-        if ((GROUP_SIZE % (runs) == 0 || ITEM < KEYS_A_PASS(runs) * (runs)) &&                                   \
+        if ((FETCH_ITEMS % (runs) == 0 || ITEM < KEYS_A_PASS(runs) * (runs)) &&                                  \
             ((pass + 1) * KEYS_A_PASS(runs) <= (count) || key < (count)))
 // Where a piece of that key lies in the tile. The compiler does not see by itself that passes are a constant apart.
 #define OWN_PIECE_AT(piece, runs)                                                     \
@@ -68,6 +70,12 @@ INLINE uint place_of(uint key) { return key & ~14u | (key & 2) << 2 | (key & 12)
 #define RUN_OF(x, X, run, values)                  \
     (source->x + (run) * (uint)X##_BYTES(values) + \
      (ulong)row_for(a, source, first + key) * (uint)X##_BYTES(STRIDE(x, token)))
+
+// Starts background copies of 16-bit rows. A last piece that is alone stands twice.
+#define COPY_ROWS(x, X, at, width)                                                           \
+    FOR_EACH_RUN(CEIL_DIV(width, 16) * 2, count)                                             \
+        copy_async(SHARED_ADDRESS(tile) + (at) + OWN_PIECE_AT(run, CEIL_DIV(width, 16) * 2), \
+                   RUN_OF(x, X, min(run, (width) / 8 - 1u), 8), true);
 
 INLINE uint row_for(const Args* a, const Source* source, int key) {
 #if WINDOWED

@@ -2,12 +2,6 @@
 #pragma own request_tile receive_tile
 #define BUFFER_BYTES (2 * TILE_BYTES)
 
-// A last piece that is alone stands twice.
-#define COPY_ROWS(x, X, at, width)                                                           \
-    FOR_EACH_RUN(CEIL_DIV(width, 16) * 2, count)                                             \
-        copy_async(SHARED_ADDRESS(tile) + (at) + OWN_PIECE_AT(run, CEIL_DIV(width, 16) * 2), \
-                   RUN_OF(x, X, min(run, (width) / 8 - 1u), 8), true);
-
 #define DECODE_ROWS(x, X, at, width)                                                 \
     FOR_EACH_RUN((width) / 32, count) {                                              \
         float4 values[8];                                                            \

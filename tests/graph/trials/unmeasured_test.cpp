@@ -177,10 +177,11 @@ TEST_CASE("the checks of a Llama need no program of their own", "[first_use]") {
 TEST_CASE("a trial writes and reads rounded values as the host does", "[first_use]") {
     OpRegistry registry = OpRegistry::standard();
     detail::add_rounding_ops(registry);
+    const bool woven = GENERATE(false, true);
     for (const Type type : {f16, bf16}) {
         Graph g(registry);
         const Value x = g.input("x", f32, {11, 100}),
-                    y = detail::as_read_rounded(detail::from_rounding_step(x), type, 1);
+                    y = detail::as_read_rounded(detail::from_rounding_step(x), {.type = type, .woven = woven}, 1);
         // This decodes what the first step has stored, and compares both steps with their references.
         Plan plan = compile(g, {y}, device(), {.debug = {.check_steps = true}});
         std::vector<float> values(1100);

@@ -59,8 +59,10 @@ TEST_CASE("a few tokens of any batch are a link", "[attention][described]") {
 struct Sizes {
     std::int64_t queries, keys, width;
 };
-/// For a link, for a group that scales its own tiles, and for tiles that a launch packs.
-auto each_way() { return Catch::Generators::values<Sizes>({{9, 27, 64}, {70, 330, 40}, {600, 3000, 24}}); }
+/// For links of few and of many rows, for a group that scales its own tiles, and for tiles that a launch packs.
+auto each_way() {
+    return Catch::Generators::values<Sizes>({{9, 27, 64}, {70, 330, 40}, {140, 330, 40}, {600, 3000, 24}});
+}
 
 Value filled_attention(Case& c, const Sizes& sizes, const Fill& q, const Fill& k, const Fill& v,
                        const AttentionOptions& options = {}) {
@@ -152,6 +154,22 @@ TEST_CASE("tensor cores take wide heads, odd ones, and many short sequences", "[
     Case c;
     const Value q = c.input(f32, {batch, tokens, 2, width}), k = c.input(type, q.shape());
     c.check({attention(q, k, c.input(type, {batch, tokens, 2, value_width}), {.scale = -0.05F})});
+}
+
+TEST_CASE("warps that only fetch bring many rows their keys", "[attention][nvidia]") {
+    const auto [keys, width, window] =
+        GENERATE(table<std::int64_t, std::int64_t, int>({{700, 128, 0}, {520, 128, 260}, {330, 256, 0}}));
+    CAPTURE(width);
+    Case c;
+    const Value q = c.input(f32, {130, 34, width}), k = c.input(f16, {keys, 34, width});
+    const auto first_keys_hidden = [](const Spot& spot) { return spot.index < 140 ? -INFINITY : 0; };
+    const AttentionOptions options = window > 0 ? AttentionOptions{.causal = true, .window = window}
+                                                : AttentionOptions{.mask = c.input(f16, {keys}, first_keys_hidden)};
+    const Value y = attention(q, k, c.input(f16, {keys, 34, width}), options);
+    const detail::Blueprint blueprint = detail::Planner({.device = hopper()}).plan(c.graph, {y});
+    CHECK(blueprint.lists.at(0).steps.back().launch.defines.at("FETCH_WARPS") == "4");
+    if (device().capabilities().compute_capability != 90) SKIP("needs NVIDIA's Hopper");
+    c.check({y}, {.exact = false, .rivals = false});
 }
 
 TEST_CASE("attention leaves its result rounded for a product", "[attention][nvidia]") {

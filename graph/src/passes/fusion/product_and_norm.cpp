@@ -17,6 +17,10 @@ void fuse_products_with_their_norms(Rewriter& graph, const FusionTarget& target)
         if (product.outputs.size() != 1 || norm.attributes != Attributes::from(affine) ||
             !std::ranges::all_of(vectors, is_weight) || graph.reads_written_state(product))
             return {};
+        // Such a norm will take in its residual, which would otherwise be a step of its own.
+        const int normed = norm.outputs[0];
+        const auto is_sum = [](const Node* user) { return user->op->name == "add"; };
+        if (graph.has_one_user(normed) && std::ranges::any_of(graph.users(normed), is_sum)) return {};
 
         const ProductAndNormAttributes both{product.attributes.as<ProductAttributes>(), affine,
                                             !graph.has_one_user(product.outputs[0])};

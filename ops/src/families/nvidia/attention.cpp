@@ -83,6 +83,18 @@ struct TiledAttention : Attention {
         return std::min(room / local_bytes(shape), 2048 / shape.warps / std::max<std::int64_t>(registers(shape), 128));
     }
 
+    /// The tiles that four more warps keep on their way, or zero if the group has no such warps. They repay their
+    /// registers where a group has a compute unit to itself, and many keys.
+    std::int64_t fetched_tiles(const TileShape& shape) const {
+        const bool is_copied = by_wgmma() && !scaled && is_float(k.type) && is_float(v.type);
+        if (!is_copied || shape.warps != 8 || residents(shape) != 1 || keys_in_reach().max() < least_share) return 0;
+        if (registers(shape) > 216) return 0;
+        return std::min<std::int64_t>((nvidia::most_hopper_bytes - fetching_bytes(shape, 0)) / tile_bytes(shape), 4);
+    }
+    std::int64_t fetching_bytes(const TileShape& shape, std::int64_t tiles) const {
+        return 1024 + query_bytes(shape) + tiles * tile_bytes(shape) + 128;
+    }
+
     /// The least shape that has the widest slices, if there is one. Each slice computes the scores again.
     std::optional<TileShape> least_shape() const {
         const std::int64_t unit = is_quantized(v.type) ? 32 : 8, units = value_width / unit;
@@ -109,7 +121,13 @@ std::string link_declines(const TiledAttention& attention) {
     const std::int64_t most_jobs = attention.keys.max() <= 32 ? 8 * units : units;
     const std::int64_t most_rows = attention.scaled ? 32 * attention.sharing() : most_link_rows;
     const bool is_small = attention.rows.max() <= std::min(most_rows, most_link_rows) && jobs.max() <= most_jobs;
-    return is_small && attention.rows.min() > 0 && jobs.min() > 0 ? "" : "is for a few tokens";
+    if (attention.rows.min() == 0 || jobs.min() == 0) return "is for a few tokens";
+    // On Hopper the products around it are links too. Leaving their kernel costs more than wgmma gains on few keys.
+    const bool lies_among_links = attention.call.device.compute_capability == 90 &&
+                                  (attention.batches * attention.queries).max() <= most_link_rows &&
+                                  attention.keys.max() <= 2 * least_share &&
+                                  ceil_div(attention.rows.max(), most_link_rows) * jobs.max() <= units;
+    return is_small || lies_among_links ? "" : "is for a few tokens";
 }
 
 std::string tiled_declines(const Call& call, AttentionEngine engine) {
@@ -197,7 +215,7 @@ void define_tile_product(Launch& launch, const std::string& name, std::string_vi
 Launch tile_launch(const TiledAttention& attention, const TileShape& shape, Workspace& workspace) {
     Launch launch{.group_size = shape.warps * nvidia::warp_items};
     attention.pass_operands(launch, attention.call, workspace);
-    launch.define("KEYS", shape.keys).define("SLICE_WIDTH", shape.slice_width);
+    launch.define("KEYS", shape.keys).define("SLICE_WIDTH", shape.slice_width).define("FETCH_WARPS", 0);
     launch.define("SCALED", attention.scaled).define("PARTS", attention.parts);
     return launch.define("TILES_FILE", attention.scaled ? "\"nvidia/attention/tiles_scaled.cl\""
                                                         : "\"nvidia/attention/tiles_copied.cl\"");
@@ -289,6 +307,11 @@ std::vector<Launch> tiled(const Call& call, Workspace& workspace, AttentionEngin
     attend.file = "nvidia/attention/attention.cl", attend.function = "attend";
     attend.groups = attention.is_link() ? attention.batches * attention.key_heads : jobs_of(attention, shape);
     attend.local_bytes = attention.local_bytes(shape);
+    if (const std::int64_t tiles = attention.fetched_tiles(shape); tiles >= 2) {
+        attend.define("FETCH_WARPS", 4).define("BUFFERS", tiles);
+        attend.define("TILES_FILE", "\"nvidia/attention/tiles_fetched.cl\"");
+        attend.group_size += 4 * nvidia::warp_items, attend.local_bytes = attention.fetching_bytes(shape, tiles);
+    }
     define_engine(attend, attention, shape);
     nvidia::pass_result_forms(attend, call.outputs[0]);
 
@@ -303,15 +326,14 @@ std::vector<Launch> tiled(const Call& call, Workspace& workspace, AttentionEngin
     return launches;
 }
 
-/// A warp rounds whole blocks of its own results, so the keys cannot be shared out. That must cost nothing.
-template <AttentionEngine By>
-std::int64_t rounded_attention_columns(const Call& call) {
-    const TiledAttention attention(call, By);
-    const std::int64_t slice_width = attention.least_shape().value().slice_width;
-    const bool has_blocks = slice_width % Rounding::block_columns == 0 && attention.value_width % slice_width == 0;
-    const bool needs_no_shares =
-        attention.keys_in_reach().max() <= 2 * least_share || has_many_jobs(attention, {4, 0, slice_width});
-    return has_blocks && !attention.is_link() && needs_no_shares ? attention.heads * attention.value_width : 0;
+/// A warp rounds whole blocks or groups of its own results, so the keys cannot be shared out. That must cost nothing.
+std::int64_t rounded_attention_columns(const TiledAttention& attention, std::int64_t rounded_together) {
+    const TileShape shape = attention.least_shape().value();
+    const bool is_whole = shape.slice_width / attention.row_warps(shape) % rounded_together == 0 &&
+                          attention.value_width % shape.slice_width == 0;
+    const bool needs_no_shares = attention.keys_in_reach().max() <= 2 * least_share ||
+                                 (!attention.is_link() && has_many_jobs(attention, {4, 0, shape.slice_width}));
+    return is_whole && needs_no_shares ? attention.heads * attention.value_width : 0;
 }
 
 template <AttentionEngine By>
@@ -319,7 +341,15 @@ Variant tiled_variant(std::string name) {
     Variant variant{Family::nvidia, std::move(name),
                     [](const Call& call, Workspace& workspace) { return tiled(call, workspace, By); },
                     [](const Call& call) { return tiled_declines(call, By); }};
-    variant.traits = VariantTraits{.rounded_columns = rounded_attention_columns<By>};
+    const auto rounded_columns = [](const Call& call) {
+        return By == AttentionEngine::link ? 0 : rounded_attention_columns({call, By}, Rounding::block_columns);
+    };
+    // It would not pad a row.
+    const auto woven_columns = [](const Call& call) {
+        const std::int64_t columns = rounded_attention_columns({call, By}, Rounding::group_columns);
+        return columns % Rounding::tile_columns == 0 ? columns : 0;
+    };
+    variant.traits = VariantTraits{.rounded_columns = rounded_columns, .woven_columns = woven_columns};
     return variant;
 }
 

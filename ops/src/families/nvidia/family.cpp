@@ -1,5 +1,7 @@
 #include "ops/src/families/nvidia/family.hpp"
 
+#include <algorithm>
+
 #include "ops/src/families/families.hpp"
 #include "ops/src/families/nvidia/rounded_rows.hpp"
 
@@ -18,9 +20,16 @@ std::optional<Chaining> nvidia_chaining(const Capabilities& device) {
                     // All of a link's groups must be resident at once.
                     .most_groups = device.compute_units,
                     .least_links = 3,
-                    .local_bytes = nvidia::local_bytes(device),
+                    .local_bytes = device.compute_capability == 90 ? nvidia::most_hopper_bytes : local_room(device),
                     .overlaps_links = true,
                     .may_stall = true};
+}
+
+/// On Hopper, a product of up to 128 tokens takes as long as one of the most tokens in its range.
+std::vector<std::int64_t> nvidia_range_ends(const Capabilities& device) {
+    std::vector<std::int64_t> ends = gpu_range_ends(device);
+    if (device.compute_capability == 90) ends.insert(std::ranges::lower_bound(ends, 64), 64);
+    return ends;
 }
 
 }  // namespace
@@ -28,6 +37,7 @@ std::optional<Chaining> nvidia_chaining(const Capabilities& device) {
 void add_nvidia_family(OpRegistry& registry) {
     add_policy(registry, {.family = Family::nvidia,
                           .name = "nvidia",
+                          .range_ends = nvidia_range_ends,
                           .chaining = nvidia_chaining,
                           .unit_speed = [](const Capabilities&) { return 25e9; },
                           .is_measured = [](const Capabilities& device) { return device.compute_capability == 90; },

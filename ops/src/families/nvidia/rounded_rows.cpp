@@ -12,13 +12,18 @@ namespace quern::detail {
 void nvidia::pass_rounded(Launch& launch, const std::string& name, const Address& start, const Rounding& rounding) {
     launch.pass(name + "_halves", Address{start.storage, start.offset + rounding.halves_at()});
     launch.pass(name + "_rows", rounding.padded_rows());
-    if (rounding.has_bands()) launch.pass(name + "_bands", Address{start.storage, start.offset + rounding.bands_at()});
+    if (!rounding.has_bands()) return;
+    launch.pass(name + (rounding.woven ? "_peaks" : "_bands"),
+                Address{start.storage, start.offset + rounding.bands_at()});
 }
 
 void nvidia::pass_result_forms(Launch& launch, const Operand& y) {
     const auto& rounding = y.layout->rounding;
-    launch.define("Y_PLAIN", !rounding || rounding->plain_bytes > 0).define("Y_ROUNDED", rounding.has_value());
-    launch.define("Y_BANDS", rounding && rounding->has_bands());
+    const bool is_woven = rounding && rounding->woven, has_bands = rounding && rounding->has_bands();
+    launch.define("Y_PLAIN", !rounding || rounding->plain_bytes > 0);
+    launch.define("Y_ROUNDED", rounding && !is_woven).define("Y_BANDS", has_bands && !is_woven);
+    launch.define("Y_WOVEN", is_woven).define("Y_PEAKS", has_bands && is_woven);
+    if (is_woven) launch.pass("y_groups", 2 * rounding->blocks());
     if (rounding) pass_rounded(launch.define("Y_HALF", name_of(rounding->type)), "y", y.address, *rounding);
 }
 

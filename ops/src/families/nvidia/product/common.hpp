@@ -30,6 +30,8 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
 Variant matvec_variant();
 Variant residual_variant();
 Variant few_variant();
+Variant dozens_variant();
+Variant dozens_and_norm_variant();
 Variant gemm_variant(std::string name, Engine engine);
 Variant narrow_variant();
 Variant streamed_variant();

@@ -26,12 +26,14 @@ void add_nvidia_products(OpRegistry& registry) {
     add({nvidia::matvec_variant()});
     add_variants(registry, {"mul_mat"}, {nvidia::narrow_variant()}, wished_layout);
     add({nvidia::streamed_variant(), nvidia::few_variant()});
+    add_variants(registry, {"mul_mat"}, {nvidia::dozens_variant()}, wished_layout);
     add_dense(Engine::wgmma);
     add({nvidia::gemm_variant("wgmma", Engine::wgmma)});
     add_dense(Engine::mma);
     add({nvidia::gemm_variant("mma", Engine::mma), nvidia::dp4a_variant()});
     nvidia::add_expert_links(registry);
-    add_variants(registry, {"mul_mat_and_norm"}, {nvidia::dense_and_norm_variant()}, wished_layout);
+    add_variants(registry, {"mul_mat_and_norm"}, {nvidia::dozens_and_norm_variant(), nvidia::dense_and_norm_variant()},
+                 wished_layout);
     add_variants(registry, {"residual_and_mul_mat"}, {nvidia::residual_variant()}, wished_layout);
 }
 
