@@ -33,8 +33,8 @@ typedef struct {
     float dots[3][SHARING], squares[VECTORS];
 } Scratch;
 
-INLINE void recall(const Args* a, local Scratch* s, Head head, long matrix, Real held[HELD_ROWS][ITEM_VECTORS],
-                   float keys[HELD_ROWS]) {
+INLINE void recall(const Args* a, local Scratch* s, Head head, global const uchar* states, long matrix,
+                   Real held[HELD_ROWS][ITEM_VECTORS], float keys[HELD_ROWS]) {
     Real recalled[ITEM_VECTORS], answered[ITEM_VECTORS];
     float kk = 0, qq = 0, qk = 0;
     for (int v = 0; v < ITEM_VECTORS; ++v) recalled[v] = answered[v] = 0;
@@ -44,7 +44,7 @@ INLINE void recall(const Args* a, local Scratch* s, Head head, long matrix, Real
         kk += k * k, qq += q * q, qk += q * k;
         keys[r % HELD_ROWS] = k;
         FOR_EACH_VECTOR(v, vector) {
-            const Real old = held[r % HELD_ROWS][v] = VECTOR(STATE_TYPE, a->state, STATE_AT(matrix, row, vector));
+            const Real old = held[r % HELD_ROWS][v] = VECTOR(STATE_TYPE, states, STATE_AT(matrix, row, vector));
             recalled[v] += k * old, answered[v] += q * old;
         }
     }
@@ -87,7 +87,13 @@ INLINE void delta_step(const Args* a, int group, int groups, local uchar* scratc
     AWAIT_INPUTS();
     local Scratch* s = (local Scratch*)scratch;
     const Head head = head_of(a, group);
-#ifdef FROM_TYPE
+    global const uchar* states = a->state;
+#if SORTED_OUT
+    const TableRows rows = ((global const TableRows*)a->sorted_rows)[head.sequence];
+    if (rows.is_set_aside) states = a->aside;
+    const long from = rows.is_set_aside ? group : rows.from * a->heads + head.own, to = rows.to * a->heads + head.own;
+    const bool writes = rows.writes && !HAS_FAULT();
+#elif defined(FROM_TYPE)
     const TableRows rows = table_rows(a);
     const long from = rows.from * a->heads + group, to = rows.to * a->heads + group;
     const bool writes = rows.writes;
@@ -98,7 +104,7 @@ INLINE void delta_step(const Args* a, int group, int groups, local uchar* scratc
     const float decay = exp(GATE_OF(head, 0)), beta = BETA_OF(head, 0);
     Real held[HELD_ROWS][ITEM_VECTORS];
     float keys[HELD_ROWS];
-    recall(a, s, head, from, held, keys);
+    recall(a, s, head, states, from, held, keys);
     barrier(CLK_LOCAL_MEM_FENCE);
     find_changes(a, s, head, decay, beta);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -110,7 +116,7 @@ INLINE void delta_step(const Args* a, int group, int groups, local uchar* scratc
             const float k = HOLDS ? keys[r % HELD_ROWS] : LOAD(K_TYPE, 1, a->k, KEY_START(head, 0) + row);
             FOR_EACH_VECTOR(v, vector) {
                 const Real old =
-                    HOLDS ? held[r % HELD_ROWS][v] : VECTOR(STATE_TYPE, a->state, STATE_AT(from, row, vector));
+                    HOLDS ? held[r % HELD_ROWS][v] : VECTOR(STATE_TYPE, states, STATE_AT(from, row, vector));
                 STORE(STATE_TYPE, LANES, a->new_state, STATE_AT(to, row, vector), decay * old + k * changes[v]);
             }
         }

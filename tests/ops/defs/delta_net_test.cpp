@@ -83,6 +83,17 @@ TEST_CASE("for one token, recurrences work on their tables of states in one step
     CHECK(ran.labels.contains("get_rows+gated_delta_net+set_rows+rms_norm+mul+silu+mul"));
 }
 
+TEST_CASE("a delta net's step takes several sequences, which may read and write each other's rows", "[delta]") {
+    Case c;
+    const Size sequences = c.symbol("sequences", {5, 2, 7, 3});
+    const Value states = c.state(f32, {6, 4, 16, 32}), from = c.input(i32, {sequences}, below(6));
+    const auto [y, state] = delta_rule(c, {sequences, 1, 16, 32}, get_rows(states, from));
+    set_rows(states, GENERATE(false, true) ? from : c.input(i32, {sequences}, below(6)), state);
+    const Value gated = rms_norm(y) * c.weight(f32, {32}) * silu(c.input(f32, y.shape()));
+    CHECK(
+        c.check({gated}, {.exact = false}).labels.contains("get_rows+gated_delta_net+set_rows+rms_norm+mul+silu+mul"));
+}
+
 TEST_CASE("a step with a bad index leaves its table alone", "[delta][.][slow]") {
     Graph g;
     const Tensor table(device(), f32, {2, 1, 4, 4});

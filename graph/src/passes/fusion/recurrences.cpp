@@ -11,7 +11,7 @@
 namespace quern::detail {
 namespace {
 
-/// Whether the recurrence "next" takes one token of one sequence, and could make the root's write in its own place.
+/// Whether the recurrence "next" takes one token of each sequence, and could make the root's write in its own place.
 bool can_write_its_state(const Match& match) {
     const Rewriter& graph = match.graph();
     const Node& recurrence = match.node("next");
@@ -20,8 +20,8 @@ bool can_write_its_state(const Match& match) {
     // Another reader of the table, or an index that comes later, might need the recurrence's result.
     return next == recurrence.outputs[1] && graph.has_one_user(next) && graph.graph().values[table].state &&
            is_float(graph.type(table).type) && graph.type(table).shape[0].min() > 0 && graph.user_count(table) == 2 &&
-           (maker == nullptr || graph.order_of(*maker) < graph.order_of(recurrence)) &&
-           match["from"].shape() == Shape{1} && match["to"].shape() == Shape{1} && match["x"].size(1) == 1 &&
+           (maker == nullptr || graph.order_of(*maker) < graph.order_of(recurrence)) && match["from"].rank() == 1 &&
+           match["to"].shape() == match["from"].shape() && match["x"].size(1) == 1 &&
            !graph.reads_written_state(recurrence);
 }
 
@@ -47,7 +47,7 @@ Node step_of(const Match& match, std::string_view op) {
 }
 
 Replacement conv_step(Match& match) {
-    if (!can_write_its_state(match)) return {};
+    if (!can_write_its_state(match) || match["from"].size(0) != 1) return {};
     Node step = step_of(match, "ssm_conv_step");
     for (const char* name : {"table", "x", "w", "from", "to"}) step.inputs.push_back(match.index(name));
     return step;
@@ -132,7 +132,7 @@ void fuse_recurrent_steps(Rewriter& graph, const FusionTarget& target) {
     rewrite(
         graph,
         {{"step of a convolution", "set_rows(table, to, next:&ssm_conv(x, w, get_rows(table, from)))", conv_step},
-         {"step of a delta net", "set_rows(table, to, next:&gated_delta_net(get_rows(table, from), x, ...))",
+         {"step of a delta net", "set_rows(table, to, next:&gated_delta_net(get_rows(table, from), x, ...), ...)",
           [&](Match& match) { return delta_step(match, target); }},
          {"gated norm of a delta net",
           "swiglu(z, normed:reshape*(norm:rms_norm(reshape*(y:delta_net_step(...)), gain)))", delta_step_with_gate}});

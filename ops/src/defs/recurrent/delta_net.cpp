@@ -78,7 +78,7 @@ void reference(const Attributes& attributes, const HostArrays& inputs, HostArray
 std::vector<TensorType> infer_step(Inference& call) {
     const auto in = expect_named_inputs<DeltaNetInputs>(call.attributes.as<DeltaStepAttributes>(), call);
     TensorType row = *in.state;
-    row.shape.at(0) = 1;
+    row.shape.at(0) = in.from->count();
     check_operands(in, row);
     return {*in.state, in.z != nullptr ? *in.z : *in.v};
 }

@@ -18,7 +18,7 @@ struct DeltaNetAttributes {
 
 /// A plain call reads as one of these too, with nothing set.
 struct DeltaStepAttributes : DeltaNetAttributes {
-    /// Whether the state is a table, whose row `from` is read and whose row `to` is written.
+    /// Whether the state is a table, in which each sequence reads its row `from` and writes its row `to`.
     bool in_table = false;
     /// Whether each head of the result goes through an RMS norm with a gain, and is multiplied by silu(z).
     bool gated = false;
