@@ -145,7 +145,7 @@ void add_sorts(const MatrixCases& add, std::int64_t k) {
 void add_sampling(const MatrixCases& add) {
     for (const auto& [name, options] : {std::pair{"greedy", SampleOptions{.temperature = 0}},
                                         {"plain", {}},
-                                        {"top_k and top_p", {.top_k = 40, .top_p = 0.9}}})
+                                        {"top_k top_p", {.top_k = 40, .top_p = 0.9}}})
         add(
             "sample_logits",
             [settings = options](const Value& x, Operands& o) {

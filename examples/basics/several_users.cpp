@@ -56,8 +56,8 @@ int main() try {
 
     std::vector<int> free_pages(pool_pages);
     std::iota(free_pages.begin(), free_pages.end(), 0);
-    std::list<User> present,
-        coming{{"first", "flour", 0, 24, 0}, {"second", "rye", 3, 40, 2}, {"third", "flour", 20, 24, 0}};
+    std::list<User> present;
+    std::list<User> coming{{"first", "flour", 0, 24, 0}, {"second", "rye", 3, 40, 2}, {"third", "flour", 20, 24, 0}};
     for (std::size_t run = 0; !present.empty() || !coming.empty(); ++run) {
         if (!coming.empty() && coming.front().arrival == run) present.splice(present.end(), coming, coming.begin());
 

@@ -47,8 +47,8 @@ bool Ledger::needs_marks() const {
 
 void Ledger::keep_windows(Point& point, std::int64_t back) {
     for (auto& [window, pages] : point.pages)
-        for (std::int64_t page = first_page_seen(point.length - back, window); page-- > 0 && pages[page];)
-            pages[page].reset();
+        for (std::int64_t end = first_page_seen(point.length - back, window); end > 0 && pages[end - 1]; --end)
+            pages[end - 1].reset();
 }
 
 void Ledger::take_pages(Point& point, std::int64_t tokens) {

@@ -49,8 +49,10 @@ double least_kept_weight(std::vector<double> weights, const RowSettings& setting
     double least = weights.back();
     if (settings.top_p < 1) {
         double lacking = settings.top_p * std::accumulate(weights.begin(), weights.end(), 0.0);
-        for (const double weight : weights)
-            if (lacking -= least = weight; lacking <= 0) break;
+        for (const double weight : weights) {
+            least = weight, lacking -= weight;
+            if (lacking <= 0) break;
+        }
     }
     return settings.min_p > least ? std::min(settings.min_p, 1.0) : least;
 }
@@ -60,9 +62,10 @@ std::int64_t sample_row(std::span<const double> logits, const RowSettings& setti
     if (!std::isfinite(*peak) || std::ranges::any_of(logits, [](double logit) { return std::isnan(logit); })) return -1;
     if (!(settings.temperature > 0)) return peak - logits.begin();
 
-    std::vector<double> weights;
-    for (const double logit : logits)
-        weights.push_back(std::isinf(logit) ? 0 : std::exp((logit - *peak) / settings.temperature));
+    std::vector<double> weights(logits.size());
+    std::ranges::transform(logits, weights.begin(), [&](double logit) {
+        return std::isinf(logit) ? 0 : std::exp((logit - *peak) / settings.temperature);
+    });
     const double least = least_kept_weight(weights, settings);
     std::ranges::replace_if(weights, [&](double weight) { return weight < least; }, 0.0);
     std::partial_sum(weights.begin(), weights.end(), weights.begin());

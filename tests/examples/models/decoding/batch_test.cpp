@@ -84,6 +84,7 @@ void check_coming_and_going(const Model& model, auto& batch, double tolerance) {
     };
     const std::vector<Visit> visits{{1, 0, 29, 12}, {0, 2, 1, 3}, {2, 3, 37, 5}, {0, 6, 7, 9}, {2, 9, 31, 3}};
     std::vector<Text> texts;
+    texts.reserve(visits.size());
     for (const Visit& visit : visits) texts.emplace_back(model, visit.prompt + visit.steps + 4, texts.size() + 1);
 
     for (std::int64_t step = 0; step < 15; ++step) {
@@ -137,7 +138,9 @@ TEST_CASE("A batch runs every architecture on the device", "[llm][batch][.][slow
 }
 
 TEST_CASE("A batch runs with a cache in f16", "[llm][batch][.][slow]") {
-    check_batch_on_device(GENERATE("tiny-llama", "tiny-qwen35", "tiny-gemma3"), Precision::fast);
+    for (const char* name : {"tiny-llama", "tiny-qwen35", "tiny-gemma3"}) {
+        DYNAMIC_SECTION(name) { check_batch_on_device(name, Precision::fast); }
+    }
 }
 
 TEST_CASE("A batch refuses what it cannot take, and carries on", "[llm][batch]") {

@@ -6,8 +6,10 @@ namespace quern::llm {
 namespace {
 
 std::vector<std::string> questions_of(std::string_view text) {
+    const std::vector<ListedPrompt> prompts = parse_prompts(text, "file");
     std::vector<std::string> questions;
-    for (const ListedPrompt& prompt : parse_prompts(text, "file")) questions.push_back(prompt.conversation.question);
+    questions.reserve(prompts.size());
+    for (const ListedPrompt& prompt : prompts) questions.push_back(prompt.conversation.question);
     return questions;
 }
 
