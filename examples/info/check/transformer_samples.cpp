@@ -134,6 +134,19 @@ void add_attention_samples(SampleWriter& add) {
         return attention(
             q, k, v, {.causal = true, .window = 50, .lengths = lengths, .ring = true, .page_table = PageTable{pages}});
     });
+    add("attention", [](Trial& t) {
+        const Value q = t.input(f32, {5, 1, 6, 64}), k = t.input(f16, {800, 2, 64}), v = t.input(f16, k.shape());
+        const Value lengths = t.input(i32, {5}, {0, 320}), pages = t.input(i32, {5, 20}, {0, 49});
+        return attention(q, k, v, {.causal = true, .lengths = lengths, .page_table = PageTable{pages}});
+    });
+    add("attention_step", [](Trial& t) {
+        const Value positions = t.input(i32, {5}, {0, 300}), rows = t.input(i32, {5}, {0, 799});
+        const auto cached = [&](const Value& x) { return set_rows(t.state(f16, {800, 2, 64}), rows, x); };
+        const Value q = reshape(rope(t.input(f32, {5, 6, 64}), positions), {5, 1, 6, 64});
+        const Value k = cached(rope(t.input(f32, {5, 2, 64}), positions)), v = cached(t.input(f32, {5, 2, 64}));
+        const Value lengths = t.input(i32, {5}, {0, 320}), pages = t.input(i32, {5, 20}, {0, 49});
+        return attention(q, k, v, {.lengths = lengths, .page_table = PageTable{pages}});
+    });
     add("attention_step", [](Trial& t) { return cached_attention(t, 1); });
     add("attention_step", [](Trial& t) { return cached_attention(t, 1, true); });
     add("turned_attention", [](Trial& t) {

@@ -3,7 +3,8 @@
 //
 // A key has a position, which counts from 0, and the last query has that of the last key. Kernels walk positions. The
 // key takes one of the sequence's a->keys slots, which the mask counts, and its slot lies in a row of k and v.
-#pragma own greatest_length length_of page_of check_keys row_of_key keys_in_a_run mask_row mask_of masks_all
+#pragma own greatest_length length_of page_of check_keys_as check_keys row_of_key keys_in_a_run
+#pragma own mask_row mask_of masks_all
 #include "lib/common.cl"
 
 #if RING
@@ -42,18 +43,22 @@ INLINE long row_of_key(const Args* a, long batch, int key) { return SLOT_OF(key)
 INLINE int keys_in_a_run(const Args* a, int key) { return RING ? a->keys - SLOT_OF(key) : INT_MAX; }
 #endif
 
-// All items of a group call this once, with the positions that the group would walk if there were no mask.
-INLINE void check_keys(const Args* a, long batch, int begin, int end) {
+// All members of a team call this once, with the positions that the team would walk if there were no mask.
+INLINE void check_keys_as(const Args* a, long batch, int begin, int end, int member, int members) {
 #ifdef LENGTHS_TYPE
     if (length_of(a, batch) != GIVEN_LENGTH) report_fault(a->fault, a->fault_code_of_length, GIVEN_LENGTH);
 #endif
 #if PAGE_SIZE
     const int end_page = begin < end ? (end - 1) / PAGE_SIZE + 1 : 0;
-    for (int i = begin / PAGE_SIZE + ITEM; i < end_page; i += GROUP_SIZE) {
+    for (int i = begin / PAGE_SIZE + member; i < end_page; i += members) {
         const int page = page_of(a, batch, i * PAGE_SIZE);
         if (!IS_PAGE(page)) report_fault(a->fault, a->fault_code_of_page, page);
     }
 #endif
+}
+// The same for a whole group.
+INLINE void check_keys(const Args* a, long batch, int begin, int end) {
+    check_keys_as(a, batch, begin, end, ITEM, GROUP_SIZE);
 }
 
 // A query sees the keys from FIRST_SEEN up to END_SEEN, which may lie before it. Both rise with the position, which

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "graph/src/passes/fusion/fusion.hpp"
 #include "graph/src/passes/rules.hpp"
@@ -51,11 +52,22 @@ std::string step_pattern(HeadWork work) {
     const auto cached = [](std::string_view name, std::string_view row) {
         return fmt::format(
             "{0}:&reshape/permute/slice*({0}_write:set_rows({0}_cache:&reshape/permute/slice*({0}_state), {0}_index, "
-            "{1}))",
+            "{1}, ...))",
             name, row);
     };
     return fmt::format("attention({}, {}, {}, ...)", head_pattern("q", work), cached("k", head_pattern("k", work)),
                        cached("v", work == HeadWork::all_norms_and_rope ? "v_norm:rms_norm(v_new)" : "v_new"));
+}
+
+Size sequences_of(const Match& match) { return from_end(match.result().shape, 4); }
+
+/// Whether there is one sequence, or else pages, and a row of the new q, k and v for each sequence.
+bool has_a_token_for_each_sequence(const Match& match) {
+    const Size sequences = sequences_of(match);
+    const auto has_rows = [&](const char* name) { return match[name].rank() > 1 && match[name].size(0) == sequences; };
+    return from_end(match.result().shape, 3) == 1 &&
+           (sequences == 1 || (match.root().attributes.as<AttentionAttributes>().page_size != 0 &&
+                               std::ranges::all_of(std::array{"q_new", "k_new", "v_new"}, has_rows)));
 }
 
 /// Whether all else that reads the written cache comes after the attention, which then cannot depend on it.
@@ -71,12 +83,12 @@ bool is_first_reader(const Match& match, const std::string& name) {
     }
 }
 
-/// Whether "k" or "v" is the first rows of a state that has just had one of them written, each head by head.
+/// Whether "k" or "v" is the first rows of a state that has just had a row written for each sequence.
 bool is_written_cache(const Match& match, const std::string& name) {
     const Rewriter& graph = match.graph();
     const TensorType& read = graph.type(match.index(name));
     if (!graph.graph().values[match.index(name + "_state")].state || graph.is_state(match.index(name + "_new")) ||
-        match[name + "_index"].tensor_type().count() != 1 || from_end(read.shape, 4) != 1 ||
+        match[name + "_index"].tensor_type().count() != sequences_of(match) || from_end(read.shape, 4) != 1 ||
         std::ranges::count(match.root().inputs, match.index(name)) != 1 || !is_first_reader(match, name))
         return false;
     const auto cache = place_of_view(match, name + "_cache", name + "_state");
@@ -93,22 +105,24 @@ bool is_written_cache(const Match& match, const std::string& name) {
            wanted->address.offset.is_multiple_of(bytes_of(read.type, width));
 }
 
-/// Whether the ropes are alike, and turn the attention's own heads at one position.
+/// Whether the ropes are alike, and turn the attention's own heads at one position for each sequence.
 bool turns_heads_alike(const Match& match) {
     const Attributes& rope = match.node("q_rope").attributes;
+    const Size sequences = sequences_of(match);
     const auto turns_heads = [&](const std::string& name) {
         const Value turned = match[name + "_rope"];
+        const Size tokens = count_of(std::span(turned.shape()).first(turned.rank() - 2));
         return turned.type() == f32 && turned.size(-1) == match["k"].size(-1) &&
-               keeps_order(match, name + "_turned", name + "_rope");
+               (sequences == 1 || tokens == sequences) && keeps_order(match, name + "_turned", name + "_rope");
     };
     return rope == match.node("k_rope").attributes && turns_heads("q") && turns_heads("k") &&
-           match["position"].tensor_type().count() == rope.as<RopeAttributes>().section_count();
+           match["position"].tensor_type().count() == sequences * rope.as<RopeAttributes>().section_count();
 }
 
 Replacement attention_step(Match& match, const FusionTarget& target) {
     const Node& root = match.root();
     const Shape& result = match.result().shape;
-    if (from_end(result, 3) != 1 || from_end(result, 4) != 1 || match.graph().is_state(match.index("q_new")) ||
+    if (!has_a_token_for_each_sequence(match) || match.graph().is_state(match.index("q_new")) ||
         !is_written_cache(match, "k") || !is_written_cache(match, "v") ||
         match.index("k_state") == match.index("v_state") || match["k_cache"].size(0) != match["v_cache"].size(0))
         return {};

@@ -108,7 +108,8 @@ struct TurnedAttentionInputs : AttentionInputs<T> {
 };
 
 /// `attention_step` is one token's work on a KV cache: turn q and k, write k and v at an index, and attend to the
-/// caches. Its outputs are the two caches and the result.
+/// caches. Its outputs are the two caches and the result. With pages, there may be a token and an index for each of
+/// several sequences, which q, k and v then have on their first axis.
 struct AttentionStepAttributes : TurnedAttentionAttributes {
     /// How many of the caches' first rows the attention takes as its k and v.
     Size rows{};
@@ -116,7 +117,7 @@ struct AttentionStepAttributes : TurnedAttentionAttributes {
     bool normed_values = false;
     /// Whether v has an index of its own.
     bool two_indices = false;
-    /// Whether the attention has a batch axis, of one sequence.
+    /// Whether the attention has a batch axis.
     bool batched = false;
     void fields(auto visit) {
         TurnedAttentionAttributes::fields(visit);

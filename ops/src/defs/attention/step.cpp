@@ -9,12 +9,20 @@
 namespace quern::detail {
 namespace {
 
-/// Of one token, as [1, heads, width].
+/// As [sequences, heads, width].
 struct StepShapes {
-    StepShapes(const TensorType& of_q, const TensorType& of_k, const TensorType& of_v) {
-        const Size& width = of_q.shape.back();
-        q = {1, of_q.count() / width, width}, k = {1, of_k.count() / width, width};
-        v = {1, k[1], of_v.count() / k[1]};
+    StepShapes(const TensorType& index, const TensorType& of_q, const TensorType& of_k, const TensorType& of_v) {
+        const Size sequences = index.count(), width = of_q.shape.back();
+        const auto each = [&](const TensorType& x) {
+            return count_of(std::span(x.shape).subspan(sequences == 1 ? 0 : 1));
+        };
+        q = {sequences, each(of_q) / width, width}, k = {sequences, each(of_k) / width, width};
+        v = {sequences, k[1], each(of_v) / k[1]};
+    }
+
+    /// Of the attention's q or result, which have one query in each sequence.
+    Shape with_queries(const Size& width, bool batched) const {
+        return batched ? Shape{q[0], 1, q[1], width} : Shape{1, q[1], width};
     }
 
     Shape q, k, v;
@@ -24,10 +32,8 @@ std::vector<TensorType> infer_step(Inference& call) {
     const auto step = call.attributes.as<AttentionStepAttributes>();
     const auto in = expect_named_inputs<AttentionStepInputs>(step, call);
     call.require(step.rows, in.key_cache->shape[0], "there are more keys than the cache has rows");
-    const StepShapes shapes(*in.q, *in.k, *in.v);
-    TensorType y{f32, {1, shapes.q[1], shapes.v[2]}};
-    if (step.batched) y.shape.insert(y.shape.begin(), 1);
-    return {*in.key_cache, *in.value_cache, y};
+    const StepShapes shapes(*in.index, *in.q, *in.k, *in.v);
+    return {*in.key_cache, *in.value_cache, {f32, shapes.with_queries(shapes.v[2], step.batched)}};
 }
 
 Value normed_and_turned(Value x, const TurnedAttentionAttributes& form, const Value* gain, const auto& in) {
@@ -47,27 +53,25 @@ std::vector<Value> decompose_turned(const Attributes& attributes, const std::vec
 std::vector<Value> decompose_step(const Attributes& attributes, const std::vector<Value>& inputs) {
     const auto step = attributes.as<AttentionStepAttributes>();
     const auto in = named_inputs<AttentionStepInputs>(step, inputs);
-    const StepShapes shapes(in.q->tensor_type(), in.k->tensor_type(), in.v->tensor_type());
+    const StepShapes shapes(in.index->tensor_type(), in.q->tensor_type(), in.k->tensor_type(), in.v->tensor_type());
     const auto turned = [&](const Value& x, const Value* gain) { return normed_and_turned(x, step, gain, in); };
-    const auto as_operand = [&](const Value& x, Shape shape, bool is_pool) {
-        if (step.batched && !is_pool) shape.insert(shape.begin(), 1);
-        return reshape(x, shape);
-    };
     const auto first_rows = [&](const Value& cache, const Shape& row) {
-        return as_operand(slice(cache, 0, 0, step.rows), {step.rows, row[1], row[2]}, step.page_size != 0);
+        Shape shape{step.rows, row[1], row[2]};
+        if (step.batched && step.page_size == 0) shape.insert(shape.begin(), 1);
+        return reshape(slice(cache, 0, 0, step.rows), shape);
     };
     const Value keys = with_rows_set(*in.key_cache, *in.index, turned(*in.k, in.k_gain));
     const Value new_v = step.normed_values ? rms_norm(reshape(*in.v, shapes.v), {.eps = step.eps}) : *in.v;
     const Value values = with_rows_set(*in.value_cache, step.two_indices ? *in.value_index : *in.index, new_v);
-    const Value q = as_operand(turned(*in.q, in.q_gain), shapes.q, false), k = first_rows(keys, shapes.k),
-                v = first_rows(values, shapes.v);
+    const Value q = reshape(turned(*in.q, in.q_gain), shapes.with_queries(shapes.q[2], step.batched));
+    const Value k = first_rows(keys, shapes.k), v = first_rows(values, shapes.v);
     const AttentionAttributes& form = step;
     return {keys, values, apply("attention", listed_inputs(form, AttentionInputs<Value>{in, &q, &k, &v}), form)};
 }
 
 Size step_flops(const Call& call) {
     const AttentionShape a = AttentionShape::of_step(call);
-    return 2 * a.keys_in_reach() * a.heads * (a.key_width + a.value_width);
+    return 2 * a.batches * a.keys_in_reach() * a.heads * (a.key_width + a.value_width);
 }
 
 }  // namespace
@@ -82,14 +86,14 @@ std::optional<Operand> cache_by_heads(const Operand& cache, const Size& heads, c
 AttentionShape AttentionShape::of_step(const Call& call) {
     const auto step = call.attributes.as<AttentionStepAttributes>();
     const auto in = named_inputs<AttentionStepInputs>(step, call.inputs);
-    const StepShapes shapes(*in.q, *in.k, *in.v);
+    const StepShapes shapes(*in.index, *in.q, *in.k, *in.v);
     const auto first_rows = [&](const Operand& cache, const Shape& row) {
         const auto view = cache_by_heads(cache, row[1], row[2]);
         if (!view) fail<GraphError>("{} is no cache for rows of {}", cache.to_string(), TensorType{cache.type, row});
         return block_of(*view, {0, 0, 0}, {step.rows, row[1], row[2]});
     };
-    const Operand q = dense_operand({in.q->type, shapes.q}, in.q->address), k = first_rows(*in.key_cache, shapes.k),
-                  v = first_rows(*in.value_cache, shapes.v);
+    const Operand q = dense_operand({in.q->type, shapes.with_queries(shapes.q[2], shapes.q[0] != 1)}, in.q->address);
+    const Operand k = first_rows(*in.key_cache, shapes.k), v = first_rows(*in.value_cache, shapes.v);
     return {step, {in, &q, &k, &v}};
 }
 

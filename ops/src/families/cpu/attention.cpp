@@ -84,6 +84,7 @@ std::vector<Launch> query(const Call& call, Workspace& workspace) {
 
 std::string cpu_step_declines(const Call& call) {
     const AttentionStep step(call);
+    if (step.batches != 1) return "is for one sequence";
     const CpuAttention kernel = for_one_query(step, call.device);
     if (auto reason = kernel.declines(step, call.device); !reason.empty()) return reason;
     for (const Operand* cache : {&step.k, &step.v})

@@ -47,6 +47,7 @@ void add_nvidia_family(OpRegistry& registry) {
                           .joins_row_pieces = true,
                           .pass_rounded_store = pass_nvidia_rounded_store});
     add_nvidia_one_query(registry);
+    add_nvidia_sequence_attention(registry);
     add_nvidia_attention(registry);
     add_nvidia_conv_delta_step(registry);
     add_nvidia_convolutions(registry);

@@ -16,6 +16,7 @@ void add_nvidia_delta_chunks(OpRegistry& registry);
 void add_nvidia_norms(OpRegistry& registry);
 void add_nvidia_products(OpRegistry& registry);
 void add_nvidia_rows(OpRegistry& registry);
+void add_nvidia_sequence_attention(OpRegistry& registry);
 
 namespace nvidia {
 

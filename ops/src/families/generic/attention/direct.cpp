@@ -134,6 +134,7 @@ Variant direct_attention_step(const TeamStyle& style, std::string name) {
     };
     const auto declines = [=](const Call& call) -> std::string {
         const AttentionStep step(call);
+        if (step.batches != 1) return "is for one sequence";
         if (step.key_width % 2 != 0) return "takes the columns of a head in pairs";
         if (strains_compiler(call.device, step)) return "may be too much for this driver's compiler";
         return DirectTeams(style, call, step, true).reason_to_decline();
