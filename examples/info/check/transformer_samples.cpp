@@ -165,6 +165,13 @@ void add_attention_samples(SampleWriter& add) {
         set_rows(t.state(f16, {9, 2, 64}), positions, rows);
         return std::vector<Value>{};
     });
+    const auto normed_heads = [](Trial& t) { return rms_norm(t.input(f32, {5, 2, 64})) * t.weight(f32, {64}); };
+    add("normed_rope", [=](Trial& t) { return rope(normed_heads(t), t.input(i32, {5}, {0, 300})); });
+    add("normed_rope_store", [=](Trial& t) {
+        const Value positions = t.input(i32, {5}, {0, 9}), rows = rope(normed_heads(t), positions);
+        set_rows(t.state(f16, {9, 2, 64}), positions, rows);
+        return std::vector<Value>{};
+    });
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ AxisRole role_of(const Task& task, std::size_t input, int axis) {
         const auto form = task.node.attributes.as<ProductAttributes>();
         if (input < form.first_operand(0) || input >= form.first_operand(form.outputs())) return AxisRole::columns;
     }
-    const bool writes_rows = op == "set_rows" || op == "rope_store" || op == "attention_step";
+    const bool writes_rows = op == "set_rows" || op.ends_with("rope_store") || op == "attention_step";
     return writes_rows && input < task.node.op->updated_inputs && axis == 0 ? AxisRole::table_rows : AxisRole::other;
 }
 
@@ -137,7 +137,8 @@ std::vector<Value> apply_consistently(Graph& graph, const std::string& op, std::
     if (op == "sum_rows") inputs[2] = sorting_order(inputs[1]);
     if (op == "mul_mat_id_transposed" || op == "expert_gradients")
         inputs[3] = sorting_order(reshape(inputs[2], {inputs[2].tensor_type().count()}));
-    const bool is_flagged = (op == "set_rows" && inputs.size() == 4) || (op == "rope_store" && inputs.size() == 6);
+    const bool is_flagged = (op == "set_rows" && inputs.size() == 4) || (op == "rope_store" && inputs.size() == 6) ||
+                            (op == "normed_rope_store" && inputs.size() == 7);
     if (!is_flagged) return graph.apply(op, inputs, attributes, where);
 
     // Shape inference does not know of the input that the planner adds.

@@ -128,6 +128,22 @@ TEST_CASE("weights of few rows take one launch for many tokens", "[prompts]") {
           std::set<std::string>{"mul_mat nvidia/narrow"});
 }
 
+TEST_CASE("rope takes in the norm of each head", "[prompts]") {
+    const std::int64_t width = GENERATE(128, 80);
+    Case c;
+    const Size tokens = c.symbol("tokens", {2, width == 128 ? 700 : 30});
+    const Value positions = c.input(i32, {tokens}, below(1000));
+    const auto turned = [&](std::int64_t heads, const RopeOptions& options) {
+        return rope(with_norm(c, c.input(f32, {tokens, heads, width})), positions, options);
+    };
+    // Some rows are named twice.
+    set_rows(c.state(f16, {900, 2, width}), c.input(i32, {tokens}, below(900)), turned(2, {.width = 48}));
+    const Value q = turned(7, {.style = RopeStyle::neox});
+    const std::string plan = explain(c.graph, {q}, hopper());
+    CHECK_THAT(plan, Catch::Contains("rms_norm+mul+rope+set_rows") && !Catch::Contains("generic/rope"));
+    if (device().capabilities().compute_capability >= 70) c.check({q}, planners_choice);
+}
+
 /// Two heads of values share one of keys.
 Recurrence two_heads(Case& c, const Size& tokens, std::int64_t key_width, const Value& v, const Fill& keys,
                      const Fill& gates) {

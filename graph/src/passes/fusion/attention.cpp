@@ -208,6 +208,23 @@ Replacement rope_store(Match& match) {
                 "rope+set_rows"};
 }
 
+Replacement normed_rope(Match& match, const FusionTarget& target, RopeOp op) {
+    const Node &rope = match.root(), &norm = match.node("norm");
+    const auto form = norm.attributes.as<NormAttributes>();
+    if (norm.attributes != Attributes::from(NormAttributes{.eps = form.eps, .gain = true}) ||
+        match["x"].type() != f32 || match["norm"].type() != f32)
+        return {};
+    auto in = named_inputs<RopeInputs>(stores_heads(op) ? RopeOp::store : RopeOp::turn, rope.inputs);
+    in.x = &match.index("x"), in.gain = &match.index("gain");
+    Node fused{match.graph().op("normed_" + rope.op->name),
+               Attributes::from(NormedRopeAttributes{rope.attributes.as<RopeAttributes>(), form.eps}),
+               listed_inputs(op, in),
+               rope.outputs,
+               rope.where,
+               norm.label + "+" + rope.label};
+    return target.can_run(fused) ? Replacement(std::move(fused)) : Replacement{};
+}
+
 }  // namespace
 
 void fuse_attention_steps(Rewriter& graph, const FusionTarget& target) {
@@ -224,6 +241,13 @@ void fuse_attention_steps(Rewriter& graph, const FusionTarget& target) {
 void fuse_rope_stores(Rewriter& graph) {
     rewrite(graph, {{"rope into a cache", "set_rows(table, indices, rows:reshape/permute*(rope:rope(...)), ...)",
                      rope_store}});
+}
+
+void fuse_norms_into_ropes(Rewriter& graph, const FusionTarget& target) {
+    rewrite(graph, {{"norm before rope", "rope(norm:rms_norm(x, gain), ...)",
+                     [&](Match& match) { return normed_rope(match, target, RopeOp::normed_turn); }},
+                    {"norm before rope into a cache", "rope_store(_, _, norm:rms_norm(x, gain), ...)",
+                     [&](Match& match) { return normed_rope(match, target, RopeOp::normed_store); }}});
 }
 
 }  // namespace quern::detail

@@ -34,6 +34,7 @@ void fuse_norms_into_products(Rewriter& graph);
 void read_products_in_place(Rewriter& graph, const FusionTarget& target);
 void fuse_attention_steps(Rewriter& graph, const FusionTarget& target);
 void fuse_rope_stores(Rewriter& graph);
+void fuse_norms_into_ropes(Rewriter& graph, const FusionTarget& target);
 void fuse_residuals(Rewriter& graph);
 /// Joins finished products to the choice before them, or to the sum after them.
 void fuse_products_of_experts(Rewriter& graph, const FusionTarget& target);
@@ -61,6 +62,7 @@ inline void fuse(Rewriter& graph, const FusionTarget& target) {
     fuse_norms_into_products(graph);
     fuse_attention_steps(graph, target);
     fuse_rope_stores(graph);
+    fuse_norms_into_ropes(graph, target);
     fuse_residuals(graph);
     fuse_products_of_experts(graph, target);
     graph.sort();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <numeric>
 
@@ -127,10 +128,34 @@ void reference_rope(const Attributes& attributes, const HostArrays& inputs, Host
         }
 }
 
-std::vector<Value> decompose_rope_store(const Attributes& attributes, const std::vector<Value>& inputs) {
-    const auto in = named_inputs<RopeInputs>(RopeOp::store, inputs);
-    const Value rows = apply("rope", {*in.x, *in.positions, *in.frequencies}, attributes);
-    return {with_rows_set(*in.table, *in.indices, rows)};
+std::vector<Value> decompose_fused_rope(RopeOp op, const Attributes& attributes, const std::vector<Value>& inputs) {
+    const auto in = named_inputs<RopeInputs>(op, inputs);
+    const auto form = attributes.as<NormedRopeAttributes>();
+    const Value x = norms_heads(op) ? rms_norm(*in.x, {.eps = form.eps}) * *in.gain : *in.x;
+    const Value rows = apply("rope", {x, *in.positions, *in.frequencies}, Attributes::from<RopeAttributes>(form));
+    return {stores_heads(op) ? with_rows_set(*in.table, *in.indices, rows) : rows};
+}
+
+OpDefinition define_fused_rope(std::string name, RopeOp op) {
+    const Decomposition decomposition = std::bind_front(decompose_fused_rope, op);
+    const bool stores = stores_heads(op);
+    return {
+        .name = std::move(name),
+        .infer =
+            [=](Inference& call) {
+                // Only the planner adds the result of `superseded`.
+                expect_inputs(call, count_inputs<RopeInputs>(op) - (stores ? 1 : 0));
+                return std::vector{call.inputs[0]};
+            },
+        .reference = reference_of(decomposition),
+        .access = [positions = stores ? 3U : 1U](
+                      const Attributes&,
+                      std::size_t input) { return input == positions ? Access::dense : Access::rows; },
+        .updated_inputs = stores ? 1U : 0U,
+        .traits = OpTraits{.decomposition = decomposition,
+                           .is_idempotent = [](const Attributes&) { return true; },
+                           .internal = true},
+    };
 }
 
 }  // namespace
@@ -149,20 +174,9 @@ void detail::add_rope(OpRegistry& registry) {
         .access = [](const Attributes&, std::size_t input) { return input == 1 ? Access::dense : Access::rows; },
         .gradient = rope_gradient,
     });
-    registry.add({
-        .name = "rope_store",
-        .infer =
-            [](Inference& call) {
-                expect_inputs(call, 5);
-                return std::vector{call.inputs[0]};
-            },
-        .reference = reference_of(decompose_rope_store),
-        .access = [](const Attributes&, std::size_t input) { return input == 3 ? Access::dense : Access::rows; },
-        .updated_inputs = 1,
-        .traits = OpTraits{.decomposition = decompose_rope_store,
-                           .is_idempotent = [](const Attributes&) { return true; },
-                           .internal = true},
-    });
+    registry.add(define_fused_rope("rope_store", RopeOp::store));
+    registry.add(define_fused_rope("normed_rope", RopeOp::normed_turn));
+    registry.add(define_fused_rope("normed_rope_store", RopeOp::normed_store));
 }
 
 Value rope(const Value& x, const Value& positions, const RopeOptions& options, Location where) {

@@ -52,6 +52,7 @@ void add_nvidia_family(OpRegistry& registry) {
     add_nvidia_conv_delta_step(registry);
     add_nvidia_convolutions(registry);
     add_nvidia_delta_chunks(registry);
+    add_nvidia_normed_ropes(registry);
     add_nvidia_norms(registry);
     add_nvidia_products(registry);
     add_nvidia_rows(registry);

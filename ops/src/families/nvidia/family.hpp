@@ -13,6 +13,7 @@ void add_nvidia_one_query(OpRegistry& registry);
 void add_nvidia_conv_delta_step(OpRegistry& registry);
 void add_nvidia_convolutions(OpRegistry& registry);
 void add_nvidia_delta_chunks(OpRegistry& registry);
+void add_nvidia_normed_ropes(OpRegistry& registry);
 void add_nvidia_norms(OpRegistry& registry);
 void add_nvidia_products(OpRegistry& registry);
 void add_nvidia_rows(OpRegistry& registry);

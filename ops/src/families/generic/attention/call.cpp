@@ -164,16 +164,18 @@ Variant rope_variant(Family family, RopeOp op, Launch (*make_launch)(const Capab
         // A table may hold the heads of a row on one axis.
         const Operand& y = call.outputs[0];
         pass_rows(launch, "y",
-                  op == RopeOp::store ? cache_by_heads(y, from_end(x.shape, 2), x.shape.back()).value_or(y) : y);
+                  stores_heads(op) ? cache_by_heads(y, from_end(x.shape, 2), x.shape.back()).value_or(y) : y);
         pass_rotation(launch, rope, *in.positions, *in.frequencies);
         launch.define("WIDTH", x.shape.back().value())
             .pass("heads", x.shape[x.rank() - 2])
             .pass("tokens", count_of(std::span(in.positions->shape).subspan(rope.sections == 0 ? 0 : 1)));
+        if (norms_heads(op))
+            pass_tensor(launch.pass_float("eps", call.attributes.as<NormedRopeAttributes>().eps), "gain", *in.gain);
         if (in.superseded != nullptr) pass_superseded(launch, *in.superseded);
-        if (op == RopeOp::store) pass_indices(launch, workspace, *in.indices, *in.table);
+        if (stores_heads(op)) pass_indices(launch, workspace, *in.indices, *in.table);
         return std::vector{launch};
     };
-    return {family, op == RopeOp::store ? "rope_store" : "rope", dispatch};
+    return {family, stores_heads(op) ? "rope_store" : "rope", dispatch};
 }
 
 }  // namespace quern::detail

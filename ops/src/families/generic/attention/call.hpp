@@ -61,7 +61,7 @@ Launch merge_of_splits(const Call& call, Workspace& workspace, const Size& split
 std::vector<Launch> share_keys(Launch launch, const Call& call, Workspace& workspace, const Size& reach,
                                std::int64_t wanted_groups, std::int64_t least_keys);
 
-/// The variant of `rope` or `rope_store` whose items `make_launch` spreads over x.
+/// The variant of `rope`, or of an op that fusion makes of it, whose items `make_launch` spreads over x.
 Variant rope_variant(Family family, RopeOp op, Launch (*make_launch)(const Capabilities&, const Operand& x));
 
 }  // namespace quern::detail
