@@ -1,6 +1,7 @@
 // What q4_k and q5_k share. The head's bytes are a scale and a minimum, and the shared word's halves are their f16
 // units.
 #pragma own scale offset split_line
+#define HAS_K_LINES 1
 #include "formats/k_blocks.cl"
 
 INLINE Real scale(const Group* group, int part) { return LOW_HALF(group->shared) * SMALL_REAL(HEAD_OF(group) & 255u); }

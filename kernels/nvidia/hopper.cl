@@ -29,6 +29,13 @@ INLINE void await_phase(uint at, uint parity) {
         : "memory");
 }
 
+// True in one lane of a warp. The assembler knows that, and so starts a copy in fewer instructions.
+INLINE bool is_elected(void) {
+    uint elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
+}
+
 // The tensor cores and the copy engine reach local memory by a way of their own.
 INLINE void show_writes_to_tensor_cores(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

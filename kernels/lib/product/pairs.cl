@@ -24,7 +24,7 @@ typedef struct {
 #endif
 #if EXPERT_OPERANDS
     global const uchar* ids;
-    int experts;
+    int experts, expert;
 #endif
     global const uchar* codebook;
 } Pair;
@@ -85,6 +85,9 @@ INLINE Pair locate_pair(const Args* a, int index) {
 }
 
 INLINE void move_to_expert(const Args* a, Pair* pair, int expert) {
+#if EXPERT_OPERANDS && PAIR_KNOWS_EXPERT
+    pair->expert = expert;
+#endif
 #if ROUTED && TILE_ROWS
     UNROLL for (int band = 0; band < 2; ++band) pair->matrix[band] += max(expert, 0) * (long)a->expert_bytes;
 #endif
@@ -104,8 +107,12 @@ INLINE uint readable_row(const Pair* pair, int band, int row) {
 
 #define ROW_OPERAND(k, type) LOAD_SOME(type, pair->operands[k], row, pair->rows - row)
 #define FULL_OPERAND(k, type) LOAD_SOME(type, pair->operands[k], token * pair->rows + row, pair->rows - row)
+#if PAIR_KNOWS_EXPERT
+#define RESULT_EXPERT ((long)pair->expert)
+#else
 // A bad id has been reported, and need only be safe.
 #define RESULT_EXPERT clamp((long)LOAD(IDS_TYPE, 1, pair->ids, token), 0L, pair->experts - 1L)
+#endif
 #define EXPERT_OPERAND(k, type) LOAD_SOME(type, pair->operands[k], RESULT_EXPERT * pair->rows + row, pair->rows - row)
 // One value serves a whole row. `place` is 0, `token` or RESULT_EXPERT.
 #define SINGLE_OPERAND(k, type, place) REPEATED(type, pair->operands[k], place)

@@ -18,6 +18,13 @@
         UNROLL for (int g = 0, column = slice / 8 * 128 + COLUMN_OF_RUN(0, slice % 8); g < 4; \
                     ++g, column += COLUMN_OF_RUN(1, 0))
 #define PACK JOIN(pack_, HALF_TYPE)
+// A product that gathers its tokens wants each in one row instead.
+#ifdef IN_ROWS
+#define PIECE_AT(token, step, piece) ((global uint4*)a->packed + (token) * 2L * SLICES + 8 * (step) + (piece))
+#else
+#define PIECE_AT(token, step, piece) \
+    ((global uint4*)a->packed + ((step) * (long)a->capacity + (token)) * 8 + ((piece) ^ (token) % 8))
+#endif
 
 INLINE void prepare(const Args* a, int group, int groups, local uchar* scratch) {
     // Spare teams repeat the last token.
@@ -47,10 +54,10 @@ INLINE void prepare(const Args* a, int group, int groups, local uchar* scratch) 
     FOR_EACH_SLICE {
         if (slice >= SLICES) break;
         const float4* v = x[step];
-        global uint4* row = (global uint4*)a->packed + (slice / 4 * (long)a->capacity + token) * 8;
-        row[slice % 4 * 2 ^ token % 8] =
+        const int piece = slice % 4 * 2;
+        *PIECE_AT(token, slice / 4, piece) =
             (uint4)(PACK(v[0].x, v[0].y), PACK(v[1].x, v[1].y), PACK(v[2].x, v[2].y), PACK(v[3].x, v[3].y));
-        row[(slice % 4 * 2 + 1) ^ token % 8] =
+        *PIECE_AT(token, slice / 4, piece + 1) =
             (uint4)(PACK(v[0].z, v[0].w), PACK(v[1].z, v[1].w), PACK(v[2].z, v[2].w), PACK(v[3].z, v[3].w));
     }
 }

@@ -1,8 +1,8 @@
-// The four warps of streamed.cl that do not multiply. One finds jobs, one fetches x, and two fetch weights. Each runs
-// ahead as far as its ring allows, also into the next job.
+// The four warps of streamed.cl that do not multiply. One finds jobs, X_WARPS fetch x, and the rest fetch weights. Each
+// runs ahead as far as its ring allows, also into the next job. Their instructions take time from the decoding.
 
 #define RUNS CEIL_DIV((uint)a->pairs, JOB_PAIRS)
-#define WEIGHT_WARPS 2
+#define WEIGHT_WARPS (3 - X_WARPS)
 
 #if ROUTED
 #define TOKEN_TILES (*(global const int*)a->tile_count)
@@ -23,17 +23,13 @@ INLINE Job locate_job(const Args* a, uint number) {
 }
 
 INLINE void write_ticket(const Args* a, local Ticket* ticket, Job job) {
-    UNROLL for (int first = 0; first < TOKENS; first += 32) {
-        const int i = min(first + LANE, TOKENS - 1), place = job.first_token + min(i, job.tokens - 1);
 #if ROUTED
-        const int2 route = ((global const int2*)a->routes)[place];
-        const uint result = route.x, source = route.y;
-        ticket->sources[i] = 128u * source + source % 8 * 16;
-#else
-        const uint result = place, source = place;
-#endif
-        ticket->results[i] = (int2)(i < job.tokens ? (int)result : -1, ((global const int*)a->scales)[source]);
+    UNROLL for (int first = 0; first < TOKENS; first += 32) {
+        const int i = min(first + LANE, TOKENS - 1);
+        const int2 route = ((global const int2*)a->routes)[job.first_token + min(i, job.tokens - 1)];
+        ticket->choices[i] = route.x, ticket->sources[i] = route.y;
     }
+#endif
     if (LANE == 0) ticket->job = job;
 }
 
@@ -60,42 +56,48 @@ INLINE void find_jobs(const Args* a, int group, int groups, local Rings* rings) 
 }
 
 #if ROUTED
-#define X_ARRIVALS 32
+#define X_ARRIVALS (32 * X_WARPS)
 
-// Eight neighbours fetch two tokens' pieces, and move them from the swizzle of a row to that of a place.
-INLINE void fetch_x_tile(const Args* a, local const Ticket* ticket, Job job, int tile, uint to, uint full) {
-    const long step_bytes = 128L * a->capacity;
-    global const uchar* from = a->packed + 2 * tile * step_bytes;
-    to += LANE / 8 * 256 + (LANE % 8 ^ LANE / 8 * 2) * 16;
-#pragma unroll 1
-    for (int first = 0; first < job.tokens; first += 8, to += 8 * 128) {
-        const uint2 sources = *(local const uint2*)(ticket->sources + first + LANE / 8 * 2) ^ LANE % 8 * 16;
-        UNROLL for (int step = 0; step < 2; ++step) {
-            copy_async(to + step * TOKENS * 128, from + step * step_bytes + sources.x, true);
-            copy_async((to ^ (128 + 16)) + step * TOKENS * 128, from + step * step_bytes + sources.y, true);
-        }
+// Eight neighbours fetch the pieces of two tokens, and swizzle them by their places. The warps take eights in turns.
+INLINE void fetch_x_tile(const Args* a, local const Ticket* ticket, Job job, int tile, int warp, uint to, uint full) {
+    const int own = 8 * warp + LANE / 8 * 2;
+    if (tile == FIRST_TILE(job))
+        for (int i = 32 * warp + LANE; i < job.tokens; i += 32 * X_WARPS)
+            copy_word_async(SHARED_ADDRESS(ticket->scales + i), (global float*)a->scales + ticket->sources[i], true);
+    global const uchar* from = a->packed + 256 * tile + LANE % 8 * 16;
+    const uint even = to + own * 128 + (LANE % 8 ^ own % 8) * 16, odd = even ^ (128 + 16);
+    UNROLL for (int first = 0; first < TOKENS; first += 8 * X_WARPS) {
+        if (first + 8 * warp >= job.tokens) break;
+        const uint2 sources = *(local const uint2*)(ticket->sources + first + own);
+        UNROLL for (int i = 0; i < 2; ++i)
+            UNROLL for (int step = 0; step < 2; ++step)
+                copy_async((i ? odd : even) + (step * TOKENS + first) * 128,
+                           from + (i ? sources.y : sources.x) * (256ul * TILES) + 128 * step, true);
     }
     arrive_after_copies(full);
 }
 #else
 #define X_ARRIVALS 1
 
-INLINE void fetch_x_tile(const Args* a, local const Ticket* ticket, Job job, int tile, uint to, uint full) {
-    if (LANE != 0) return;
-    arrive_and_expect(full, 256 * job.tokens);
+INLINE void fetch_x_tile(const Args* a, local const Ticket* ticket, Job job, int tile, int warp, uint to, uint full) {
+    if (!is_elected()) return;
+    const uint scale_bytes = tile == FIRST_TILE(job) ? CEIL_DIV(job.tokens, 4) * 16 : 0;
+    arrive_and_expect(full, 256 * job.tokens + scale_bytes);
     UNROLL for (int step = 0; step < 2; ++step)
         copy_in_bulk(to + step * TOKENS * 128, a->packed + 128 * ((2L * tile + step) * a->capacity + job.first_token),
                      128 * job.tokens, full);
+    if (scale_bytes > 0)
+        copy_in_bulk(SHARED_ADDRESS(ticket->scales), a->scales + 4 * job.first_token, scale_bytes, full);
 }
 #endif
 
-INLINE void fetch_x(const Args* a, local Rings* rings) {
+INLINE void fetch_x(const Args* a, local Rings* rings, int warp) {
     Turn of_ticket = FIRST_READ, turn = FIRST_WRITE;
     for (Job job; (job = await_job(rings, of_ticket)).tokens > 0; leave_job(rings, &of_ticket)) {
 #pragma unroll 1
         for (int tile = FIRST_TILE(job); tile < END_TILE(job); ++tile, move_on(&turn, X_PLACES)) {
             await_phase(EMPTY(x, turn.place), turn.parity);
-            fetch_x_tile(a, &rings->tickets[of_ticket.place], job, tile, SHARED_ADDRESS(rings->x[turn.place]),
+            fetch_x_tile(a, &rings->tickets[of_ticket.place], job, tile, warp, SHARED_ADDRESS(rings->x[turn.place]),
                          FULL(x, turn.place));
             join_warp();
         }
@@ -104,25 +106,40 @@ INLINE void fetch_x(const Args* a, local Rings* rings) {
     AWAIT_COPIES(0);
 }
 
-// A lane copies the stages of one slab.
+INLINE global const uchar* slab_at(const Args* a, Job job, int number, int band) {
+    Pair pair = locate_pair(a, job.first_pair + number);
+    move_to_expert(a, &pair, job.expert);
+    const uint row = band ? readable_row(&pair, 1, 0) : readable_row(&pair, 0, 0);
+    return (band ? pair.matrix[1] : pair.matrix[0]) + row / TILE_ROWS * SLAB_BYTES(COLUMNS);
+}
+
+// Each lane knows one slab. Usually each band's follow one another, and one lane can start all copies more cheaply.
 INLINE void fetch_weights(const Args* a, local Rings* rings, int warp) {
-    const int lanes = SLABS / WEIGHT_WARPS, slab = warp * lanes + LANE;
+    const int pairs = JOB_PAIRS / WEIGHT_WARPS, first = warp * pairs;
+    const long pair_bytes = (PAIRED ? 1 : 2) * SLAB_BYTES(COLUMNS);
     Turn of_ticket = FIRST_READ, turn = FIRST_WRITE;
     for (Job job; (job = await_job(rings, of_ticket)).tokens > 0;) {
         leave_job(rings, &of_ticket);
-        Pair pair = locate_pair(a, job.first_pair + slab / 2);
-        move_to_expert(a, &pair, job.expert);
-        const uint row = slab % 2 ? readable_row(&pair, 1, 0) : readable_row(&pair, 0, 0);
-        global const uchar* from = (slab % 2 ? pair.matrix[1] : pair.matrix[0]) + row / TILE_ROWS * SLAB_BYTES(COLUMNS);
+        job.expert = integer_from_lane(job.expert, 0), job.first_pair = integer_from_lane(job.first_pair, 0);
+        global const uchar* own = slab_at(a, job, first + LANE / 2, LANE % 2);
+        global const uchar *upper = slab_at(a, job, first, 0), *lower = slab_at(a, job, first, 1);
+        const bool is_out_of_line = LANE < 2 * pairs && own != (LANE % 2 ? lower : upper) + LANE / 2 * pair_bytes;
+        const bool lie_in_line = !is_true_in_any_lane(is_out_of_line);
 #pragma unroll 1
         for (int tile = FIRST_TILE(job); tile < END_TILE(job); tile += STAGE_TILES, move_on(&turn, WEIGHT_PLACES)) {
             const int at = (uint)tile / STAGE_TILES * STAGE_BYTES;
             const int bytes = TILES % STAGE_TILES == 0 ? STAGE_BYTES : min(STAGE_BYTES, (int)SLAB_BYTES(COLUMNS) - at);
-            const uint to = SHARED_ADDRESS(rings->weights[turn.place]) + slab * STAGE_BYTES;
+            const uint to = SHARED_ADDRESS(rings->weights[turn.place][2 * first]), full = FULL(weight, turn.place);
             await_phase(EMPTY(weight, turn.place), turn.parity);
-            if (LANE == 0) arrive_and_expect(FULL(weight, turn.place), lanes * bytes);
+            if (is_elected()) {
+                arrive_and_expect(full, 2 * pairs * bytes);
+                if (lie_in_line)
+                    UNROLL for (int i = 0; i < 2 * pairs; ++i)
+                        copy_in_bulk(to + i * STAGE_BYTES, (i % 2 ? lower : upper) + at + i / 2 * pair_bytes, bytes,
+                                     full);
+            }
             join_warp();
-            if (LANE < lanes) copy_in_bulk(to, from + at, bytes, FULL(weight, turn.place));
+            if (!lie_in_line && LANE < 2 * pairs) copy_in_bulk(to + LANE * STAGE_BYTES, own + at, bytes, full);
             join_warp();
         }
     }

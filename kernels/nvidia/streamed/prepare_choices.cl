@@ -3,6 +3,7 @@
 // `routes` gets the choices with their rows of x, expert by expert. `tiles` gets the expert, first place and number of
 // each run of up to TOKENS of them. The longest come first, so that the last jobs are short. Otherwise the order may
 // vary from run to run, but no result depends on it.
+#define IN_ROWS
 #include "nvidia/product/prepare.cl"
 
 // Tiles are ranked by their number of eights.
@@ -15,20 +16,33 @@ typedef struct {
     int of_expert[MOST_EXPERTS];
 } Counts;
 
-// Runs `action` for each choice that has a good `id`. An item asks for several ids before it waits for one.
+// An item asks for several ids before it waits for one. Those that are bad or absent become negative.
 #define AT_ONCE 8
-#define FOR_EACH_CHOICE(action)                                                                   \
-    for (int first = ITEM; first < a->choices; first += AT_ONCE * GROUP_SIZE) {                   \
-        long ids[AT_ONCE];                                                                        \
-        UNROLL for (int i = 0; i < AT_ONCE; ++i)                                                  \
-            ids[i] = LOAD(IDS_TYPE, 1, a->ids, min(first + i * GROUP_SIZE, (int)a->choices - 1)); \
-        UNROLL for (int i = 0, choice = first; i < AT_ONCE; ++i, choice += GROUP_SIZE) {          \
-            const long id = ids[i];                                                               \
-            if (id < 0 || id >= a->experts)                                                       \
-                REPORT_FAULT(id);                                                                 \
-            else if (choice < a->choices)                                                         \
-                action;                                                                           \
-        }                                                                                         \
+typedef struct {
+    int of[AT_ONCE];
+} Ids;
+
+INLINE Ids load_ids(const Args* a, int first) {
+    Ids ids;
+    long bad = 0;
+    UNROLL for (int i = 0, choice = first; i < AT_ONCE; ++i, choice += GROUP_SIZE) {
+        const long id = choice < a->choices ? LOAD(IDS_TYPE, 1, a->ids, choice) : 0;
+        if ((ulong)id >= a->experts) bad = id;
+        ids.of[i] = choice < a->choices && (ulong)id < a->experts ? id : -1;
+    }
+    if (bad != 0) REPORT_FAULT(bad);
+    return ids;
+}
+
+// Runs `action` for each choice that has a good `id`. The first ids, which are often all, stay in registers.
+#define FOR_EACH_CHOICE(action)                                                                     \
+    _Pragma("unroll 1") for (int first = ITEM; first < a->choices; first += AT_ONCE * GROUP_SIZE) { \
+        Ids ids = first_ids;                                                                        \
+        if (first != ITEM) ids = load_ids(a, first);                                                \
+        UNROLL for (int i = 0, choice = first; i < AT_ONCE; ++i, choice += GROUP_SIZE) {            \
+            const int id = ids.of[i];                                                               \
+            if (id >= 0) action;                                                                    \
+        }                                                                                           \
     }
 #define FOR_EACH_EXPERT for (int expert = ITEM; expert < a->experts; expert += GROUP_SIZE)
 
@@ -39,6 +53,7 @@ INLINE int tiles_before(local const Counts* counts, int rank) {
 }
 
 INLINE void sort_choices(const Args* a, local Counts* counts) {
+    const Ids first_ids = load_ids(a, ITEM);
     for (int i = ITEM; i < 1 + 2 * RANKS + a->experts; i += GROUP_SIZE) ((local int*)counts)[i] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_EACH_CHOICE(atomic_inc(counts->of_expert + id))
@@ -61,7 +76,7 @@ INLINE void sort_choices(const Args* a, local Counts* counts) {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     global int2* routes = (global int2*)a->routes;
-    FOR_EACH_CHOICE(routes[atomic_inc(counts->of_expert + id)] = (int2)(choice, (uint)choice / (uint)a->row_choices))
+    FOR_EACH_CHOICE(routes[atomic_inc(counts->of_expert + id)] = (int2)(choice, choice / ROW_CHOICES))
 }
 
 INLINE void prepare_choices(const Args* a, int group, int groups, local uchar* scratch) {

@@ -12,6 +12,7 @@
 #define rough_exp2 power_of_two
 #define rough_inverse approximate_inverse
 #define ROUGH_FUNCTIONS 1
+#define PAIR_KNOWS_EXPERT 1
 #include "lib/product/pairs.cl"
 
 #define TILES CEIL_DIV(COLUMNS, 128)
@@ -30,10 +31,10 @@ typedef struct {
 } Job;
 
 typedef struct {
-    // For each token: its row of the result, which is negative past the job's tokens, and the bits of its scale.
-    int2 results[TOKENS] __attribute__((aligned(16)));
-    // For each token of an expert: the byte at which its first piece lies in a step of packed x.
-    uint sources[TOKENS];
+    // For each token, its scale, which comes with the job's first tile of x.
+    float scales[TOKENS] __attribute__((aligned(16)));
+    // For each token of an expert, its choice and its row of x. Those past the job's repeat the last.
+    int choices[TOKENS], sources[TOKENS];
     Job job;
 } Ticket;
 
@@ -47,6 +48,8 @@ typedef struct {
     uint4 weights[WEIGHT_PLACES][SLABS][STAGE_BYTES / 16];
     Ticket tickets[TICKET_PLACES];
     Gates x_gates[X_PLACES], weight_gates[WEIGHT_PLACES], ticket_gates[TICKET_PLACES];
+    // Nobody waits at these. To arrive there costs less than to ask whether there is a place to leave.
+    Gates spare_gates;
 } Rings;
 
 // A place in a ring, and the parity of the phase that is awaited there.

@@ -14,7 +14,15 @@ typedef struct {
 // The turns of a warp that multiplies.
 typedef struct {
     Turn x, weights;
+    // The barrier that empties the tile of x which the tensor cores may still be reading.
+    uint held;
 } Turns;
+
+INLINE void leave_held_tile(Turns* turns, uint next) {
+    if (LANE == 0) arrive(turns->held);
+    turns->held = next;
+}
+#define NO_TILE SHARED_ADDRESS(&rings->spare_gates.empty)
 
 // Keeps the compiler from moving the sums while the tensor cores own them.
 INLINE void pin_sums(float* sums, int width) {
@@ -34,10 +42,10 @@ INLINE void multiply_fragment(float* sums, int width, uint4 w, ulong x) {
 // Where not even those fit, the other teams keep the tensor cores busy.
 #define OVERLAPS(width) ((width) / 2 + 56 < TEAM_REGISTERS)
 
-INLINE void multiply_tile(const Args* a, local Rings* rings, Turn* x, const Cells* cells, bool is_first, float* sums,
-                          int width) {
+INLINE void multiply_tile(const Args* a, local Rings* rings, Turns* turns, const Cells* cells, float* sums, int width) {
+    Turn* x = &turns->x;
     const int batch = BATCH_OF(width);
-    const ulong descriptor = swizzled_rows(SHARED_ADDRESS(rings->x[x->place]));
+    const ulong descriptor = swizzled_rows(SHARED_ADDRESS(rings->x)) + (ulong)x->place * (2 * TOKENS * 8);
     uint4 fragments[8];
     UNROLL for (int k = 0; k < 8; ++k) {
         fragments[k] = decode_fragment(cells, k);
@@ -59,13 +67,12 @@ INLINE void multiply_tile(const Args* a, local Rings* rings, Turn* x, const Cell
             AWAIT_WGMMAS(1);
         else
             AWAIT_WGMMAS(0);
-        if (k + 1 == batch && !is_first && LANE == 0) arrive(EMPTY(x, (x->place == 0 ? X_PLACES : x->place) - 1));
+        if (k + 1 == batch) leave_held_tile(turns, EMPTY(x, x->place));
     }
     move_on(x, X_PLACES);
 }
 
-INLINE void multiply_job(const Args* a, local Rings* rings, Job job, Turns* turns, int warp, float* sums,
-                         int width) {
+INLINE void multiply_job(const Args* a, local Rings* rings, Job job, Turns* turns, int warp, float* sums, int width) {
     pin_sums(sums, width);
 #pragma unroll 1
     for (int first = FIRST_TILE(job); first < END_TILE(job); first += STAGE_TILES) {
@@ -79,7 +86,7 @@ INLINE void multiply_job(const Args* a, local Rings* rings, Job job, Turns* turn
             }
             if (i == STAGE_TILES - 1) arrive_as_warp(EMPTY(weight, place));
             if (TILES % STAGE_TILES == 0 || i == 0 || first + i < TILES)
-                multiply_tile(a, rings, &turns->x, &cells, i == 0 && first == FIRST_TILE(job), sums, width);
+                multiply_tile(a, rings, turns, &cells, sums, width);
         }
         move_on(&turns->weights, WEIGHT_PLACES);
         // The assembler keeps registers for fragments that are in flight across a loop's end in all other loops too.
@@ -87,29 +94,30 @@ INLINE void multiply_job(const Args* a, local Rings* rings, Job job, Turns* turn
     }
     AWAIT_WGMMAS(0);
     pin_sums(sums, width);
-    if (LANE == 0) arrive(EMPTY(x, (turns->x.place == 0 ? X_PLACES : turns->x.place) - 1));
+    leave_held_tile(turns, NO_TILE);
 }
 
 // sums[4e + 2b + i] is band b's, for token 8e + 2 * (LANE % 4) + i. The epilogue's loads for a run of tokens come
 // before its stores, since the compiler must assume that a store could change them.
 #define RUN_TOKENS (ROUTED ? 16 : 64)
-INLINE void store_run(const Pair* pair, local const int2* results, float* sums, int tokens) {
-#define FOR_EACH_TOKEN \
-    UNROLL for (int i = 0, at = 0; i < RUN_TOKENS / 4; ++i, at = i / 2 * 4 + i % 2) if (i < tokens / 4)
-    int rows[RUN_TOKENS / 4];
+INLINE void store_run(const Pair* pair, local const Ticket* ticket, Job job, int first, int end, float* sums) {
+#define FOR_EACH_TOKEN                                                                                       \
+    UNROLL for (int i = 0, at = first / 2, token = first + LANE % 4 * 2; i < RUN_TOKENS / 4;                 \
+                ++i, at = first / 2 + i / 2 * 4 + i % 2, token = first + i / 2 * 8 + LANE % 4 * 2 + i % 2) \
+        if (first + 4 * i < end)
+    int results[RUN_TOKENS / 4];
     FOR_EACH_TOKEN {
-        const int4 two = *(local const int4*)(results + i / 2 * 8 + LANE % 4 * 2);
-        const float scale = as_float(i % 2 ? two.w : two.y), first = sums[at] * scale, second = sums[at + 2] * scale;
-        rows[i] = i % 2 ? two.z : two.x;
-        sums[at] = epilogue(pair, max(rows[i], 0), readable_row(pair, 0, LANE / 4), first, second);
-        if (!PAIRED) sums[at + 2] = epilogue(pair, max(rows[i], 0), readable_row(pair, 1, LANE / 4), second, second);
+        const float scale = ticket->scales[token], upper = sums[at] * scale, lower = sums[at + 2] * scale;
+        results[i] = ROUTED ? ticket->choices[token] : job.first_token + min(token, job.tokens - 1);
+        sums[at] = epilogue(pair, results[i], readable_row(pair, 0, LANE / 4), upper, lower);
+        if (!PAIRED) sums[at + 2] = epilogue(pair, results[i], readable_row(pair, 1, LANE / 4), lower, lower);
     }
+    const int row = pair->first_row[0] + LANE / 4;
+    global uchar* y = pair->y + (long)row * BYTES_OF(Y_TYPE);
     FOR_EACH_TOKEN
-        UNROLL for (int band = 0; band < (PAIRED ? 1 : 2); ++band) {
-            const int row = pair->first_row[0] + LANE / 4 + band * BAND_ROWS;
-            if (rows[i] >= 0 && row < pair->rows)
-                STORE(Y_TYPE, 1, pair->y, (long)rows[i] * pair->rows + row, sums[at + 2 * band]);
-        }
+        UNROLL for (int band = 0; band < (PAIRED ? 1 : 2); ++band)
+            if (token < job.tokens && row + band * BAND_ROWS < pair->rows)
+                STORE(Y_TYPE, 1, y, (long)results[i] * pair->rows + band * BAND_ROWS, sums[at + 2 * band]);
 }
 
 // Where SPLITS jobs share the columns, the last of their warps to finish adds up the sums in a fixed order.
@@ -143,12 +151,11 @@ INLINE void do_job(const Args* a, local Rings* rings, local const Ticket* ticket
     Pair pair = locate_pair(a, job.first_pair + warp);
     move_to_expert(a, &pair, job.expert);
     UNROLL for (int first = 0; first < TOKENS; first += RUN_TOKENS)
-        if (first < width && first < job.tokens)
-            store_run(&pair, ticket->results + first, sums + first / 2, width - first);
+        if (first < width && first < job.tokens) store_run(&pair, ticket, job, first, width, sums);
 }
 
 INLINE void multiply_jobs(const Args* a, local Rings* rings, int warp) {
-    Turns turns = {FIRST_READ, FIRST_READ};
+    Turns turns = {FIRST_READ, FIRST_READ, NO_TILE};
     Turn of_ticket = FIRST_READ;
     for (Job job; (job = await_job(rings, of_ticket)).tokens > 0; leave_job(rings, &of_ticket)) {
 #define DO_IF_IT_HOLDS(width)                                                          \
@@ -159,29 +166,31 @@ INLINE void multiply_jobs(const Args* a, local Rings* rings, int warp) {
     }
 }
 
-INLINE void start_gates(local Gates* gates, int places, uint writers, uint readers) {
-    if (ITEM >= places) return;
-    start_barrier(SHARED_ADDRESS(&gates[ITEM].full), writers);
-    start_barrier(SHARED_ADDRESS(&gates[ITEM].empty), readers);
+// A warp starts one barrier after another, so each has one place.
+INLINE void start_gates(local Gates* gates, int places, int place, uint writers, uint readers) {
+    if (place >= places || !is_elected()) return;
+    start_barrier(SHARED_ADDRESS(&gates[place].full), writers);
+    start_barrier(SHARED_ADDRESS(&gates[place].empty), readers);
 }
 
 INLINE void streamed(const Args* a, int group, int groups, local uchar* scratch) {
     local Rings* rings = (local Rings*)(scratch + (-SHARED_ADDRESS(scratch) & 1023));
-    start_gates(rings->x_gates, X_PLACES, X_ARRIVALS, JOB_PAIRS);
-    start_gates(rings->weight_gates, WEIGHT_PLACES, WEIGHT_WARPS, JOB_PAIRS);
-    start_gates(rings->ticket_gates, TICKET_PLACES, 1, WARPS - 1);
-    show_writes_to_tensor_cores();
-    barrier(CLK_LOCAL_MEM_FENCE);
     // The shuffle tells the assembler that a warp's lanes agree.
     const int warp = integer_from_lane(WARP, 0);
+    start_gates(rings->x_gates, X_PLACES, warp, X_ARRIVALS, JOB_PAIRS);
+    start_gates(rings->weight_gates, WEIGHT_PLACES, WARPS - 1 - warp, WEIGHT_WARPS, JOB_PAIRS);
+    start_gates(rings->ticket_gates, TICKET_PLACES, WARPS - 1 - warp, 1, WARPS - 1);
+    start_gates(&rings->spare_gates, 1, warp, 1, JOB_PAIRS);
+    show_writes_to_tensor_cores();
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (warp < 4) {
         SHED_REGISTERS(FETCH_REGISTERS);
         if (warp == 0)
             find_jobs(a, group, groups, rings);
-        else if (warp == 1)
-            fetch_x(a, rings);
+        else if (warp <= X_WARPS)
+            fetch_x(a, rings, warp - 1);
         else
-            fetch_weights(a, rings, warp - 2);
+            fetch_weights(a, rings, warp - 1 - X_WARPS);
     } else {
         CLAIM_REGISTERS(TEAM_REGISTERS);
         multiply_jobs(a, rings, warp - 4);

@@ -21,13 +21,13 @@ struct NarrowShape {
         return tokens * std::max((tiles_of(product) | 1) * 576, link_warps * band_rows * 8) + link_warps * 8;
     }
 
-    /// A rough time in clock cycles.
+    /// A rough time in clock cycles. The constants were fitted on Hopper.
     std::int64_t cycles(const Product& product) const {
         const std::int64_t columns = product.columns.value(), weights = 2 * band_rows * pairs * columns;
-        const std::int64_t multiplying = weights * (tokens + (has_quants(product.w.type) ? 8 : 0)) / 200,
-                           reading = weights * cell_words(product) / 8 / 40;
+        const std::int64_t multiplying = weights * (tokens + (has_quants(product.w.type) ? 8 : 0)) / 100,
+                           reading = weights * cell_words(product) / 8 / 20;
         return ceil_div(groups(product).max(), product.call.device.compute_units) *
-               (2500 + tokens * columns / 10 + std::max(multiplying, reading));
+               (8000 + tokens * columns / 5 + std::max(multiplying, reading));
     }
 };
 
@@ -45,7 +45,7 @@ std::vector<std::int64_t> narrow_shapes(const Product& product) {
 
 std::string narrow_declines(const Call& call) {
     // Beyond these, tensor cores repay the launches that prepare their operands.
-    constexpr std::int64_t most_pairs = 32, most_f32_cycles = 30000, most_rounded_cycles = 15000;
+    constexpr std::int64_t most_pairs = 32, most_f32_cycles = 36000, most_rounded_cycles = 28000;
     const Product product(call);
     if (auto reason = common_declines(product, 80); !reason.empty()) return reason;
     if (product.w.layout->swizzled) return "takes no swizzled weight";

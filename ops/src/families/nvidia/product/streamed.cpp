@@ -36,17 +36,20 @@ struct StreamedRings {
           tile_bytes(2 * tile_columns * shape.tokens),
           ticket_bytes(32 + 12 * shape.tokens),
           ticket_places(tiles_of(product) > 8 ? 2 : 3) {
+        // Each has a warp that starts its barriers.
+        constexpr std::int64_t most_places = 12;
         // Weights come from further away, so they should be further ahead.
         for (;;) {
             const bool is_for_x = 3 * (x_places - 1) < 2 * stage_tiles * weight_places;
-            if (bytes() + (is_for_x ? tile_bytes : stage_bytes) > most_hopper_bytes || weight_places == 8) break;
+            const std::int64_t more_bytes = 16 + (is_for_x ? tile_bytes : stage_bytes);
+            if (bytes() + more_bytes > most_hopper_bytes || (is_for_x ? x_places : weight_places) == most_places) break;
             ++(is_for_x ? x_places : weight_places);
         }
-        while (bytes() + tile_bytes <= most_hopper_bytes && x_places < 8) ++x_places;
+        while (bytes() + tile_bytes + 16 <= most_hopper_bytes && x_places < most_places) ++x_places;
     }
 
     std::int64_t bytes() const {
-        return 1024 + x_places * (tile_bytes + 16) + weight_places * (stage_bytes + 16) +
+        return 1024 + 16 + x_places * (tile_bytes + 16) + weight_places * (stage_bytes + 16) +
                ticket_places * (ticket_bytes + 16);
     }
 
@@ -77,8 +80,11 @@ double streamed_nanoseconds(const Product& product, const StreamedShape& shape) 
 std::vector<std::int64_t> streamed_shapes(const Product& product) {
     std::vector<std::int64_t> codes;
     if (product.routed) {
-        // Some experts get several times their share.
-        const std::int64_t most = power_of_two_for(std::clamp<std::int64_t>(4 * product.matrix_tokens(), 16, 128));
+        // Some experts get several times their share. More than 96 tokens leave four teams too few registers to decode
+        // while they multiply.
+        const std::int64_t share = product.matrix_tokens();
+        const std::int64_t most =
+            std::min<std::int64_t>(power_of_two_for(4 * std::max<std::int64_t>(share, 4)), share > 64 ? 128 : 96);
         for (const std::int64_t tokens : {128, 96, 64, 32, 16})
             for (const std::int64_t teams : {4, 3, 2})
                 if (const StreamedShape shape{teams, tokens}; tokens <= most && fits_streamed(product, shape))
@@ -136,8 +142,11 @@ Size add_sort(Launch& prepare, Launch& multiply, const Product& product, std::in
     prepare.groups = prepare.groups + 1;
     prepare.local_bytes = 4 * (1 + tokens / 4 + most_streamed_experts);
     prepare.define("MOST_EXPERTS", most_streamed_experts).define("TOKENS", tokens).pass("choices", product.tokens);
-    prepare.define("IDS_TYPE", multiply.defines.at("IDS_TYPE"));
-    for (const char* name : {"ids", "experts", "row_choices", "fault", "fault_code"})
+    // A number that the compiler knows costs no division.
+    const Size row_choices = std::get<Size>(multiply.arguments.at("row_choices"));
+    prepare.define("ROW_CHOICES", row_choices.is_constant() ? row_choices.to_string() : "(int)a->row_choices");
+    prepare.pass("row_choices", row_choices).define("IDS_TYPE", multiply.defines.at("IDS_TYPE"));
+    for (const char* name : {"ids", "experts", "fault", "fault_code"})
         prepare.arguments[name] = multiply.arguments.at(name);
     const Address routes = workspace.scratch(8 * product.tokens.max()), heads = workspace.scratch(16 * tiles.max()),
                   count = workspace.scratch(4);
@@ -153,8 +162,8 @@ void define_widths(Launch& launch, const Product& product, std::int64_t tokens) 
         actions.push_back(fmt::format("action({})", width));
         define_wgmma(launch, width, half_type_for(product), LeftOperand::in_registers, fmt::format("_{}", width));
     };
-    for (const std::int64_t width : {32, 64})
-        if (product.routed && width < tokens) add(width);
+    const std::int64_t least = !product.routed ? tokens : tokens > 96 ? 32 : 16;
+    for (std::int64_t width = least; width < tokens; width += width < 64 ? least : 32) add(width);
     add(tokens);
     launch.define("FOR_EACH_WIDTH(action)", join(actions, " "));
 }
@@ -185,6 +194,7 @@ std::vector<Launch> streamed(const Call& call, Workspace& workspace) {
     multiply.define("FETCH_REGISTERS", shape.fetch_registers()).define("TEAM_REGISTERS", shape.team_registers());
     multiply.define("X_PLACES", rings.x_places).define("WEIGHT_PLACES", rings.weight_places);
     multiply.define("TICKET_PLACES", rings.ticket_places);
+    multiply.define("X_WARPS", product.routed && shape.tokens > 16 ? 2 : 1);
     define_widths(multiply, product, shape.tokens);
 
     const std::int64_t capacity = round_up(rows_of(product.x.shape).max(), 8);
