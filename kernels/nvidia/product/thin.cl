@@ -1,6 +1,6 @@
-// A product with few rows of f32, such as a router's. A pair of bands would keep a compute unit waiting for microseconds
-// while most have nothing to do. So a group takes only PART_ROWS rows of each band, for one token, and has them in
-// its registers before x is there. A warp reads one row of a tile at a time.
+// A product with few rows of f32, such as a router's. A pair of bands would keep a compute unit waiting for
+// microseconds while most have nothing to do. So a group takes only PART_ROWS rows of each band, for one token, and has
+// them in its registers before x is there. A warp reads one row of a tile at a time.
 #pragma own Shared sum_of_warps thin
 #include "nvidia/product/weights.cl"
 #include "lib/product/activations.cl"
