@@ -44,6 +44,16 @@ TEST_CASE("Hopper plans a prompt's router and experts without the generic produc
     CHECK(tasks.back().variant->full_name() == "nvidia/streamed");
 }
 
+TEST_CASE("Hopper streams only the weights of a large matmul", "[prompts]") {
+    const auto variant_for = [](std::int64_t width) {
+        Graph g;
+        const Value y = mul_mat(g.input("x", f32, {512, width}), unread_matrices(g, q4_0, {width, width}));
+        return detail::Planner({hopper(), {}}).plan(g, {y}).lists.at(0).tasks.at(0).variant->full_name();
+    };
+    CHECK(variant_for(1024) == "nvidia/wgmma");
+    CHECK(variant_for(4096) == "nvidia/streamed");
+}
+
 void check_streamed_experts(Type type, std::int64_t columns, bool is_gate) {
     if (!runs_on_hopper()) SKIP("needs Hopper");
     Case c;

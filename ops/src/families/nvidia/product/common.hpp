@@ -35,6 +35,8 @@ Variant dozens_and_norm_variant();
 Variant gemm_variant(std::string name, Engine engine);
 Variant narrow_variant();
 Variant streamed_variant();
+/// Whether that takes the call, and has work enough to make up for its slower start.
+bool repays_streaming(const Call& call);
 Variant dp4a_variant();
 
 }  // namespace quern::detail::nvidia

@@ -81,7 +81,9 @@ std::vector<std::int64_t> gemm_shapes(const Product& product, Engine engine) {
 
 std::string gemm_declines(const Call& call, Engine engine) {
     if (auto reason = lacks_engine(call.device, engine); !reason.empty()) return reason;
-    return half_declines(Product(call));
+    const Product product(call);
+    if (engine == Engine::wgmma && !product.routed && repays_streaming(call)) return "is for smaller products";
+    return half_declines(product);
 }
 
 std::vector<Launch> gemm(const Call& call, Workspace& workspace, Engine engine) {

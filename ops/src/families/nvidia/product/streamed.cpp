@@ -113,12 +113,7 @@ std::string streamed_declines(const Call& call) {
         return fmt::format("is for at most {} experts", most_streamed_experts);
     const std::int64_t most_jobs = product.pairs(band_rows).value() * product.busy_tiles(16);
     if (product.tokens.max() >= 1 << 24 || most_jobs >= 1 << 30) return "is for smaller products";
-    const auto shapes = streamed_shapes(product);
-    if (shapes.empty()) return "has no room for such weights";
-    // It takes longer to start than the plain GEMM.
-    constexpr double least_nanoseconds = 15000;
-    const bool is_short = streamed_nanoseconds(product, StreamedShape::from(shapes.front())) < least_nanoseconds;
-    return is_short && !product.routed ? "is for larger products" : "";
+    return streamed_shapes(product).empty() ? "has no room for such weights" : "";
 }
 
 /// Rounds each row of x once, however many experts read it.
@@ -209,6 +204,13 @@ std::vector<Launch> streamed(const Call& call, Workspace& workspace) {
 }
 
 }  // namespace
+
+bool repays_streaming(const Call& call) {
+    constexpr double least_nanoseconds = 15000;
+    if (!streamed_declines(call).empty()) return false;
+    const Product product(call);
+    return streamed_nanoseconds(product, StreamedShape::from(streamed_shapes(product).front())) >= least_nanoseconds;
+}
 
 Variant streamed_variant() { return {Family::nvidia, "streamed", streamed, streamed_declines}; }
 

@@ -25,10 +25,12 @@ void add_nvidia_products(OpRegistry& registry) {
     add_variants(registry, {"mul_mat"}, {nvidia::thin_variant()}, wished_layout);
     add({nvidia::matvec_variant()});
     add_variants(registry, {"mul_mat"}, {nvidia::narrow_variant()}, wished_layout);
-    add({nvidia::streamed_variant(), nvidia::few_variant()});
+    add_variants(registry, {"mul_mat_id"}, {nvidia::streamed_variant()}, wished_layout);
+    add({nvidia::few_variant()});
     add_variants(registry, {"mul_mat"}, {nvidia::dozens_variant()}, wished_layout);
     add_dense(Engine::wgmma);
     add({nvidia::gemm_variant("wgmma", Engine::wgmma)});
+    add_variants(registry, {"mul_mat"}, {nvidia::streamed_variant()}, wished_layout);
     add_dense(Engine::mma);
     add({nvidia::gemm_variant("mma", Engine::mma), nvidia::dp4a_variant()});
     nvidia::add_expert_links(registry);
