@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "graph/src/trials/heat.hpp"
 #include "graph/src/trials/race_budget.hpp"
 #include "ops/src/core/registry_details.hpp"
 #include "tests/graph/trials/pretending.hpp"
@@ -88,7 +89,7 @@ TEST_CASE("where there is no time or no cache, the usual variant stands, in late
 
 TEST_CASE("a slow compiler leaves time for the first rivals of two contests", "[races]") {
     detail::RaceBudget budget(CompileOptions().race_seconds);
-    const auto build = [&](bool is_wanted) { budget.spend(0.8), budget.note_build(0.8, is_wanted); };
+    const auto build = [&](bool is_free) { budget.spend(0.8), budget.note_build(0.8, is_free); };
     build(true);
     CHECK_FALSE(budget.admits(3, true));
     CHECK(budget.admits(2, true));
@@ -97,6 +98,26 @@ TEST_CASE("a slow compiler leaves time for the first rivals of two contests", "[
     CHECK(budget.admits(1, true));
     build(false);
     CHECK_FALSE(budget.admits(0, true));
+}
+
+TEST_CASE("a race builds the usual programs only while it has time, unless they are free", "[races]") {
+    const ScratchFolder cache;
+    const Device gpu = reopened(cache.path());
+    Graph g(registry_of(second_is_slow));
+    const Value y =
+        mul_mat(g.input("x", f32, {1, 1024}), g.weight(Weight("w", f16, {1024, 1024}, std::vector<float>(1 << 20))));
+    const detail::Blueprint blueprint = detail::Planner({unmeasured_gpu()}).plan(g, {y});
+    const detail::StepList& list = blueprint.lists.at(0);
+    const detail::Lessons lessons;
+
+    const auto [seconds, is_free, builds] =
+        GENERATE(table<double, bool, bool>({{0, false, false}, {0, true, true}, {plenty_of_seconds, false, true}}));
+    detail::RaceBudget budget(seconds);
+    const detail::Track track{blueprint, lessons, gpu, budget};
+    const detail::Heat heat(list.tasks.at(0), list, is_free, track);
+    REQUIRE_FALSE(heat.unbuilt_programs({}).empty());
+    CHECK(heat.build_usual() == builds);
+    CHECK(heat.unbuilt_programs({}).empty() == builds);
 }
 
 TEST_CASE("nothing races on Hopper", "[races]") {

@@ -1,4 +1,6 @@
 // The CPU's product for one token, whose groups take over each other's rows.
+#include <cmath>
+
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 
@@ -33,6 +35,34 @@ TEST_CASE("any number of cores share the choices of experts", "[experts]") {
     const Value x = c.input(f32, has_row_for_each ? Shape{tokens, 3, 96} : Shape{tokens, 96});
     const Value y = mul_mat_id(x, c.weight(f16, {6, 176, 96}), c.input(i32, {tokens, 3}, below(6)));
     check_for_any_cores(c, y, "mul_mat_id");
+}
+
+TEST_CASE("whichever core takes a row, it gets the same bits, also after a bad id", "[experts]") {
+    Capabilities cpu = device().capabilities();
+    if (cpu.family != Family::cpu) SKIP("needs the CPU family");
+    Case c;
+    const Value x = c.graph.input("x", f32, {1, 96}), ids = c.graph.input("ids", i32, {1, 3});
+    const Value y = mul_mat_id(x, c.weight(f16, {6, 1760, 96}), ids);
+    std::vector<float> values(96);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i));
+    const auto plan_for = [&](int cores) {
+        cpu.compute_units = cores;
+        Plan plan = compile_with(c.graph, {y}, {cpu});
+        CHECK_THAT(plan.explain(), ContainsSubstring("cpu/matvec"));
+        plan.set(x, values);
+        return plan;
+    };
+    using Ids = std::vector<std::int32_t>;
+    Plan alone = plan_for(1);
+    for (const int cores : {2, 7}) {
+        CAPTURE(cores);
+        Plan plan = plan_for(cores);
+        for (std::int32_t expert = 0; expert < 6; ++expert) {
+            const Ids good{expert, 5 - expert, 2};
+            CHECK(result_for(plan, ids, good, y) == result_for(alone, ids, good, y));
+            if (expert % 3 == 1) CHECK_THROWS_AS(result_for(plan, ids, Ids{0, 6, 1}, y), ArgumentError);
+        }
+    }
 }
 
 }  // namespace
