@@ -75,7 +75,7 @@ Launch Teams::launch(const std::string& file, std::string function, const std::s
     use_features(launch, call.device, features);
     if (sub_group_size != 0)
         launch.define("SUB_GROUP_SIZE", sub_group_size).define("FEATURES_FILE", "\"lib/features/extensions.cl\"");
-    // No GPU has run these kernels yet, not even in their plain form.
+    // No GPU has run these kernels with every option, not even in their plain form.
     launch.traits.to_change().must_prove = true;
     return launch.define("ENGINE_FILE", "\"generic/attention/engines/" + engine + '"')
         .define("SCRATCH_BYTES", local_bytes)

@@ -102,7 +102,7 @@ std::vector<Launch> generic_matvec(const Call& call, Workspace& workspace, Arith
     if (arithmetic == Arithmetic::floats) launch.pass_float("shifter", 0x1p23F);
     launch.pass("share_bits", std::countr_zero(static_cast<std::uint64_t>(panel.runs / group_pairs)));
     use_features(launch, device, uses_features ? features_for(device, arithmetic, launch.group_size) : Features{});
-    // No GPU has run this kernel, not even those whose own families have been measured.
+    // No GPU has run this kernel in every format, not even those whose own families have been measured.
     launch.traits.to_change().must_prove = true;
     launches.push_back(std::move(launch));
     return launches;
