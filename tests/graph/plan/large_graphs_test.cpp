@@ -51,7 +51,9 @@ TEST_CASE("the gradient of a long recurrence keeps one value for each step", "[p
     const Value w = g.input("w", f32, {width}), x = g.input("x", f32, {width});
     Value h = x;
     for (std::int64_t step = 0; step < steps; ++step) h = tanh(h * w + x);
-    CHECK(estimate_memory(g, gradients(sum(h), {w}), hopper()).activations < bytes_of(f32, (steps + 20) * width));
+    // A persistent kernel would add a counter for each of its links.
+    const detail::Planner planner({hopper(), {.chain = false}});
+    CHECK(planner.plan(g, gradients(sum(h), {w})).memory().activations < bytes_of(f32, (steps + 20) * width));
 }
 
 TEST_CASE("many readers, weights and outputs give the reference's results", "[planner]") {
