@@ -95,6 +95,15 @@ TEST_CASE("the product for dozens is right in a decoder's layer", "[dozens]") {
     }
 }
 
+TEST_CASE("the product for dozens ignores what a longer run has left", "[dozens]") {
+    if (device().capabilities().compute_capability != 90) SKIP("needs NVIDIA's Hopper");
+    Case c;
+    // The last token of the first run is not finite.
+    const Value x = c.input(f32, {c.symbol("tokens", {64, 33, 50}), 256}, except(uniform(-2, 2), 63 * 256, NAN));
+    const Value y = normed(c, x + times(c, gated(c, normed(c, x), q4_k, 512), q6_k, 256));
+    CHECK(c.check({y}, {.exact = false, .rivals = false}).variants.contains("mul_mat_and_norm nvidia/dozens"));
+}
+
 TEST_CASE("the product for dozens is right on long rows", "[dozens]") {
     const auto [type, tokens] = GENERATE(table<Type, std::int64_t>({{q4_k, 20}, {f16, 70}}));
     Case c;
