@@ -74,6 +74,18 @@ TEST_CASE("layers of up to 128 tokens are one chain, in which only the first x n
     CHECK(std::ranges::count(first_attention, list.steps.end(), "weave", function) == 0);
 }
 
+TEST_CASE("wide layers of floats keep the dense product, and attention its own launch", "[dozens]") {
+    Graph g;
+    const Value x = g.input("x", f32, {128, 32, 64});
+    const Value w = g.weight(Weight::from_rows("w", f16, {2048, 2048}, [](std::int64_t, std::span<std::byte>) {}));
+    const Value y = mul_mat(reshape(attention(x, x, x), {128, 2048}), w);
+    const detail::Blueprint blueprint = detail::Planner({.device = hopper()}).plan(g, {y});
+    const auto& steps = blueprint.lists.at(0).steps;
+    REQUIRE(steps.size() == 2);
+    CHECK(!steps[0].launch.traits->chainable);
+    CHECK(steps[1].launch.function == "dense");
+}
+
 TEST_CASE("a product takes no norm if its weight must stay in GGUF's order", "[dozens]") {
     Case c;
     const Value w = c.weight(q4_0, {256, 256}), y = rms_norm(mul_mat(c.input(f32, {64, 256}), w));

@@ -59,10 +59,8 @@ TEST_CASE("a few tokens of any batch are a link", "[attention][described]") {
 struct Sizes {
     std::int64_t queries, keys, width;
 };
-/// For links of few and of many rows, for a group that scales its own tiles, and for tiles that a launch packs.
-auto each_way() {
-    return Catch::Generators::values<Sizes>({{9, 27, 64}, {70, 330, 40}, {140, 330, 40}, {600, 3000, 24}});
-}
+/// For a link, for a group that scales its own tiles, and for tiles that a launch packs.
+auto each_way() { return Catch::Generators::values<Sizes>({{9, 27, 64}, {70, 330, 40}, {600, 3000, 24}}); }
 
 Value filled_attention(Case& c, const Sizes& sizes, const Fill& q, const Fill& k, const Fill& v,
                        const AttentionOptions& options = {}) {

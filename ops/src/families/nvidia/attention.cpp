@@ -121,13 +121,18 @@ std::string link_declines(const TiledAttention& attention) {
     const std::int64_t most_jobs = attention.keys.max() <= 32 ? 8 * units : units;
     const std::int64_t most_rows = attention.scaled ? 32 * attention.sharing() : most_link_rows;
     const bool is_small = attention.rows.max() <= std::min(most_rows, most_link_rows) && jobs.max() <= most_jobs;
-    if (attention.rows.min() == 0 || jobs.min() == 0) return "is for a few tokens";
-    // On Hopper the products around it are links too. Leaving their kernel costs more than wgmma gains on few keys.
-    const bool lies_among_links = attention.call.device.compute_capability == 90 &&
-                                  (attention.batches * attention.queries).max() <= most_link_rows &&
-                                  attention.keys.max() <= 2 * least_share &&
-                                  ceil_div(attention.rows.max(), most_link_rows) * jobs.max() <= units;
-    return is_small || lies_among_links ? "" : "is for a few tokens";
+    return is_small && attention.rows.min() > 0 && jobs.min() > 0 ? "" : "is for a few tokens";
+}
+
+/// A result that is wanted woven is for a link. On few keys, to leave the persistent kernel costs more than wgmma
+/// gains.
+bool stays_among_links(const Call& call) {
+    const auto& rounding = call.outputs[0].layout->rounding;
+    const TiledAttention link(call, AttentionEngine::link);
+    const Size jobs = link.batches * link.key_heads;
+    return rounding && rounding->woven && link.keys.max() <= 2 * least_share && link.least_shape() &&
+           link.value_width % (2 * Rounding::group_columns) == 0 && link.rows.min() > 0 && jobs.min() > 0 &&
+           ceil_div(link.rows.max(), most_link_rows) * jobs.max() <= call.device.compute_units;
 }
 
 std::string tiled_declines(const Call& call, AttentionEngine engine) {
@@ -301,7 +306,7 @@ std::optional<Launch> packing_for(Launch& attend, const TiledAttention& attentio
 }
 
 std::vector<Launch> tiled(const Call& call, Workspace& workspace, AttentionEngine engine) {
-    const TiledAttention attention(call, engine);
+    const TiledAttention attention(call, stays_among_links(call) ? AttentionEngine::link : engine);
     const TileShape shape = choose_shape(attention, workspace);
     Launch attend = tile_launch(attention, shape, workspace);
     attend.file = "nvidia/attention/attention.cl", attend.function = "attend";

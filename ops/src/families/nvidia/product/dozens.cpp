@@ -22,9 +22,15 @@ std::string dozens_declines(const Call& call) {
     if (auto reason = half_declines(product); !reason.empty()) return reason;
     if (product.tokens.max() > most_dozens_tokens) return fmt::format("is for at most {} tokens", most_dozens_tokens);
     if (product.tokens.max() == 0 || product.pairs(band_rows) == 0) return "needs some results";
-    // Those lie among convolutions, with which only the dense product exchanges rounded values.
-    const bool has_pixels = product.x.rank() > 3 && product.tokens.max() > 32 && is_float(product.w.type);
-    if (has_pixels) return "is not for the pixels of an image";
+    if (is_float(product.w.type) && product.tokens.max() > 32) {
+        // Those lie among convolutions, with which only the dense product exchanges rounded values.
+        if (product.x.rank() > 3) return "is not for the pixels of an image";
+        // The dense product reads such weights faster, which in wider layers outweighs its launches. The shorter side
+        // is the same for all products of a layer.
+        constexpr std::int64_t most_width = 1024;
+        const std::int64_t rows = product.pairs(band_rows).value() * 2 * band_rows;
+        if (std::min(rows, product.columns.value()) > most_width) return "is for narrower weights of floats";
+    }
     const bool is_too_long = product.normed && product.columns.value() > most_row_steps * step_columns;
     return is_too_long ? "cannot norm such long rows" : "";
 }
