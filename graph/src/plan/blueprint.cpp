@@ -45,8 +45,9 @@ std::string describe_step(const StepList& list, const Step& step) {
     if (const auto tiled = std::ranges::find_if(shown, is_tiled); tiled != shown.end())
         text += "  weights in " + tiled->layout->to_string();
     text += "  into " + describe_place(list.storages[task.outputs.back().address.storage]);
-    if (const auto& rounding = task.outputs[0].layout->rounding)
-        text += fmt::format(", {}rounded to {}", rounding->plain_bytes > 0 ? "also " : "", name_of(rounding->type));
+    for (const Operand& output : task.outputs)
+        if (const auto& rounding = output.layout->rounding)
+            text += fmt::format(", {}rounded to {}", rounding->plain_bytes > 0 ? "also " : "", name_of(rounding->type));
     for (const int dependency : step.dependencies)
         text += fmt::format("{}{}", dependency == step.dependencies[0] ? "  after " : ",", dependency);
     if (const Cut cut = cut_of(list.pace, step); cut.launches() > 1)

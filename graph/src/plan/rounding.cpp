@@ -48,7 +48,8 @@ std::map<int, Roundable> roundables_of(StepList& list, const PlannerSettings& se
         if (task.variant == nullptr) continue;
         const VariantTraits& traits = *task.variant->traits;
         if (!traits.rounded_columns && !traits.woven_columns) continue;
-        Operand& output = task.outputs[0];
+        // The first output that is no updated input.
+        Operand& output = task.outputs[task.node.op->updated_inputs];
         if (output.type != f32 || list.storages[output.address.storage].kind != Storage::Kind::arena) continue;
         const auto columns = [&](const auto& of_call) { return of_call ? of_call(call_of(task, settings)) : 0; };
         values[output.address.storage] = {&output, columns(traits.rounded_columns), columns(traits.woven_columns)};

@@ -108,8 +108,11 @@ double tolerance_of(const Task& task, Precision precision) {
     const auto is_narrow = [](const Operand& input) { return input.type != f32 && !is_integer(input.type); };
     const bool may_round = task.node.op->flops && precision != Precision::exact &&
                            (precision == Precision::fastest || std::ranges::any_of(task.inputs, is_narrow));
-    const auto& rounding = task.outputs[0].layout->rounding;
-    if (!may_round && (!rounding || rounding->plain_bytes > 0)) return 1e-4 + rounding_within(task.node.attributes);
+    const auto is_only_rounded = [](const Operand& y) {
+        return y.layout->rounding && y.layout->rounding->plain_bytes == 0;
+    };
+    if (!may_round && std::ranges::none_of(task.outputs, is_only_rounded))
+        return 1e-4 + rounding_within(task.node.attributes);
     // A gate multiplies two rounded products, whose errors add up.
     return task.node.attributes.entries.contains("paired") && task.node.attributes.as<ProductAttributes>().paired
                ? 2e-2

@@ -172,9 +172,11 @@ std::map<std::uint64_t, Layout> SmallCall::add_call(Trial& trial, const std::vec
         layouts[data_of(trial.graph).values.back().weight->id()] = is_chosen ? *choices.layout : *original.layout;
     }
     trial.outputs = apply_consistently(trial.graph, op_, inputs, attributes, task_.node.where);
-    if (const Operand& original = task_.outputs[0]; const auto& rounding = original.layout->rounding) {
-        const Value result = trial.outputs[0];
-        trial.outputs[0] = as_read_rounded(result, *rounding, axes_in_row(original.shape, rounding->columns));
+    for (std::size_t i = 0; i < task_.outputs.size(); ++i) {
+        const auto& rounding = task_.outputs[i].layout->rounding;
+        if (!rounding) continue;
+        const Value result = trial.outputs[i];
+        trial.outputs[i] = as_read_rounded(result, *rounding, axes_in_row(task_.outputs[i].shape, rounding->columns));
         if (rounding->plain_bytes > 0) trial.outputs.push_back(contiguous(result));
     }
     return layouts;

@@ -5,6 +5,7 @@
 // their parts.
 #pragma own store_result finish attend_to_sequences
 #include "nvidia/sequences/runs.cl"
+#include "nvidia/dozens/store_woven.cl"
 #include "nvidia/sequences/heads.cl"
 #include "nvidia/sequences/keys.cl"
 #if IS_STEP
@@ -25,11 +26,15 @@
         sum = sum * shrink + (part).sums[i] * weight;                                            \
     }
 
+// As it is if Y_PLAIN, and for a product if Y_WOVEN.
 INLINE void store_result(const Args* a, const Stint* stint, int quad, float4 sum, float total) {
-    const long head = (long)stint->sequence * HEADS + stint->first_head + quad / QUADS;
-    const int column = quad % QUADS * 4;
-    if (IS_VALUE_COLUMN(stint, column))
-        STORE(f32, 4, a->y, head * VALUE_WIDTH + stint->first_column + column, total == 0 ? (float4)0 : sum / total);
+    const bool is_wanted = IS_VALUE_COLUMN(stint, quad % QUADS * 4);
+    const int column = (stint->first_head + quad / QUADS) * VALUE_WIDTH + stint->first_column + quad % QUADS * 4;
+    const float4 y = total == 0 ? (float4)0 : sum / total;
+    if (Y_PLAIN && is_wanted) STORE(f32, 4, a->y, (long)stint->sequence * HEADS * VALUE_WIDTH + column, y);
+#if Y_WOVEN
+    store_woven(a, stint->sequence, column, y, is_wanted);
+#endif
 }
 
 // A run has room for two parts: of the sequence that it begins in, and of one that begins in it and goes on.

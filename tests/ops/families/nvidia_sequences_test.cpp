@@ -112,6 +112,19 @@ TEST_CASE("many sequences take every option, and odd and wide heads", "[attentio
                                                                       : "attention nvidia/sequences"));
 }
 
+TEST_CASE("many sequences leave their result woven for a product", "[attention][nvidia][sequences]") {
+    const Heads heads = GENERATE(Heads{8, 2, 128, 128}, Heads{4, 2, 64, 96});
+    Case c;
+    const Size sequences = c.symbol("sequences", {40, 33});
+    const Value attended = paged_step(c, sequences, heads, repeating({40, 0, 900}), {});
+    const std::int64_t width = heads.of_q * heads.value_width;
+    const Value y = mul_mat(reshape(attended, {sequences, width}), c.weight(q4_0, {1024, width}));
+    CHECK_THAT(explain(c.graph, {y}, hopper()),
+               ContainsSubstring("rounded to f16") && !ContainsSubstring("kernel weave"));
+    skip_without_tensor_cores();
+    c.check({y}, usual_variant);
+}
+
 TEST_CASE("many sequences read no key past their lengths, in caches of their own", "[attention][nvidia][sequences]") {
     skip_without_tensor_cores();
     Case c;

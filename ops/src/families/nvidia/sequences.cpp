@@ -6,6 +6,7 @@
 
 #include "ops/src/families/generic/attention/call.hpp"
 #include "ops/src/families/nvidia/family.hpp"
+#include "ops/src/families/nvidia/rounded_rows.hpp"
 
 namespace quern::detail {
 namespace {
@@ -96,6 +97,7 @@ Launch sequences_launch(const Attention& attention, const Call& call, Workspace&
     launch.define("TEAM_WARPS", team_warps)
         .define("TILES_AT_ONCE", attention.key_width + teams.slice_width <= 128 ? 2 : 1);
     launch.define("HALF_NAME", fmt::format("\"{}\"", name_of(attention.k.type)));
+    nvidia::pass_result_forms(launch, call.outputs.back());
     launch.pass("sequences", attention.batches).pass("parts", workspace.scratch(2 * count * teams.sums_bytes()));
     return launch.pass("arrivals", workspace.counters(count));
 }
@@ -114,14 +116,28 @@ std::vector<Launch> step_of_sequences(const Call& call, Workspace& workspace) {
     return {launch};
 }
 
+/// Whole warps store whole groups of columns, and none would pad a row.
+template <class Kind>
+std::int64_t woven_sequence_columns(const Call& call) {
+    const Kind attention(call);
+    const SequenceTeams teams(attention, call.device);
+    const std::int64_t columns = attention.heads * attention.value_width;
+    const bool is_whole = attention.value_width % Rounding::group_columns == 0 &&
+                          columns % Rounding::tile_columns == 0 &&
+                          teams.bundle_heads * teams.slice_width % (4 * nvidia::warp_items) == 0;
+    return is_whole ? columns : 0;
+}
+
 }  // namespace
 
 void add_nvidia_sequence_attention(OpRegistry& registry) {
-    add_variants(registry, {"attention"}, {{Family::nvidia, "sequences", attend_to_sequences, [](const Call& call) {
-                                                return sequences_declines(Attention(call), call);
-                                            }}});
-    add_variants(registry, {"attention_step"},
-                 {{Family::nvidia, "sequences_step", step_of_sequences, sequences_step_declines}});
+    Variant plain{Family::nvidia, "sequences", attend_to_sequences,
+                  [](const Call& call) { return sequences_declines(Attention(call), call); }};
+    plain.traits = VariantTraits{.woven_columns = woven_sequence_columns<Attention>};
+    add_variants(registry, {"attention"}, {plain});
+    Variant step{Family::nvidia, "sequences_step", step_of_sequences, sequences_step_declines};
+    step.traits = VariantTraits{.woven_columns = woven_sequence_columns<AttentionStep>};
+    add_variants(registry, {"attention_step"}, {step});
 }
 
 }  // namespace quern::detail
