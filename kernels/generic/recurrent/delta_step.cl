@@ -87,17 +87,13 @@ INLINE void delta_step(const Args* a, int group, int groups, local uchar* scratc
     AWAIT_INPUTS();
     local Scratch* s = (local Scratch*)scratch;
     const Head head = head_of(a, group);
-    global const uchar* states = a->state;
-#if SORTED_OUT
-    const TableRows rows = ((global const TableRows*)a->sorted_rows)[head.sequence];
-    if (rows.is_set_aside) states = a->aside;
-    const long from = rows.is_set_aside ? group : rows.from * a->heads + head.own, to = rows.to * a->heads + head.own;
-    const bool writes = rows.writes && !HAS_FAULT();
-#elif defined(FROM_TYPE)
-    const TableRows rows = table_rows(a);
-    const long from = rows.from * a->heads + group, to = rows.to * a->heads + group;
+#ifdef FROM_TYPE
+    const TableRows rows = rows_for_step(a, head.sequence);
+    global const uchar* states = OLD_STATES(rows);
+    const long from = rows.from * a->heads + head.own, to = rows.to * a->heads + head.own;
     const bool writes = rows.writes;
 #else
+    global const uchar* states = a->state;
     const long from = group, to = group;
     const bool writes = true;
 #endif

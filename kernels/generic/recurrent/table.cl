@@ -1,5 +1,5 @@
 // For a step whose states are the rows of a table: the row that a sequence reads, and the row that it writes.
-#pragma own TableRows row_to_read table_rows_of table_rows
+#pragma own TableRows row_to_read table_rows_of table_rows rows_for_step
 
 typedef struct {
     long from, to;
@@ -23,3 +23,17 @@ INLINE TableRows table_rows_of(const Args* a, int sequence) {
 
 // Of the only sequence.
 INLINE TableRows table_rows(const Args* a) { return table_rows_of(a, 0); }
+
+// A step finds a sequence's old state in row `from` of OLD_STATES(rows).
+#if SORTED_OUT
+#define OLD_STATES(rows) ((rows).is_set_aside ? a->aside : a->state)
+INLINE TableRows rows_for_step(const Args* a, int sequence) {
+    TableRows rows = ((global const TableRows*)a->sorted_rows)[sequence];
+    rows.from = rows.is_set_aside ? sequence : rows.from;
+    rows.writes = rows.writes && !HAS_FAULT();
+    return rows;
+}
+#else
+#define OLD_STATES(rows) a->state
+INLINE TableRows rows_for_step(const Args* a, int sequence) { return table_rows(a); }
+#endif

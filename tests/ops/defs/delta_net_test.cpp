@@ -39,9 +39,10 @@ std::vector<Value> delta_rule(Case& c, const DeltaSizes& s) {
 
 /// A convolution and a delta net with a gated norm, whose states go from one row of their tables to another.
 std::vector<Value> stored_layer(Case& c, const DeltaSizes& s) {
-    const Value from = c.input(i32, {1}, below(3)), to = c.input(i32, {1}, below(3));
+    const Value from = c.input(i32, {s.sequences}, below(3)), to = c.input(i32, {s.sequences}, below(3));
     const Value pasts = c.state(f32, {3, 48, 3}), states = c.state(f32, {3, 4, s.key_width, s.value_width});
-    const auto [mixed, past] = ssm_conv(c.input(f32, {1, s.tokens, 48}), c.weight(f32, {48, 4}), get_rows(pasts, from));
+    const auto [mixed, past] =
+        ssm_conv(c.input(f32, {s.sequences, s.tokens, 48}), c.weight(f32, {48, 4}), get_rows(pasts, from));
     set_rows(pasts, to, past);
     const auto [y, state] = delta_rule(c, s, get_rows(states, from));
     set_rows(states, to, state);
@@ -83,15 +84,12 @@ TEST_CASE("for one token, recurrences work on their tables of states in one step
     CHECK(ran.labels.contains("get_rows+gated_delta_net+set_rows+rms_norm+mul+silu+mul"));
 }
 
-TEST_CASE("a delta net's step takes several sequences, which may read and write each other's rows", "[delta]") {
+TEST_CASE("those steps take several sequences, which may read and write each other's rows", "[delta]") {
     Case c;
-    const Size sequences = c.symbol("sequences", {5, 2, 7, 3});
-    const Value states = c.state(f32, {6, 4, 16, 32}), from = c.input(i32, {sequences}, below(6));
-    const auto [y, state] = delta_rule(c, {sequences, 1, 16, 32}, get_rows(states, from));
-    set_rows(states, GENERATE(false, true) ? from : c.input(i32, {sequences}, below(6)), state);
-    const Value gated = rms_norm(y) * c.weight(f32, {32}) * silu(c.input(f32, y.shape()));
-    CHECK(
-        c.check({gated}, {.exact = false}).labels.contains("get_rows+gated_delta_net+set_rows+rms_norm+mul+silu+mul"));
+    const Size sequences = c.symbol("sequences", {2, 5, 2, 2, 3, 2, 2});
+    const Coverage ran = c.check(stored_layer(c, {sequences, 1, 16, 32}), {.exact = false});
+    CHECK(ran.labels.contains("get_rows+ssm_conv+silu+set_rows"));
+    CHECK(ran.labels.contains("get_rows+gated_delta_net+set_rows+rms_norm+mul+silu+mul"));
 }
 
 TEST_CASE("a step with a bad index leaves its table alone", "[delta][.][slow]") {

@@ -47,7 +47,7 @@ Node step_of(const Match& match, std::string_view op) {
 }
 
 Replacement conv_step(Match& match) {
-    if (!can_write_its_state(match) || match["from"].size(0) != 1) return {};
+    if (!can_write_its_state(match)) return {};
     Node step = step_of(match, "ssm_conv_step");
     for (const char* name : {"table", "x", "w", "from", "to"}) step.inputs.push_back(match.index(name));
     return step;
@@ -106,9 +106,9 @@ Replacement conv_delta_step(Match& match, const FusionTarget& target) {
     const int mixed = match.index("mixed");
     const Size& key_heads = graph.type(*net.in.k).shape[2];
     const auto firsts = first_channels(match);
-    if (!firsts || mixed != conv.outputs[1] || graph.type(mixed).type != f32 || graph.user_count(mixed) != 3 ||
-        graph.is_output(mixed) || graph.user_count(conv.outputs[0]) != 0 || !key_heads.is_constant() ||
-        match.index("from") != *net.in.from || match.index("to") != *net.in.to ||
+    if (match["from"].size(0) != 1 || !firsts || mixed != conv.outputs[1] || graph.type(mixed).type != f32 ||
+        graph.user_count(mixed) != 3 || graph.is_output(mixed) || graph.user_count(conv.outputs[0]) != 0 ||
+        !key_heads.is_constant() || match.index("from") != *net.in.from || match.index("to") != *net.in.to ||
         match["past"].size(0) != match["state"].size(0) || graph.is_state(match.index("x")))
         return {};
     Named<ConvDeltaAttributes, ConvDeltaInputs> fused;
@@ -131,7 +131,7 @@ void fuse_recurrent_steps(Rewriter& graph, const FusionTarget& target) {
     rewrite(graph, {{"activation of a convolution", "_(y:&ssm_conv(...), ...)", conv_with_activation}});
     rewrite(
         graph,
-        {{"step of a convolution", "set_rows(table, to, next:&ssm_conv(x, w, get_rows(table, from)))", conv_step},
+        {{"step of a convolution", "set_rows(table, to, next:&ssm_conv(x, w, get_rows(table, from)), ...)", conv_step},
          {"step of a delta net", "set_rows(table, to, next:&gated_delta_net(get_rows(table, from), x, ...), ...)",
           [&](Match& match) { return delta_step(match, target); }},
          {"gated norm of a delta net",

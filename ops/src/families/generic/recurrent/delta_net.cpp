@@ -26,21 +26,6 @@ std::string delta_step_declines(const Call& call) {
     return fits ? "" : "needs a few rows of the state to fit in local memory";
 }
 
-/// The launch of sort_out_rows.cl for a `step` of several sequences.
-Launch sorting_out_for(Launch& step, const DeltaNet& net, Workspace& workspace) {
-    constexpr std::int64_t table_rows_bytes = 24;
-    const Operand& table = *net.in.state;
-    const Size sequences = net.in.v->shape[0], row_values = count_of(std::span(table.shape).subspan(1));
-    Launch launch{"generic/recurrent/sort_out_rows.cl", "sort_out_rows", sequences,
-                  group_size_for(net.call.device, 256)};
-    pass_tensor(launch.pass("sequences", sequences).pass("row_values", row_values), "state", table);
-    pass_table_rows(launch, workspace, table, *net.in.from, *net.in.to);
-    const Address sorted = workspace.scratch(table_rows_bytes * sequences.max());
-    const Address aside = workspace.scratch(bytes_of(table.type, (sequences * row_values).max()));
-    step.define("SORTED_OUT", 1).pass("sorted_rows", sorted).pass("aside", aside);
-    return launch.pass("sorted_rows", sorted).pass("aside", aside);
-}
-
 std::vector<Launch> dispatch_delta_step(const Call& call, Workspace& workspace) {
     constexpr std::int64_t most_held_vectors = 16;
     const DeltaNet net(call);
@@ -53,14 +38,12 @@ std::vector<Launch> dispatch_delta_step(const Call& call, Workspace& workspace) 
         net.with_operands({"generic/recurrent/delta_step.cl", "delta_step", net.matrices(), items, shares.local_bytes});
     launch.traits.to_change().chainable = is_link;
     launch.define("SLOTS", shares.slots).define("HOLDS", shares.held <= most_held_vectors);
-    if (net.in_table) pass_table_rows(launch, workspace, *net.in.state, *net.in.from, *net.in.to);
     if (net.gated) {
         pass_tensor(launch, "gain", *net.in.gain);
         pass_tensor(launch.pass_float("output_eps", net.output_eps), "z", *net.in.z);
     }
-    if (!net.in_table || net.in.v->shape[0] == 1) return {launch};
-    const Launch before = sorting_out_for(launch, net, workspace);
-    return {before, launch};
+    if (!net.in_table) return {launch};
+    return launches_on_table(launch, call, workspace, *net.in.from, *net.in.to);
 }
 
 /// The tokens of a chunk, and the vectors of a strip of the state's columns: the most that local memory holds.

@@ -19,6 +19,23 @@ void pass_table_rows(Launch& launch, Workspace& workspace, const Operand& table,
                     "the index {} is outside the rows of " + table.to_string());
 }
 
+std::vector<Launch> launches_on_table(Launch step, const Call& call, Workspace& workspace, const Operand& from,
+                                      const Operand& to) {
+    constexpr std::int64_t table_rows_bytes = 24;
+    const Operand& table = call.inputs[0];
+    const Size sequences = from.count(), row_values = count_of(std::span(table.shape).subspan(1));
+    pass_table_rows(step, workspace, table, from, to);
+    if (sequences == 1) return {step};
+
+    Launch before{"generic/recurrent/sort_out_rows.cl", "sort_out_rows", sequences, group_size_for(call.device, 256)};
+    pass_tensor(before.pass("sequences", sequences).pass("row_values", row_values), "state", table);
+    pass_table_rows(before, workspace, table, from, to);
+    const Address sorted = workspace.scratch(table_rows_bytes * sequences.max());
+    const Address aside = workspace.scratch(bytes_of(table.type, (sequences * row_values).max()));
+    for (Launch* launch : {&before, &step}) launch->pass("sorted_rows", sorted).pass("aside", aside);
+    return {before, step.define("SORTED_OUT", 1)};
+}
+
 DeltaNet::DeltaNet(const Call& call)
     : DeltaStepAttributes(call.attributes.as<DeltaStepAttributes>()),
       call(call),

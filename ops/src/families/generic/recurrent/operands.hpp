@@ -11,6 +11,9 @@ void pass_by_token(Launch& launch, const std::string& name, const Operand& x);
 /// For kernels/generic/recurrent/table.cl: the two indices of a step whose states are the rows of a table.
 void pass_table_rows(Launch& launch, Workspace& workspace, const Operand& table, const Operand& from,
                      const Operand& to);
+/// The launches of such a `step` on the call's first input. Several sequences need sort_out_rows.cl before it.
+std::vector<Launch> launches_on_table(Launch step, const Call& call, Workspace& workspace, const Operand& from,
+                                      const Operand& to);
 
 /// A call of `gated_delta_net` or `delta_net_step`.
 struct DeltaNet : DeltaStepAttributes {

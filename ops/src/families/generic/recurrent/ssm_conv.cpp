@@ -35,13 +35,13 @@ std::vector<Launch> dispatch_ssm_conv_step(const Call& call, Workspace& workspac
     const Operand &table = call.inputs[0], &x = call.inputs[1], &w = call.inputs[2];
     // A GPU's neighbouring items then read neighbouring filters.
     const std::int64_t lanes = call.device.kind == DeviceKind::cpu ? row_lanes(call.device, {&x, 1}) : 1;
-    Launch launch = spread(call.device, "generic/recurrent/conv_step.cl", "ssm_conv_step", x.shape[2] / lanes,
-                           lanes * w.shape[1].value());
+    Launch launch = spread(call.device, "generic/recurrent/conv_step.cl", "ssm_conv_step",
+                           x.shape[0] * (x.shape[2] / lanes), lanes * w.shape[1].value());
     pass_tensor(launch, "x", x);
     pass_filter(launch, call, w, lanes);
     pass_tensor(launch, "state", table);
-    pass_table_rows(launch, workspace, table, call.inputs[3], call.inputs[4]);
-    return {as_link(launch.pass("y", call.outputs[1].address), call, workspace)};
+    launch = as_link(launch.pass("y", call.outputs[1].address), call, workspace);
+    return launches_on_table(launch, call, workspace, call.inputs[3], call.inputs[4]);
 }
 
 }  // namespace
