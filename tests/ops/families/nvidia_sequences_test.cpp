@@ -47,17 +47,18 @@ Value paged_step(Case& c, const Size& sequences, const Heads& heads, const Fill&
     return attention(reshape(q, {sequences, 1, heads.of_q, heads.key_width}), k, v, options);
 }
 
-TEST_CASE("the norms, rope, writes and attention of many sequences are one link on NVIDIA", "[attention][described]") {
+TEST_CASE("the norms, rope, writes and attention of many sequences are one step on NVIDIA", "[attention][described]") {
     Capabilities ampere = hopper();
     ampere.compute_capability = 80;
     Case c;
     const Heads heads = GENERATE(Heads{32, 8, 128, 128}, Heads{64, 8, 64, 64}, Heads{8, 4, 256, 256, bf16, true});
-    const Value y = paged_step(c, c.symbol("sequences", {2, 128}), heads, below(9), {});
+    const std::int64_t most = GENERATE(8, 128);
+    const Value y = paged_step(c, c.symbol("sequences", {2, most}), heads, below(9), {});
     for (const Capabilities& described : {hopper(), ampere}) {
         const detail::StepList list = detail::Planner({.device = described}).plan(c.graph, {y}).lists.back();
         REQUIRE(list.steps.size() == 1);
         CHECK(list.steps[0].variant_name(list.tasks[0]) == "nvidia/sequences_step");
-        CHECK(list.steps[0].launch.traits->chainable);
+        CHECK(list.steps[0].launch.traits->chainable == (most == 8));
         CHECK(list.steps[0].launch.local_bytes < (described.compute_capability == 90 ? 200 << 10 : 48 << 10));
     }
 }

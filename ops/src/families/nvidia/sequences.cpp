@@ -1,4 +1,4 @@
-// Attention of one query for each of many sequences, as a link of the persistent kernel. See kernels/nvidia/sequences/.
+// Attention of one query for each of many sequences. See kernels/nvidia/sequences/.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -86,7 +86,10 @@ Launch sequences_launch(const Attention& attention, const Call& call, Workspace&
 
     Launch launch{"nvidia/sequences/attend.cl", "attend_to_sequences", call.device.compute_units, nvidia::link_items,
                   teams.local_bytes(team_warps) + (indices != nullptr ? teams.table_bytes() : 0)};
-    launch.traits = LaunchTraits{.chainable = true};
+    // The products of more sequences take nearly all the local memory of their chain. That would leave too small a
+    // first-level cache for the loads that this kernel has under way.
+    constexpr std::int64_t most_chained_sequences = 8;
+    launch.traits = LaunchTraits{.chainable = attention.batches.max() <= most_chained_sequences};
     const auto may_change = [&](const Operand* x) { return x != nullptr && !is_settled(workspace, *x); };
     launch.define(
         "NEEDS_INPUTS_FIRST",
