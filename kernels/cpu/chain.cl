@@ -2,7 +2,7 @@
 // for a launch takes as long as a small product does.
 //
 // A worker waits until a link's inputs are whole, and then takes its groups one by one. It holds none while it waits,
-// so any one worker can finish alone, however the others are scheduled. The table is that of nvidia/chain.cl.
+// so any one worker can finish alone, however the others are scheduled. The arguments are those of nvidia/chain.cl.
 #include "lib/common.cl"
 
 typedef struct {
@@ -45,8 +45,8 @@ INLINE void idle(uint polls) {
 #endif
 }
 
-kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quern_chain(global const Entry* table,
-                                                                                        PARAMETERS) {
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES
+void quern_chain(global const Entry* table, PARAMETERS, int first, int end) {
     local uint16 storage[LOCAL_BYTES / 64];
     local long bases[BASE_COUNT], record[RECORD_WORDS];
 #ifdef IDLE_LAUNCHES
@@ -56,13 +56,15 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quer
     SET_BASES
     local uchar* scratch = (local uchar*)storage;
     local const Link* link = (local const Link*)record;
+    table += first * RECORD_WORDS;
 #pragma nounroll
-    for (int number = 0; number < LINKS; ++number) {
+    for (int number = first; number < end; ++number) {
         for (int i = 0; i < RECORD_WORDS; ++i, ++table)
             record[i] = table->constant_part + bases[table->first_base] + bases[table->second_base];
         volatile global int* counter = (volatile global int*)link->counter;
 #ifdef CALLS_ROLL
-        if (number == 0 && !all_groups_answer(counter + LINKS, 1 << 28, (global uchar*)link->fault, link->fault_code))
+        if (number == 0 && end == LINKS &&
+            !all_groups_answer(counter + LINKS, 1 << 28, (global uchar*)link->fault, link->fault_code))
             return;
 #endif
         for (uint polls = 0; counter[-1] / FINISHED < link->groups_before; ++polls) idle(polls);
@@ -75,6 +77,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) ENTRY_ATTRIBUTES void quer
         FENCE();
         atomic_add(counter, finished * FINISHED);
     }
+    if (end < LINKS) return;
 
     // The first link waits for no groups, so the counter below its own is free to count the workers that leave.
     volatile global int* counters = (volatile global int*)link->counter - LINKS;

@@ -3,6 +3,9 @@
 //
 // `table` has RECORD_WORDS entries for each link. An entry is a constant plus two of the BASES: zero, the kernel's
 // buffers, and the sizes that change from run to run. RUN_LINK is a switch over the kinds of link.
+//
+// A launch runs the links from `first` up to `end`. That is all of them, or after a stall one, whose wait is then over
+// before it begins.
 #include "nvidia/links.cl"
 
 #ifdef CALLS_ROLL
@@ -16,7 +19,8 @@ typedef struct {
     uint first_base, second_base;
 } Entry;
 
-kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(global const Entry* table, PARAMETERS) {
+kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void quern_chain(global const Entry* table, PARAMETERS, int first, int end) {
     local uint16 storage[LOCAL_BYTES / 64];
     local long bases[BASE_COUNT], records[LINKS * RECORD_WORDS];
     local int arrival;
@@ -32,14 +36,15 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(
     barrier(CLK_LOCAL_MEM_FENCE);
 #ifdef CALLS_ROLL
     local const Link* head = (local const Link*)records;
-    if (ITEM == 0) arrival = all_groups_answer(head->finished + LINKS, 1 << 19, head->fault, head->fault_code);
+    if (ITEM == 0)
+        arrival = end - first < LINKS || all_groups_answer(head->finished + LINKS, 1 << 19, head->fault, head->fault_code);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (!arrival) return;
 #endif
 
     local uchar* scratch = (local uchar*)storage;
 #pragma unroll 1
-    for (int number = 0; number < LINKS; ++number) {
+    for (int number = first; number < end; ++number) {
         local const Link* link = (local const Link*)(records + number * RECORD_WORDS);
         const int group = get_group_id(0) - (int)link->first_group;
         if ((uint)group >= (uint)link->groups) continue;
@@ -49,6 +54,6 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void quern_chain(
 
     // The first link waits for no groups, so the counter below its own is free to count those that leave.
     global int* counters = ((local const Link*)records)->finished;
-    if (is_last_to_arrive(counters - 1, get_num_groups(0), &arrival))
+    if (end == LINKS && is_last_to_arrive(counters - 1, get_num_groups(0), &arrival))
         for (int number = ITEM; number < COUNTERS; number += GROUP_SIZE) counters[number] = 0;
 }

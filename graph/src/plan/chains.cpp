@@ -124,7 +124,7 @@ struct Draft {
 
     bool fits(const Capabilities& device, const Pace& pace) const {
         if (needs_wait || seconds > pace.launch_seconds) return false;
-        const auto argument_bytes = 8 * static_cast<std::int64_t>(1 + chain.shape.buffers + chain.shape.sizes);
+        const auto argument_bytes = 8 * static_cast<std::int64_t>(2 + chain.shape.buffers + chain.shape.sizes);
         if (kind_keys.size() > most_kinds || argument_bytes > device.max_argument_bytes) return false;
         const Chaining& chaining = chain.shape.chaining;
         return !(repeats_state && chaining.overlaps_links) && chain.shape.local_bytes() <= chaining.local_bytes;

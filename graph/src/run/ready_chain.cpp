@@ -85,10 +85,30 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
     for (std::size_t i = 0; i < table.buffers.size(); ++i) kernel_.set(1 + i, table.buffers[i]);
 }
 
-bool ReadyChain::launch(const Queue& queue, std::span<const Binding> bindings) {
+void ReadyChain::set_sizes(std::span<const Binding> bindings) {
     for (std::size_t i = 0; i < chain_->sizes.size(); ++i)
         kernel_.set(1 + chain_->shape.buffers + i, evaluate(chain_->sizes[i], bindings));
-    queue.launch(kernel_, groups_, chain_->shape.chaining.group_size);
+}
+
+void ReadyChain::launch_links(const Queue& queue, std::size_t first, std::size_t end, std::int64_t groups) {
+    const std::size_t argument = 1 + chain_->shape.buffers + chain_->sizes.size();
+    kernel_.set(argument, static_cast<std::int32_t>(first));
+    kernel_.set(argument + 1, static_cast<std::int32_t>(end));
+    queue.launch(kernel_, groups, chain_->shape.chaining.group_size);
+}
+
+void ReadyChain::launch_link_by_link(const Queue& queue, std::span<const Binding> bindings) {
+    set_sizes(bindings);
+    for (std::size_t link = 0; link < links(); ++link) {
+        // Links that overlap have their own groups of the kernel. Others share them all.
+        const Size own = chain_->places[link].first_group + list_->steps[first_step() + link].launch.groups;
+        launch_links(queue, link, link + 1, chain_->shape.chaining.overlaps_links ? evaluate(own, bindings) : groups_);
+    }
+}
+
+bool ReadyChain::launch(const Queue& queue, std::span<const Binding> bindings) {
+    set_sizes(bindings);
+    launch_links(queue, 0, links(), groups_);
     if (!waits_for_roll()) return true;
     std::int32_t roll = 0;
     queue.read(roll_, std::as_writable_bytes(std::span(&roll, 1)));

@@ -18,10 +18,14 @@ public:
     double seconds() const { return seconds_; }
     /// Returns false if it has done nothing, because some groups missed a roll call that the host waits for.
     bool launch(const Queue& queue, std::span<const Binding> bindings);
+    /// Launches the kernel once for each link, so that no group waits for another.
+    void launch_link_by_link(const Queue& queue, std::span<const Binding> bindings);
 
 private:
     /// A missed roll call is a stall like any other, unless the list cannot be run again by then.
     bool waits_for_roll() const;
+    void set_sizes(std::span<const Binding> bindings);
+    void launch_links(const Queue& queue, std::size_t first, std::size_t end, std::int64_t groups);
 
     const StepList* list_;
     const Chain* chain_;

@@ -134,11 +134,14 @@ void ReadyList::enqueue(std::size_t step, const HostView& run, Events* events) {
 std::size_t ReadyList::enqueue_together(std::size_t step, const HostView& run, bool may_be_cancelled) {
     if (ReadyChain* chain = starting_at(chains_, step); chain != nullptr && chain->is_usable()) {
         pacer_.make_room(run.queue, chain->seconds());
-        if (chain->launch(run.queue, run.bindings)) return chain->links();
-        log(LogLevel::warning,
-            "work-groups stalled, perhaps because the device is shared; from now on a persistent kernel's steps are "
-            "launched one by one, which is slower");
-        stop_waiting();
+        if (may_wait_ && !chain->launch(run.queue, run.bindings)) {
+            log(LogLevel::warning,
+                "work-groups stalled, perhaps because the device is shared; from now on a persistent kernel's steps "
+                "are launched one by one, which is slower");
+            stop_waiting();
+        }
+        if (!may_wait_) chain->launch_link_by_link(run.queue, run.bindings);
+        return chain->links();
     }
     // A recording may hold a whole run, which would leave no moment at which to cancel.
     Recording* recording = may_be_cancelled ? nullptr : starting_at(recordings_, step);

@@ -15,7 +15,7 @@ namespace quern::detail {
 /// that have changed, and enqueues.
 class ReadyList {
 public:
-    /// The programs may lack those of links, which are then built when they are first launched one by one.
+    /// The programs may lack those of links, which are then built for a profile, or if a chain cannot be used.
     ReadyList(const StepList& planned, const Programs& programs, Context& context);
     ReadyList(const ReadyList&) = delete;
     ReadyList& operator=(const ReadyList&) = delete;
@@ -33,8 +33,8 @@ public:
     void enqueue(std::size_t step, const HostView& run, Events* events = nullptr);
     /// Queues the step with those that follow it, if they can go as one. Returns how many it queued.
     std::size_t enqueue_together(std::size_t step, const HostView& run, bool may_be_cancelled);
-    /// From now on no group waits for another: chains are launched step by step, and groups that meet do so in laps.
-    void stop_waiting() { chains_.clear(), may_wait_ = false; }
+    /// From now on no group waits for another: chains are launched link by link, and groups that meet do so in laps.
+    void stop_waiting() { may_wait_ = false; }
     bool may_wait() const { return may_wait_; }
 
 private:

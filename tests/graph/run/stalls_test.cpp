@@ -8,6 +8,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/described.hpp"
 #include "tests/support/device_lists.hpp"
+#include "tests/support/driver.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/llama_layers.hpp"
 #include "tests/support/own_ops.hpp"
@@ -269,18 +270,22 @@ OpRegistry with_stalling_chains() {
     return registry;
 }
 
-TEST_CASE("after a stall, the links of a persistent kernel are launched one by one", "[stalls][chain]") {
+TEST_CASE("after a stall, the links of a persistent kernel are launched one by one, with no compiling",
+          "[stalls][chain]") {
     if (device().capabilities().family != Family::cpu) SKIP("it changes the policy of a CPU");
     Stalling s(with_stalling_chains());
     const Value y = s.mirror(recurrent_layers(s, s.mirror(s.x, s.first)), s.second);
-    Plan plan = compile(s.graph, {y}, device());
+    Plan plan = compile(s.graph, {y}, device(), {.on_demand = true});
+    plan.prepare();
     REQUIRE_THAT(plan.explain(), ContainsSubstring("are one persistent kernel"));
     const Warnings warnings;
+    const Driver driver;
     for (const int stalls : {0, 1}) {
         s.set(plan, 0, stalls);
         plan.run();
         CHECK(lines_in(warnings) == stalls);
     }
+    CHECK(driver.build.calls() == 0);
     CHECK(s.held(0) == Numbers{5, 3});
     CHECK(s.held(1) == Numbers{9, 6});
     CHECK(plan.read<float>(y) == Numbers{10, 14});
