@@ -3,6 +3,7 @@
 #include "graph/src/plan/pace.hpp"
 #include "graph/src/plan/phases.hpp"
 #include "graph/src/plan/selection.hpp"
+#include "graph/src/plan/unit_shares.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "runtime/src/base/parallel.hpp"
@@ -126,6 +127,8 @@ Claims make_list_steps(StepList& list, const Blueprint& blueprint, const Planner
     std::map<int, int> last_writer;
     const bool checks_loops = has_quirk(blueprint.device, Quirk::ends_loops_early);
     list.pace = pace_of(blueprint);
+    const std::vector<std::int64_t> units = unit_shares(list, blueprint.policy(), settings);
+    Capabilities share = settings.device;
     list.steps.reserve(2 * list.tasks.size());
     for (int index = 0; index < std::ssize(list.tasks); ++index) {
         const Task& task = list.tasks[index];
@@ -144,7 +147,8 @@ Claims make_list_steps(StepList& list, const Blueprint& blueprint, const Planner
             dependencies = {static_cast<int>(list.steps.size()) - 1};
         };
         const std::size_t first_step = list.steps.size();
-        const Call call = call_of(task, settings);
+        share.compute_units = units[index];
+        const Call call{task.node.attributes, task.inputs, task.outputs, share, settings.options.precision};
         TaskWorkspace workspace(task, list, settings, blueprint.policy(), claims);
         if (is_for_driver(task, blueprint))
             add(Step::Kind::copy, {});

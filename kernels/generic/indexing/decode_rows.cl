@@ -1,5 +1,6 @@
 // Decodes rows of a matrix: those that a->indices names, or all. PARTS neighbouring items share a group, so that
 // their stores lie side by side.
+#pragma own decode_rows
 #if TILE_ROWS && GROUP_SIZE > 1
 #define CODEBOOK_SPACE global
 #endif
@@ -8,6 +9,7 @@
 #include "lib/index.cl"
 
 INLINE void decode_rows(const Args* a, int group, int groups, local uchar* scratch) {
+    AWAIT_INPUTS();
     const Index row_groups = CEIL_DIV(a->columns, 32);
     FOR_EACH_ITEM(item) {
         const Index row = item / PARTS / row_groups, index = item / PARTS % row_groups;

@@ -84,7 +84,7 @@ TEST_CASE("decoding is one persistent kernel, whose links have at most a group f
     const detail::StepList& decode = blueprint.lists.front();
     REQUIRE(decode.chains.size() == 1);
     const detail::Chain& chain = decode.chains[0];
-    CHECK(chain.shape.links == 11);
+    CHECK(chain.shape.links == 12);
     for (const detail::Step& step : std::span(decode.steps).subspan(chain.first_step, chain.shape.links))
         CHECK(step.launch.groups.max() <= units);
 }
@@ -115,6 +115,16 @@ TEST_CASE("the links of a persistent kernel run side by side unless one needs th
         rounds.push_back(place.round), first_groups.push_back(place.first_group.value());
     CHECK(rounds == std::vector<std::int64_t>{0, 0, 0, 1});
     CHECK(first_groups == std::vector<std::int64_t>{0, 1, 2, 0});
+}
+
+TEST_CASE("products of one token with weights of two types share a round", "[chain]") {
+    Case c;
+    const Value x = mul_mat(c.input(f32, {1, 256}), c.weight(q4_0, {256, 256}));
+    const std::vector outputs{mul_mat(x, c.weight(q4_0, {5120, 256})), mul_mat(x, c.weight(q8_0, {1024, 256}))};
+    const detail::StepList list = detail::Planner({hopper_with(132)}).plan(c.graph, outputs).lists.at(0);
+    REQUIRE(list.chains.size() == 1);
+    CHECK(list.chains[0].places.back().round == 1);
+    CHECK((list.steps[1].launch.groups + list.steps[2].launch.groups).value() >= 120);
 }
 
 TEST_CASE("a persistent kernel gives the same bits as its steps", "[chain]") {

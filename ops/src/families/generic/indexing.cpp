@@ -78,7 +78,8 @@ std::vector<Launch> dispatch_get_rows(const Call& call, Workspace& workspace) {
     const int batch_axes = call.attributes.as<GetRowsAttributes>().batch_axes;
     if (!is_quantized(table.type) && !table.layout->is_tiled())
         return {move_rows(call, workspace, call.outputs[0], false, batch_axes)};
-    return {with_table_rows(decode_launch(call.device, table, call.outputs[0]), call, workspace, batch_axes)};
+    const Launch launch = as_link(decode_launch(call.device, table, call.outputs[0]), call, workspace);
+    return {with_table_rows(launch, call, workspace, batch_axes)};
 }
 
 std::vector<Launch> dispatch_set_rows(const Call& call, Workspace& workspace) {
