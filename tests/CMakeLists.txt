@@ -32,8 +32,8 @@ target_include_directories(quern-tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(quern-tests PRIVATE QUERN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                QUERN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(quern-tests PRIVATE quern::quern fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-    OpenCL::OpenCL PkgConfig::httplib ${CMAKE_DL_LIBS} ${catch_library} quern_info_check quern_llm_quantize
-    quern_models_hub quern_models_text $<TARGET_NAME_IF_EXISTS:quern_whisper>)
+    OpenCL::OpenCL PkgConfig::httplib ${CMAKE_DL_LIBS} ${catch_library} quern_info_check quern_info_timing
+    quern_llm_quantize quern_models_hub quern_models_text $<TARGET_NAME_IF_EXISTS:quern_whisper>)
 
 add_subdirectory(manual)
 

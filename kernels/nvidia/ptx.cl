@@ -261,7 +261,13 @@ INLINE int load_local_word(uint at) {
         "{%0, %1, %2, %3};"                                                                                         \
         : "+f"((sums)[0]), "+f"((sums)[1]), "+f"((sums)[2]), "+f"((sums)[3])                                        \
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
-// The same in f16 with a[16 x 8]. A lane's sums for the upper and lower eight rows lie apart.
+// sums[16 x 8] += a[16 x 32] * b[32 x 8], of unsigned and signed bytes.
+#define MMA_OF_BYTES(sums, a, b0, b1)                                                                    \
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
+        "{%0, %1, %2, %3};"                                                                              \
+        : "+r"((sums)[0]), "+r"((sums)[1]), "+r"((sums)[2]), "+r"((sums)[3])                             \
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
+// As MMA in f16, with a[16 x 8]. A lane's sums for the upper and lower eight rows lie apart.
 #define MMA_OF_8(upper, lower, a0, a1, b)                                                                       \
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
         : "+f"((upper)[0]), "+f"((upper)[1]), "+f"((lower)[0]), "+f"((lower)[1])                                \

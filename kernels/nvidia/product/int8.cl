@@ -2,7 +2,7 @@
 // its rest in 256ths of one. Unless EVERY_REST is set, only the blocks that lib/product/rounding.cl picks keep their
 // rests.
 #pragma own RoundedTile sum_over_block peak_of_block needs_rests sums_for_format keep_rounded add_half add_bytes
-#pragma own multiply_rounded
+#pragma own add_both_bytes multiply_rounded
 #include "lib/product/rounding.cl"
 
 // Such a format gives its scales and minimums as bytes, as q2_k.cl does.
@@ -20,7 +20,9 @@
 
 // 128 columns of one token. The four blocks lie side by side, so that a warp's reads never meet in a bank.
 typedef struct {
-    int4 steps[2][4], rests[2][4];
+    struct {
+        int4 steps[4], rests[4];
+    } sides[2];
     // The size of a 256th of a step, and the two numbers of `sums_for_format`. The size's last bit says whether there
     // are rests, so that most formats need load only half of this.
     int4 blocks[4];
@@ -68,8 +70,8 @@ INLINE void keep_rounded(TILE_SPACE RoundedTile* tile, float8 x) {
     UNROLL for (int side = 0; side < 2; ++side) {
         const uint4 bits = side == 0 ? shifted.lo : shifted.hi;
         const uint front = pick_bytes(bits.x, bits.y, 0x5140), back = pick_bytes(bits.z, bits.w, 0x5140);
-        ((TILE_SPACE uint*)&tile->steps[side][block])[LANE % 4] = pick_bytes(front, back, 0x7632);
-        ((TILE_SPACE uint*)&tile->rests[side][block])[LANE % 4] = pick_bytes(front, back, 0x5410) ^ 0x80808080u;
+        ((TILE_SPACE uint*)&tile->sides[side].steps[block])[LANE % 4] = pick_bytes(front, back, 0x7632);
+        ((TILE_SPACE uint*)&tile->sides[side].rests[block])[LANE % 4] = pick_bytes(front, back, 0x5410) ^ 0x80808080u;
         own_sums[side] = bits.x + bits.y + bits.z + bits.w - 4 * as_uint(SHIFTER);
     }
     const int2 sums = sums_for_format(vload2(0, own_sums), unit);
@@ -90,6 +92,29 @@ INLINE void add_bytes(int2 dots[2], const Cells* cells, int4 low, int4 high) {
     }
 }
 
+#if DOTS_BY_MMA
+// The same for steps and rests at once, in an eighth of the instructions. Column 2g of the tensor cores' right operand
+// has the steps of block g, and column 2g + 1 its rests, with zeros for the other blocks. So each lane gets the dots
+// of its own groups.
+INLINE void add_both_bytes(int2 steps[2], int2 rests[2], const Cells* cells, TILE_SPACE const RoundedTile* tile) {
+    int dots[2][4] = {{steps[0].x, rests[0].x, steps[1].x, rests[1].x},
+                      {steps[0].y, rests[0].y, steps[1].y, rests[1].y}};
+    UNROLL for (int side = 0; side < 2; ++side) {
+        TILE_SPACE const int4* own = (TILE_SPACE const int4*)&tile->sides[side] + LANE % 8;
+        const int4 x = LANE / 8 == LANE % 4 ? *own : (int4)0;
+        UNROLL for (int i = 4 * side; i < 4 * side + 4; i += 2) {
+            const uint4 w = (uint4)(quants(&cells->band[0], i), quants(&cells->band[1], i),
+                                    quants(&cells->band[0], i + 1), quants(&cells->band[1], i + 1));
+            MMA_OF_BYTES(dots[SCALE_PARTS == 2 ? side : 0], w, i % 4 ? x.z : x.x, i % 4 ? x.w : x.y);
+        }
+    }
+    UNROLL for (int band = 0; band < 2; ++band) {
+        steps[band] = (int2)(dots[0][2 * band], dots[1][2 * band]);
+        rests[band] = (int2)(dots[0][2 * band + 1], dots[1][2 * band + 1]);
+    }
+}
+#endif
+
 // Adds the products with the steps of a lane's block, with its rests, or with both. Returns 1 if it has rests.
 INLINE uint multiply_rounded(float sums[2], const Cells* cells, TILE_SPACE const RoundedTile* tile, bool with_steps,
                              bool with_rests) {
@@ -97,8 +122,12 @@ INLINE uint multiply_rounded(float sums[2], const Cells* cells, TILE_SPACE const
     if (!with_steps) block.yz = 0;
     const int2 start = HAS_OFFSET ? 0 : block.yz;
     int2 steps[2] = {0, 0}, rests[2] = {start, start};
-    if (with_steps) add_bytes(steps, cells, tile->steps[0][LANE % 4], tile->steps[1][LANE % 4]);
-    if (with_rests) add_bytes(rests, cells, tile->rests[0][LANE % 4], tile->rests[1][LANE % 4]);
+#if DOTS_BY_MMA
+    add_both_bytes(steps, rests, cells, tile);
+#else
+    if (with_steps) add_bytes(steps, cells, tile->sides[0].steps[LANE % 4], tile->sides[1].steps[LANE % 4]);
+    if (with_rests) add_bytes(rests, cells, tile->sides[0].rests[LANE % 4], tile->sides[1].rests[LANE % 4]);
+#endif
 
     const float unit = as_float(block.x);
     UNROLL for (int band = 0; band < 2; ++band) {
