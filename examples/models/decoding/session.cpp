@@ -83,9 +83,7 @@ void Session::run_batches(std::span<const Token> tokens, const std::function<voi
 std::span<const float> Session::feed(std::span<const Token> tokens) {
     if (sizes_.logits == Logits::last) {
         append(tokens);
-        logits_.resize(vocabulary());
-        plan_.read_into(forward_.output, logits_);
-        return logits_;
+        return plan_.view(forward_.output);
     }
     check(tokens);
     logits_.resize(tokens.size() * vocabulary());

@@ -161,6 +161,9 @@ public:
         read_into(output, values);
         return values;
     }
+    /// The values of an output of floats, with no copy if they came to the host with the run, as small f32 outputs do.
+    /// They last until the plan runs again or ends.
+    std::span<const float> view(const Value& output);
 
     /// A line for each step: its ops, its variant and why better ones declined, its weights' layout and its memory.
     std::string explain() const;

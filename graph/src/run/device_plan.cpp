@@ -97,6 +97,11 @@ void DevicePlan::read_output(int value, std::int64_t count, HostSpace values) {
     load_host_data(type, bytes.data(), values);
 }
 
+const std::byte* DevicePlan::output_on_host(int value) const {
+    const auto port = memory_.outputs.find(value);
+    return port != memory_.outputs.end() ? port->second.mirror : nullptr;
+}
+
 void DevicePlan::start_profiling() {
     profiler_ = std::make_unique<Profiler>(Context::of(device_));
     scheduler_.set_profiler(profiler_.get());

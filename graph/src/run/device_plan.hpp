@@ -20,6 +20,7 @@ public:
     void prepare(const RunSizes& runs) override;
     void run(std::span<const Binding> bindings, const std::atomic<bool>* cancelled) override;
     void read_output(int value, std::int64_t count, HostSpace values) override;
+    const std::byte* output_on_host(int value) const override;
 
     std::string explain() const override { return blueprint_.explain(); }
     MemoryUse memory() const override { return blueprint_.memory(); }

@@ -54,6 +54,8 @@ public:
         }
     }
     virtual void read_output(int value, std::int64_t count, HostSpace values) = 0;
+    /// Where the last run has left an output's bytes in the host's memory, or null.
+    virtual const std::byte* output_on_host(int /*value*/) const { return nullptr; }
 
     virtual std::string explain() const = 0;
     virtual MemoryUse memory() const = 0;

@@ -77,6 +77,7 @@ Run Plan::start() {
 
 Extents Plan::shape(const Value& output) const { return state().shape(output); }
 void Plan::read_into(const Value& output, HostSpace values) const { state().read_into(output, values); }
+std::span<const float> Plan::view(const Value& output) { return state().view(output); }
 std::string Plan::explain() const { return state().executor().explain(); }
 MemoryUse Plan::memory() const { return state().executor().memory(); }
 

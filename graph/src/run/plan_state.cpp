@@ -163,4 +163,14 @@ void PlanState::read_into(const Value& output, HostSpace values) {
     executor_->read_output(output.index(), count, values);
 }
 
+std::span<const float> PlanState::view(const Value& output) {
+    const auto count = static_cast<std::size_t>(count_of(shape(output)));
+    if (const std::byte* bytes = executor_->output_on_host(output.index()); bytes != nullptr && output.type() == f32)
+        return {reinterpret_cast<const float*>(bytes), count};
+    std::vector<float>& copy = viewed_[output.index()];
+    copy.resize(count);
+    read_into(output, copy);
+    return copy;
+}
+
 }  // namespace quern::detail

@@ -28,6 +28,7 @@ public:
                     const std::function<void(std::int64_t)>& collect);
     Extents shape(const Value& output) const;
     void read_into(const Value& output, HostSpace values);
+    std::span<const float> view(const Value& output);
 
     Executor& executor() { return *executor_; }
 
@@ -53,6 +54,8 @@ private:
     Demands demands_;
     std::map<int, Slot> inputs_, outputs_;
     std::vector<Binding> last_bindings_;
+    /// The outputs that `view` had to copy, by their values.
+    std::map<int, std::vector<float>> viewed_;
     bool has_results_ = false, in_series_ = false;
 };
 
