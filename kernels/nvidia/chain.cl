@@ -6,7 +6,7 @@
 //
 // A launch runs the links from `first` up to `end`. That is all of them, or after a stall one, whose wait is then over
 // before it begins.
-#include "nvidia/links.cl"
+#include "nvidia/lookahead.cl"
 
 #ifdef CALLS_ROLL
 #define COUNTERS (LINKS + 1)
@@ -36,20 +36,28 @@ void quern_chain(global const Entry* table, PARAMETERS, int first, int end) {
     barrier(CLK_LOCAL_MEM_FENCE);
 #ifdef CALLS_ROLL
     local const Link* head = (local const Link*)records;
+    const bool is_whole = end - first == LINKS;
     if (ITEM == 0)
-        arrival = end - first < LINKS || all_groups_answer(head->finished + LINKS, 1 << 19, head->fault, head->fault_code);
+        arrival = !is_whole || all_groups_answer(head->finished + LINKS, 1 << 19, head->fault, head->fault_code);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (!arrival) return;
 #endif
 
     local uchar* scratch = (local uchar*)storage;
+    global int* last_round = 0;
 #pragma unroll 1
     for (int number = first; number < end; ++number) {
-        local const Link* link = (local const Link*)(records + number * RECORD_WORDS);
+        local const long* record = records + number * RECORD_WORDS;
+        local const Link* link = (local const Link*)record;
         const int group = get_group_id(0) - (int)link->first_group;
-        if ((uint)group >= (uint)link->groups) continue;
+        if ((uint)group >= (uint)link->groups) {
+            pass_link(link, last_round);
+            continue;
+        }
         switch ((int)link->kind) { RUN_LINK }
-        end_link(link);
+        leave_link(link, group);
+        end_link(link, number + 1 < end ? counting_item((local const Link*)(record + RECORD_WORDS)) : 0);
+        last_round = link->finished;
     }
 
     // The first link waits for no groups, so the counter below its own is free to count those that leave.

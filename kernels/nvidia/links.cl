@@ -29,24 +29,26 @@ INLINE bool link_before_has_ended(local const Link* link) {
 
 // A wait that never ends would hang the device, so a long one becomes a fault, on which the host runs the steps one
 // by one. After any fault the results no longer matter, and state is no longer written.
-INLINE void await_link_before(local const Link* a) {
-    if (ITEM == 0) {
-        ulong began = 0;
-        for (uint polls = 1; !link_before_has_ended(a); ++polls) {
-            if (polls % 1024 != 0) continue;
+INLINE void poll_link_before(local const Link* a) {
+    ulong began = 0;
+    for (uint polls = 1; !link_before_has_ended(a); ++polls) {
+        if (polls % 1024 != 0) continue;
 #ifndef CALLS_ROLL
-            if (began == 0) began = nanoseconds();
-            if (nanoseconds() - began > STALL_NANOSECONDS) REPORT_FAULT(0);
+        if (began == 0) began = nanoseconds();
+        if (nanoseconds() - began > STALL_NANOSECONDS) REPORT_FAULT(0);
 #endif
-            if (POLL_FAULT()) break;
-        }
+        if (POLL_FAULT()) break;
     }
+}
+
+INLINE void await_link_before(local const Link* link) {
+    if (ITEM == 0) poll_link_before(link);
     barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE void end_link(local const Link* link) {
+INLINE void end_link(local const Link* link, int counting) {
     barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
-    if (ITEM == 0) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(link->finished) : "memory");
+    if (ITEM == counting) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(link->finished) : "memory");
 }
 
 #define AWAIT_INPUTS() await_link_before((local const Link*)a - 1)

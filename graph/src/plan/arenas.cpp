@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/src/plan/chains/lookahead.hpp"
 #include "graph/src/plan/occupancy.hpp"
 #include "graph/src/plan/phases.hpp"
 
@@ -38,8 +39,10 @@ std::vector<Tenant> tenants_of(StepList& list) {
 
 }  // namespace
 
-std::vector<std::int64_t> plan_arenas(StepList& list, std::int64_t limit) {
+std::vector<std::int64_t> plan_arenas(StepList& list, std::int64_t limit, int lead) {
     std::vector<Tenant> tenants = tenants_of(list);
+    for (auto& [storage, lifetime] : tenants)
+        if (storage->bytes <= most_watched_bytes) lifetime.first = std::max(lifetime.first - lead, 0);
     // Small storages fill the gaps that large ones leave.
     std::ranges::stable_sort(tenants, std::greater{}, [](const Tenant& tenant) { return tenant.storage->bytes; });
 

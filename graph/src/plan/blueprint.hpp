@@ -66,6 +66,17 @@ struct Step {
     std::string variant_name(const Task& of) const;
 };
 
+/// What a link does for later ones, and is spared by earlier ones. See lookahead.hpp.
+struct Lookahead {
+    static constexpr std::size_t most_blanks = 3, most_prefetches = 4;
+    struct Stretch {
+        int storage = 0;
+        std::int64_t offset = 0, bytes = 0;
+    };
+    std::vector<Stretch> blanks{}, prefetches{};
+    bool watches = false;
+};
+
 /// Neighbouring steps that run as the links of one persistent kernel. They can also run one by one.
 struct Chain {
     std::size_t first_step = 0;
@@ -79,6 +90,8 @@ struct Chain {
         Size first_group{}, groups_before{};
     };
     std::vector<Place> places{};
+    /// Each link's, if the chain looks ahead.
+    std::vector<Lookahead> lookaheads{};
     /// The links' sizes that depend on symbols.
     std::vector<Size> sizes{};
     Storage counters{};

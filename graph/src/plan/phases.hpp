@@ -18,8 +18,9 @@ void store_values_rounded(StepList& list, const PlannerSettings& settings);
 void make_steps(Blueprint& blueprint, const PlannerSettings& settings);
 
 /// Gives each arena storage of the list an arena and an offset, so that those in use at the same time do not overlap,
-/// and returns the arenas' sizes. An arena passes `limit` only for a single storage that does.
-std::vector<std::int64_t> plan_arenas(StepList& list, std::int64_t limit);
+/// and returns the arenas' sizes. An arena passes `limit` only for a single storage that does. Small
+/// storages are kept free for `lead` tasks before their first use.
+std::vector<std::int64_t> plan_arenas(StepList& list, std::int64_t limit, int lead = 0);
 
 /// Joins runs of the list's steps into persistent kernels, where launches would otherwise bound a plan's speed. A chain
 /// has one group for each compute unit, so all its groups are resident at once.

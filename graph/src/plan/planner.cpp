@@ -6,6 +6,7 @@
 #include "graph/src/passes/canonical/canonical.hpp"
 #include "graph/src/passes/fusion/fusion.hpp"
 #include "graph/src/passes/images/images.hpp"
+#include "graph/src/plan/chains/lookahead.hpp"
 #include "graph/src/plan/late_weights.hpp"
 #include "graph/src/plan/measures.hpp"
 #include "graph/src/plan/phases.hpp"
@@ -54,7 +55,9 @@ void place_and_chain(Blueprint& blueprint, const PlannerSettings& settings) {
         if (chaining && (!may_chain || list.tokens.max > chaining->most_tokens)) chaining.reset();
         // A debugger, which also rules chains out, follows the tasks in their order.
         prepare_for_stalls(list, chaining, settings.options.chain);
-        needs[number] = plan_arenas(list, shared_buffer_bytes(blueprint.device));
+        if (chaining && chaining->looks_ahead) chaining->looks_ahead = repays_lookahead(list);
+        const int lead = chaining && chaining->looks_ahead ? blanking_lead : 0;
+        needs[number] = plan_arenas(list, shared_buffer_bytes(blueprint.device), lead);
         if (chaining) form_chains(list, blueprint.device, *chaining);
     });
     auto& shared = blueprint.arena_bytes;

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "graph/src/plan/chains/unit_shares.hpp"
 #include "graph/src/plan/pace.hpp"
 #include "graph/src/plan/phases.hpp"
 #include "graph/src/plan/selection.hpp"
-#include "graph/src/plan/unit_shares.hpp"
 #include "ops/src/core/definition.hpp"
 #include "ops/src/core/dispatch.hpp"
 #include "runtime/src/base/parallel.hpp"

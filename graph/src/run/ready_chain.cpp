@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/src/plan/chains/lookahead.hpp"
 #include "graph/src/plan/pace.hpp"
 
 namespace quern::detail {
@@ -36,6 +37,26 @@ public:
 private:
     const Chain& chain_;
 };
+
+/// As `Lookahead` in kernels/nvidia/lookahead.cl.
+void add_lookahead(TableWriter& table, const StepList& list, const Chain& chain, std::size_t link,
+                   const PlanMemory& memory) {
+    const Lookahead& ahead = chain.lookaheads[link];
+    // These have 32 bits each.
+    std::vector<std::int64_t> numbers;
+    const auto add_stretches = [&](const std::vector<Lookahead::Stretch>& stretches, std::size_t most) {
+        for (const auto& [storage, offset, bytes] : stretches) {
+            table.add(memory.region_of(list.storages[storage]), offset);
+            numbers.push_back(bytes);
+        }
+        for (std::size_t i = stretches.size(); i < most; ++i) table.add(0), numbers.push_back(0);
+    };
+    add_stretches(ahead.blanks, Lookahead::most_blanks);
+    add_stretches(ahead.prefetches, Lookahead::most_prefetches);
+    const bool streams = list.steps[chain.first_step + link].launch.traits->streams_weights;
+    numbers.push_back((ahead.watches ? 1 : 0) | (ends_round(chain, link) ? 2 : 0) | (streams ? 4 : 0));
+    for (std::size_t i = 0; i < numbers.size(); i += 2) table.add(numbers[i] | numbers[i + 1] << 32);
+}
 
 }  // namespace
 
@@ -75,7 +96,9 @@ void ReadyChain::bind(const PlanMemory& memory, const Queue& queue) {
             else
                 table.add(std::bit_cast<std::uint32_t>(std::get<float>(argument)));
         }
-        table.entries.resize((link + 1) * chain_->shape.record_words);
+        const bool looks_ahead = chain_->shape.chaining.looks_ahead;
+        table.entries.resize((link + 1) * chain_->shape.record_words - (looks_ahead ? ChainShape::lookahead_words : 0));
+        if (looks_ahead) add_lookahead(table, *list_, *chain_, link, memory);
     }
     usable_ = table.buffers.size() <= chain_->shape.buffers;
     if (!usable_) return;

@@ -6,6 +6,7 @@
 //   attend_to(rows, a, share, shared)    leaves each team's sums, peaks and totals in local memory
 #pragma own write_fresh attend_one_query
 #include "nvidia/one_query/shares.cl"
+#include "nvidia/watch.cl"
 #include "nvidia/one_query/heads.cl"
 #include "nvidia/one_query/join.cl"
 #include KEYS_FILE
@@ -26,13 +27,13 @@ INLINE void attend_one_query(const Args* a, int group, int groups, local uchar* 
     prefetch_vectors(a);
     // The first round need not wait for the link before, unless that may write the length or the pages. It may also
     // write any keys but a step's. Asking for further rounds only delays the end of the wait.
-    if (NEEDS_INPUTS_FIRST) AWAIT_INPUTS();
+    if (NEEDS_INPUTS_FIRST) AWAIT_UNWATCHED();
     Share own = share_of(a, group, groups), *share = &own;
     Rows rows;
     rows.places = find_places(a, share, share->begin);
     if (IS_STEP) load_rows(&rows, a, share);
     if (!IS_STEP && !NEEDS_INPUTS_FIRST) prefetch_first_round(a, share);
-    if (!NEEDS_INPUTS_FIRST) AWAIT_INPUTS();
+    if (!NEEDS_INPUTS_FIRST) AWAIT_UNWATCHED();
     if (share->split >= share->splits) return;
     if (!IS_STEP) load_rows(&rows, a, share);
 

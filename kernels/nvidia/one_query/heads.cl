@@ -1,6 +1,6 @@
 // Brings a share's heads of q to local memory, and in a step also the new key and value, through their norms and rope.
 // A warp takes a head. They are the group's last warps, since the first check the pages and the index meanwhile.
-#pragma own prefetch_vector prefetch_vectors keep_heads
+#pragma own prefetch_vector prefetch_vectors has_blank keep_heads
 #if TURNED
 #include "lib/attention/rotation.cl"
 #else
@@ -13,6 +13,12 @@
 #define PAIR_IN(type, base, pair)                                                                  \
     ((pair) < KEY_WIDTH / 2                                                                        \
          ? (float2)(LOAD(type, 1, base, places_of(pair).x), LOAD(type, 1, base, places_of(pair).y)) \
+         : (float2)0.0f)
+
+#define WATCHED_PAIR(base, pair)                                            \
+    ((pair) < KEY_WIDTH / 2                                                 \
+         ? (float2)(load_watched((global const float*)(base) + places_of(pair).x), \
+                    load_watched((global const float*)(base) + places_of(pair).y)) \
          : (float2)0.0f)
 
 #define KEEP_f32(head, column, x) (((local float*)(head))[column] = (x))
@@ -44,6 +50,12 @@ INLINE void prefetch_vectors(const Args* a) {
 #endif
 }
 
+INLINE bool has_blank(const float2* x) {
+    bool found = false;
+    FOR_EACH_PAIR found |= is_blank(x[i].x) || is_blank(x[i].y);
+    return found;
+}
+
 INLINE void keep_heads(const Args* a, const Share* share, local Shared* shared) {
     const int number = WARP - (WARPS - KEPT_HEADS);
     if (number < 0) return;
@@ -55,7 +67,7 @@ INLINE void keep_heads(const Args* a, const Share* share, local Shared* shared) 
 
     // All loads come before the first use of any.
     float2 x[LANE_PAIRS], gains[LANE_PAIRS], rotations[LANE_PAIRS];
-    FOR_EACH_PAIR x[i] = PAIR_IN(Q_TYPE, from, pair);
+    FOR_EACH_PAIR x[i] = WATCHES_HEADS ? WATCHED_PAIR(from, pair) : PAIR_IN(Q_TYPE, from, pair);
 #ifdef Q_GAIN_TYPE
     global const uchar* gain = a->q_gain;
 #if IS_STEP
@@ -66,6 +78,7 @@ INLINE void keep_heads(const Args* a, const Share* share, local Shared* shared) 
 #if TURNED
     FOR_EACH_PAIR rotations[i] = rotation_of(a, 0, pair);
 #endif
+    if (WATCHES_HEADS) WHILE_MISSING(has_blank(x)) FOR_EACH_PAIR x[i] = WATCHED_PAIR(from, pair);
 
     // A norm's factor comes last, so that the rope need not wait for it.
     float factor = 1;

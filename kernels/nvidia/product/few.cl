@@ -129,7 +129,11 @@ INLINE void few(const Args* a, int group, int groups, local uchar* scratch) {
     if (expert_at(a, first_token) < 0) return;
     const uint first_pair = (run - token_tile * runs) * GROUP_PAIRS;
     const uint pairs = min((uint)GROUP_PAIRS, a->pairs - first_pair);
-    sweep(a, shared, first_token, first_pair, pairs, split * SPLIT_TILES);
+    Sweep sweep;
+    begin_sweep(&sweep, a, shared, first_token, first_pair, pairs, split * SPLIT_TILES);
+    if (!ROUTED) AWAIT_INPUTS();
+    prepare_x(a, shared, first_token, split * SPLIT_TILES);
+    finish_sweep(&sweep, a, shared);
 
     float2 squares = 0;
     if (LATE_FACTOR)

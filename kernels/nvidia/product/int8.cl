@@ -103,8 +103,8 @@ INLINE void add_both_bytes(int2 steps[2], int2 rests[2], const Cells* cells, TIL
         TILE_SPACE const int4* own = (TILE_SPACE const int4*)&tile->sides[side] + LANE % 8;
         const int4 x = LANE / 8 == LANE % 4 ? *own : (int4)0;
         UNROLL for (int i = 4 * side; i < 4 * side + 4; i += 2) {
-            const uint4 w = (uint4)(quants(&cells->band[0], i), quants(&cells->band[1], i),
-                                    quants(&cells->band[0], i + 1), quants(&cells->band[1], i + 1));
+            const uint4 w = (uint4)(DOT_QUANTS(&cells->band[0], i), DOT_QUANTS(&cells->band[1], i),
+                                    DOT_QUANTS(&cells->band[0], i + 1), DOT_QUANTS(&cells->band[1], i + 1));
             MMA_OF_BYTES(dots[SCALE_PARTS == 2 ? side : 0], w, i % 4 ? x.z : x.x, i % 4 ? x.w : x.y);
         }
     }

@@ -1,9 +1,12 @@
 // A product for one token, on sweep.cl. Every group prepares all of x for itself in local memory, which costs less than
-// a launch would. If ROUNDED, x becomes pairs of bytes and the products are dp4a; otherwise all is f32.
+// a launch would. If ROUNDED, x becomes pairs of bytes and the products are of integers; otherwise all is f32.
 // With experts, each choice is such a product, with its own groups.
-#pragma own Shared Sums keep_x prepare_x multiply keep_sums matvec
+#pragma own Shared Sums Token Results keep_x has_blank begin_token watch_x prepare_x multiply keep_sums
+#pragma own results_at store_results matvec
 #define LOCAL_CODEBOOK 1
 #include "nvidia/product/weights.cl"
+#include "nvidia/product/early_operands.cl"
+#include "nvidia/watch.cl"
 #include "lib/product/activations.cl"
 #if ROUNDED
 #define TILE_SPACE local
@@ -45,7 +48,7 @@ typedef struct {
 } Shared;
 typedef float2 Sums;
 
-INLINE void keep_x(local Shared* shared, const float4 x[X_STEPS]) {
+INLINE void keep_x(local Shared* shared, const float4* x) {
     UNROLL for (int step = 0; step < X_STEPS; step += 1 + ROUNDED) {
         const int tile = COLUMN_AT(step) / 128;
 #if ROUNDED
@@ -56,11 +59,46 @@ INLINE void keep_x(local Shared* shared, const float4 x[X_STEPS]) {
     }
 }
 
-INLINE void prepare_x(const Args* a, local Shared* shared, int token, uint first_tile) {
-    float4 x[X_STEPS];
-    FOR_EACH_STEP x[step] = load_x(a, X_AT(token), column);
+// An item's part of x, and of a gain that need not wait.
+typedef struct {
+    float4 x[X_STEPS], gains[X_STEPS];
+} Token;
+#define HOLDS_GAIN (EARLY_GAIN && LATE_FACTOR)
+#define WATCHED_X(column) load_watched4((global const float*)a->x + X_AT(0) + (column))
+
+// What is asked for after the weights arrives only after them, so this comes first.
+INLINE void begin_token(const Args* a, Token* token) {
+    FOR_EACH_STEP token->x[step] = column < COLUMNS ? as_float(BLANK) : 0;
+    if (WATCHES_X && IS_WATCHING) FOR_EACH_STEP if (column < COLUMNS) token->x[step] = WATCHED_X(column);
+#if HOLDS_GAIN
+    FOR_EACH_STEP token->gains[step] = FOUR_OF_VECTOR(GAIN_TYPE, a->gain, column);
+#endif
+}
+
+INLINE bool has_blank(const float4* x) {
+    bool found = false;
+    FOR_EACH_STEP found |= is_blank4(x[step]);
+    return found;
+}
+
+INLINE void watch_x(const Args* a, int place, float4* x) {
+    if (WATCHES_X && CAN_WATCH) {
+        WHILE_MISSING(has_blank(x)) FOR_EACH_STEP if (is_blank4(x[step])) x[step] = WATCHED_X(column);
+    } else {
+        FOR_EACH_STEP x[step] = load_x(a, X_AT(place), column);
+    }
+}
+
+// Puts x in local memory.
+INLINE void prepare_x(const Args* a, local Shared* shared, Token* token, int place, int group) {
+    float4* x = token->x;
 #if HAS_RESIDUAL
-    add_residual(a, &shared->residual, x);
+    Addends addends;
+    load_addends(a, &addends);
+#endif
+    watch_x(a, place, x);
+#if HAS_RESIDUAL
+    add_residual(a, &shared->residual, &addends, x, group);
 #endif
 #if NORMED
     float mean = 0, squares = 0;
@@ -70,7 +108,7 @@ INLINE void prepare_x(const Args* a, local Shared* shared, int token, uint first
     }
     FOR_EACH_STEP x[step] = centered(a, x[step], column, mean), squares += sum4(x[step] * x[step]);
     const float factor = LATE_FACTOR ? 1 : rsqrt(sum_over_group(squares, shared->squares, WARPS) / COLUMNS + a->eps);
-    FOR_EACH_STEP x[step] = normalized(a, x[step], column, factor);
+    FOR_EACH_STEP x[step] = HOLDS_GAIN ? x[step] * token->gains[step] : normalized(a, x[step], column, factor);
     if (LATE_FACTOR) shared->squares[WARP] = sum_over_lanes(squares, 1, 32);
 #endif
     keep_x(shared, x);
@@ -111,25 +149,62 @@ INLINE void keep_sums(local Shared* shared, uint slot, Sums sums) {
 
 #include "nvidia/product/sweep.cl"
 
+// An item finishes one row in both bands of a pair.
+typedef struct {
+    global uchar* y;
+    // Negative past the last row.
+    int rows[2];
+    Operands operands[2];
+} Results;
+
+// Those of the group's item i. Their operands arrive while the sums are made.
+INLINE Results results_at(const Args* a, const Sweep* sweep, uint place, uint i) {
+    const Pair pair = locate_pair(a, sweep->first_pair + i / BAND_ROWS);
+    Results results = {pair.y + (long)place * pair.rows * BYTES_OF(Y_TYPE)};
+    UNROLL for (int band = 0; band < 2 - PAIRED; ++band) {
+        const int row = pair.first_row[band] + i % BAND_ROWS;
+        results.rows[band] = row < pair.rows ? row : -1;
+        results.operands[band] = fetch_operands(&pair, place, min(row, pair.rows - 1), max(sweep->expert, 0));
+    }
+    return results;
+}
+
+INLINE void store_results(const Args* a, local const Shared* shared, const Results* results, uint i) {
+    float2 sums = 0;
+    FOR_EACH_SLOT(i / BAND_ROWS) sums += shared->sums[slot][i % BAND_ROWS];
+#if LATE_FACTOR
+    float4 squares = 0;
+    UNROLL for (int part = 0; part < WARPS / 4; ++part) squares += ((local const float4*)shared->squares)[part];
+    sums *= rsqrt(sum4(squares) * (1.0f / COLUMNS) + a->eps);
+#endif
+    UNROLL for (int band = 0; band < 2 - PAIRED; ++band) {
+        const float result = epilogue_with(results->operands[band], band == 0 ? sums.x : sums.y, sums.y);
+        if (results->rows[band] >= 0) STORE(Y_TYPE, 1, results->y, results->rows[band], result);
+    }
+}
+
 INLINE void matvec(const Args* a, int group, int groups, local uchar* scratch) {
     local Shared* shared = (local Shared*)scratch;
-    const uint runs = CEIL_DIV((uint)a->pairs, GROUP_PAIRS), token = ROUTED ? group / runs : 0;
-    const uint first_pair = (group - token * runs) * GROUP_PAIRS;
+    const uint runs = CEIL_DIV((uint)a->pairs, GROUP_PAIRS), place = ROUTED ? group / runs : 0;
+    const uint first_pair = (group - place * runs) * GROUP_PAIRS;
     const uint pairs = min((uint)GROUP_PAIRS, a->pairs - first_pair);
+    Token token;
+    begin_token(a, &token);
+    Sweep sweep;
+    begin_sweep(&sweep, a, shared, place, first_pair, pairs, 0);
 #if HAS_RESIDUAL
-    begin_residual(a, &shared->residual, group);
+    prefetch_branch_gain(a);
 #endif
-    sweep(a, shared, token, first_pair, pairs, 0);
-
-    float factor = 1;
-#if LATE_FACTOR
-    factor = rsqrt(sum_over_lanes(shared->squares[LANE % WARPS], 1, WARPS) / COLUMNS + a->eps);
-#endif
+    if (!ROUTED) AWAIT_UNWATCHED();
+    Results results = {0};
+    if (ITEM < pairs * BAND_ROWS) results = results_at(a, &sweep, place, ITEM);
+    prepare_x(a, shared, &token, place, group);
+    PREFETCH_WEIGHTS(group);
+    finish_sweep(&sweep, a, shared);
+#pragma unroll 1
     for (uint i = ITEM; i < pairs * BAND_ROWS; i += GROUP_SIZE) {
-        const uint p = i / BAND_ROWS, row = i % BAND_ROWS;
-        float2 sum = 0;
-        FOR_EACH_SLOT(p) sum += shared->sums[slot][row];
-        const Pair pair = locate_pair(a, first_pair + p);
-        store_pair(&pair, token, row, sum.x * factor, sum.y * factor);
+        if (GROUP_PAIRS * BAND_ROWS > GROUP_SIZE && i >= GROUP_SIZE) results = results_at(a, &sweep, place, i);
+        store_results(a, shared, &results, i);
+        if (GROUP_PAIRS * BAND_ROWS <= GROUP_SIZE) break;
     }
 }

@@ -49,8 +49,10 @@ std::string chain_text(const ChainShape& shape) {
     entry.define("LINKS", std::to_string(shape.links)).define("RECORD_WORDS", std::to_string(shape.record_words));
     if (shape.calls_roll) includer.expand("lib/roll_call.cl", {});
     const std::string kernel = includer.expand(entry.file, {});
-    return (shape.calls_roll ? "#define CALLS_ROLL\n" : "") + includer.shared_text() + links + macros_text(entry) +
-           kernel;
+    std::string head = shape.calls_roll ? "#define CALLS_ROLL\n" : "";
+    if (shape.chaining.looks_ahead)
+        head += fmt::format("#define LOOKAHEAD_WORD {}\n", shape.record_words - ChainShape::lookahead_words);
+    return head + includer.shared_text() + links + macros_text(entry) + kernel;
 }
 
 }  // namespace quern::detail

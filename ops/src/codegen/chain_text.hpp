@@ -8,6 +8,8 @@ namespace quern::detail {
 struct ChainShape {
     /// The words of `Link` in a skeleton.
     static constexpr std::size_t header_words = 7;
+    /// The words of `Lookahead` in kernels/nvidia/lookahead.cl, with which a record ends if the chain looks ahead.
+    static constexpr std::size_t lookahead_words = 11;
 
     Chaining chaining{};
     /// One launch for each distinct program.
@@ -20,8 +22,6 @@ struct ChainShape {
     bool calls_roll = false;
 
     std::int64_t local_bytes() const;
-    /// What it has besides, for weights that it reads ahead.
-    std::int64_t ring_bytes() const;
 };
 
 constexpr const char* chain_entry_name = "quern_chain";

@@ -21,14 +21,15 @@ struct Chaining {
     std::int64_t most_tokens = std::numeric_limits<std::int64_t>::max();
     /// The local memory that the kernel may take.
     std::int64_t local_bytes = 0;
-    /// The most that it takes in all if it reads weights ahead of their links. Zero if it cannot.
-    std::int64_t bytes_with_ring = 0;
     /// Whether links overlap: those that need nothing of each other share a round, and each starts before its inputs
     /// are whole and waits in AWAIT_INPUTS(). Otherwise the kernel waits, and holds one link's arguments at a time.
     bool overlaps_links = false;
     /// Whether a wait may be for a group that cannot start, as on a shared device. The kernel then reports
     /// `stall_code`.
     bool may_stall = false;
+    /// Whether links may watch for their inputs, and prefetch later links' weights. See
+    /// graph/src/plan/chains/lookahead.hpp.
+    bool looks_ahead = false;
 };
 
 /// Each range costs a set of programs, which a CPU is slow to compile and gains little from.

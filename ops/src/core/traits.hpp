@@ -88,8 +88,13 @@ struct LaunchTraits {
     /// Whether it may be a link of a persistent kernel. Such a function calls AWAIT_INPUTS() once, in every item,
     /// before it touches any memory but weights, inputs of the plan, and state that it also writes.
     bool chainable = false;
-    /// As a link, the function by which it tells a kernel that reads ahead which weights it will want, if it has one.
-    std::string feeder{};
+    /// The addresses among the arguments that it can read before the link before has ended. See
+    /// kernels/nvidia/watch.cl.
+    std::vector<std::string> watched{};
+    /// Whether it stores each 32-bit word of its results once and never reads it back, so that they can be watched.
+    bool stores_once = false;
+    /// Whether it reads all of its weights, and calls PREFETCH_WEIGHTS() when memory is about to fall idle.
+    bool streams_weights = false;
     /// The addresses among the arguments that are also passed as images; see ops/src/codegen/program_text.hpp.
     std::map<std::string, LaunchImage> images{};
     /// Whether it turns the values of block formats into f16, whose range not every weight fits.

@@ -1,8 +1,11 @@
-// NVIDIA's mat-vecs as links, where Hopper reads their weights ahead through a ring.
+// NVIDIA's mat-vecs as links, where on Hopper they watch for their x.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
 #include "info/timing/synthetic_weights.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
-#include "tests/support/described.hpp"
 #include "tests/support/harness.hpp"
 
 namespace quern::test {
@@ -12,9 +15,11 @@ namespace {
 struct RaggedProducts {
     explicit RaggedProducts(Type type)
         : type(type), width(block_size(type) > 32 ? 1280 : 1440), x(graph.input("x", f32, {1, width})) {
-        const Value normed = rms_norm(x);
-        const Value gated = swiglu(project(normed, 768), project(normed, 768));
-        const Value sum = x + project(gated, width);
+        Value sum = x;
+        for (int layer = 0; layer < 3; ++layer) {
+            const Value normed = rms_norm(sum);
+            sum = sum + project(swiglu(project(normed, 768), project(normed, 768)), width);
+        }
         outputs = {project(sum, 1003), project(sum, 72), project(sum, 9)};
     }
 
@@ -43,7 +48,7 @@ void check_as_links(Type type, Precision precision = Precision::fast) {
     CAPTURE(name_of(type));
     Capabilities few_units = device().capabilities();
     if (few_units.family != Family::nvidia) SKIP("takes an NVIDIA GPU");
-    // Each warp then goes round its ring, and from one pair to the next.
+    // Each warp then goes from one pair to the next.
     few_units.compute_units = 3;
     const RaggedProducts p(type);
     Plan chained = compile_with(p.graph, p.outputs, {few_units, {.precision = precision}});
@@ -62,6 +67,23 @@ TEST_CASE("mat-vecs give the same bits as links, with floats", "[chain][matvec]"
     check_as_links(f16);
     check_as_links(f16, Precision::exact);
     check_as_links(f32);
+}
+
+TEST_CASE("a link that watches for its x ends, whichever NaN that holds", "[chain][matvec]") {
+    if (device().capabilities().family != Family::nvidia) SKIP("takes an NVIDIA GPU");
+    constexpr std::int64_t width = 256;
+    Graph g;
+    const Value x = g.input("x", f32, {1, width}), w = g.weight(bench::random_matrix("w", q4_0, width, width, 1));
+    Value y = x;
+    // The negative of the device's own NaN has the bits of a blank.
+    for (int layer = 0; layer < 8; ++layer) y = -mul_mat(y, w);
+    Plan plan = compile(g, {y}, device());
+    const Warnings warnings;
+    const std::vector<float> ones(width, 1), before = result_for(plan, x, ones, y);
+    const std::vector<float> spoilt = result_for(plan, x, std::vector(width, std::bit_cast<float>(~0U)), y);
+    CHECK(std::ranges::all_of(spoilt, [](float value) { return std::isnan(value); }));
+    CHECK(result_for(plan, x, ones, y) == before);
+    CHECK(warnings.text() == "");
 }
 
 TEST_CASE("mat-vecs give the same bits as links, in every format", "[.][slow][matvec]") {

@@ -22,7 +22,9 @@ std::optional<Chaining> nvidia_chaining(const Capabilities& device) {
                     .least_links = 3,
                     .local_bytes = device.compute_capability == 90 ? nvidia::most_hopper_bytes : local_room(device),
                     .overlaps_links = true,
-                    .may_stall = true};
+                    .may_stall = true,
+                    // Other cards lack the local memory for longer records.
+                    .looks_ahead = device.compute_capability == 90};
 }
 
 /// On Hopper, a product of up to 128 tokens takes as long as one of the most tokens in its range.

@@ -90,7 +90,9 @@ Launch one_query_launch(const Attention& attention, const Call& call, Workspace&
                                                         std::max<std::int64_t>(1, call.device.compute_units / bundles));
     Launch launch{"nvidia/one_query/attend.cl", "attend_one_query", splits * bundles, nvidia::link_items,
                   teams.local_bytes(group_heads)};
-    launch.traits = LaunchTraits{.chainable = true};
+    launch.traits = LaunchTraits{.chainable = true, .stores_once = true};
+    if (attention.q.type == f32) launch.traits.to_change().watched = {"q"};
+    launch.define("WATCHES_HEADS", attention.q.type == f32);
     launch.define("GROUP_HEADS", group_heads).define("SHARE_KEYS", share_keys).define("MOST_SPLITS", splits.max());
     launch.define("SLICES", teams.slices).define("SLICE_PIECES", teams.pieces / teams.slices);
     launch.define("KEYS_AT_ONCE", teams.runs_at_once(group_heads)).define("RUN_KEYS", teams.run_keys);
@@ -112,6 +114,7 @@ Variant step_variant(std::string name, Arithmetic arithmetic) {
         const AttentionStep step(call);
         Launch launch = one_query_launch(step, call, workspace, arithmetic);
         step.pass_step(launch.define("IS_STEP", 1), call, workspace);
+        if (step.q.type == f32) launch.traits.to_change().watched = {"q", "new_k", "new_v"};
         return std::vector{launch};
     };
     return {Family::nvidia, std::move(name), dispatch,

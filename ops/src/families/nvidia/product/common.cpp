@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/src/defs/elementwise/elementwise.hpp"
 #include "runtime/src/formats/tiling.hpp"
 
 namespace quern::detail::nvidia {
@@ -35,6 +36,17 @@ Launch& define_half_type(Launch& launch, const Product& product) {
     return launch.define("HALF_TYPE", name).define("HALF_NAME", fmt::format("\"{}\"", name));
 }
 
+void define_early_operands(Launch& launch, const Product& product) {
+    std::vector<std::string> inputs{"first"};
+    if (product.paired) inputs.emplace_back("second");
+    std::string loads;
+    for (int k = 0; k < product.operands; ++k) {
+        inputs.push_back(fmt::format("operands.values[{}]", k));
+        loads += product.operand_code(k) + ", ";
+    }
+    launch.define("OPERAND_LOADS", loads + "0").define("EPILOGUE_OF_VALUES", Expression(product.epilogue).code(inputs));
+}
+
 void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, std::int64_t group_pairs,
                 std::int64_t tiles) {
     // As many tiles in flight as the registers hold, unless that would leave warps without work.
@@ -47,6 +59,15 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
         return ceil_div(group_pairs * ceil_div(tiles, batch), link_warps) * batch;
     };
     if (usual > 2 && cell_words(product) <= 4 && warp_tiles(2) < warp_tiles(usual)) usual = 2;
+    std::vector<std::int64_t> batches{1, 2, 3, 4};
+    // If the registers can hold all of a warp's tiles, it never waits for memory a second time. Formats of few bits,
+    // and floats of 8, need the registers for decoding.
+    const bool is_plain = has_quants(product.w.type) ? cell_words(product) > 4 : cell_words(product) > 16;
+    if (product.tokens.max() == 1 && is_plain && group_pairs <= link_warps && tiles <= 64) {
+        const std::int64_t all = ceil_div(tiles, link_warps / group_pairs);
+        if (all > usual && 2 * all * cell_words(product) <= 72) usual = all;
+        if (usual > 4) batches.push_back(usual);
+    }
     launch.group_size = link_items;
     launch.traits.to_change().chainable = true;
     product.pass_pairs(launch, band_rows);
@@ -54,7 +75,7 @@ void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, st
     launch.define("COLUMNS", product.columns.value())
         .define("HAS_NORM_BIAS", product.norm.bias)
         .define("GROUP_PAIRS", group_pairs)
-        .define("BATCH_TILES", workspace.choose("tiles", {1, 2, 3, 4}, usual))
+        .define("BATCH_TILES", workspace.choose("tiles", batches, usual))
         .pass("pairs", product.pairs(band_rows));
 }
 

@@ -23,6 +23,8 @@ std::int64_t codebook_bytes(const Product& product);
 Type half_type_for(const Product& product);
 Launch& define_half_type(Launch& launch, const Product& product);
 
+/// For kernels/nvidia/product/early_operands.cl.
+void define_early_operands(Launch& launch, const Product& product);
 /// Completes a launch on kernels/nvidia/product/sweep.cl whose groups each take `tiles` tiles of `group_pairs` pairs.
 void pass_sweep(Launch& launch, const Product& product, Workspace& workspace, std::int64_t group_pairs,
                 std::int64_t tiles);

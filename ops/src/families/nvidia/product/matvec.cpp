@@ -1,6 +1,7 @@
 // Products of one token.
 #include <algorithm>
 
+#include "ops/src/core/dispatch.hpp"
 #include "ops/src/families/nvidia/product/common.hpp"
 
 namespace quern::detail::nvidia {
@@ -41,6 +42,16 @@ std::vector<Launch> matvec(const Call& call, Workspace& workspace) {
                   .groups = product.tokens * ceil_div(product.pairs(band_rows), shape.group_pairs),
                   .local_bytes = shape.local_bytes};
     pass_sweep(launch, product, workspace, shape.group_pairs, tiles_of(product));
+    const bool watches = product.x.type == f32 && has_aligned_rows(product.x, 4) && !product.routed;
+    LaunchTraits& traits = launch.traits.to_change();
+    if (watches) traits.watched = {"x"};
+    traits.stores_once = product.result == f32;
+    traits.streams_weights = !product.routed;
+    define_early_operands(launch, product);
+    // A longer gain would take the registers that the weights need.
+    const bool holds_gain = product.norm.gain && is_settled(workspace, *product.in.gain) && tiles_of(product) <= 32;
+    launch.define("EARLY_GAIN", holds_gain);
+    launch.define("WATCHES_X", watches).define("DOTS_BY_MMA", call.device.compute_capability >= 80);
     return {launch.define("ROUNDED", shape.rounded)};
 }
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "ops/src/core/inputs.hpp"
-#include "ops/src/defs/elementwise/elementwise.hpp"
 #include "ops/src/defs/product/experts.hpp"
 #include "ops/src/families/generic/product/choice.hpp"
 #include "ops/src/families/nvidia/product/common.hpp"
@@ -18,21 +17,12 @@ std::string late_factor_declines(const Product& product) {
     return product.normed && (product.norm.centered || product.norm.bias) ? "takes only an RMS norm" : "";
 }
 
-/// Completes a link whose epilogue is that of kernels/nvidia/product/early_operands.cl.
-void pass_early_operands(Launch& launch, const Product& product) {
+void pass_mixture_link(Launch& launch, const Product& product) {
     launch.traits.to_change().chainable = true;
+    launch.traits.to_change().stores_once = product.result == f32;
     product.pass_pairs(launch, band_rows);
     product.pass_activations(launch);
-    std::vector<std::string> inputs{"first"};
-    if (product.paired) inputs.emplace_back("second");
-    std::string loads;
-    for (int k = 0; k < product.operands; ++k) {
-        inputs.push_back(fmt::format("operands.values[{}]", k));
-        loads += product.operand_code(k) + ", ";
-    }
-    launch.define("COLUMNS", product.columns.value())
-        .define("OPERAND_LOADS", loads + "0")
-        .define("EPILOGUE_OF_VALUES", Expression(product.epilogue).code(inputs));
+    define_early_operands(launch.define("COLUMNS", product.columns.value()), product);
 }
 
 // Routers.
@@ -67,7 +57,7 @@ std::vector<Launch> thin(const Call& call, Workspace& /*workspace*/) {
     const std::int64_t part_rows = thin_part_rows(product);
     Launch launch{"nvidia/product/thin.cl", "thin", thin_groups(product, part_rows), link_items,
                   (2 * part_rows + 1) * link_warps * 4};
-    pass_early_operands(launch, product);
+    pass_mixture_link(launch, product);
     return {launch.define("PART_ROWS", part_rows).pass("pairs", product.pairs(band_rows))};
 }
 
@@ -122,7 +112,7 @@ Launch experts_launch(Product& product, std::int64_t terms, Workspace& workspace
     const ExpertsShape shape(product, terms);
     Launch launch{"nvidia/product/experts.cl", "experts", min(shape.places, 1) * shape.groups, link_items,
                   shape.local_bytes};
-    pass_early_operands(launch, product);
+    pass_mixture_link(launch, product);
     if (shape.places.is_constant())
         launch.define("PLACES", std::max<std::int64_t>(shape.places.value(), 1));
     else

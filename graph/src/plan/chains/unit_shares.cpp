@@ -1,4 +1,4 @@
-#include "graph/src/plan/unit_shares.hpp"
+#include "graph/src/plan/chains/unit_shares.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/src/plan/chains/footprint.hpp"
+#include "graph/src/plan/chains/lookahead.hpp"
 #include "graph/src/plan/pace.hpp"
 #include "graph/src/plan/phases.hpp"
 #include "graph/src/plan/stalls.hpp"
@@ -15,44 +17,6 @@ constexpr std::size_t most_kinds = 24;
 /// Weights share a few buffers, but which is not known until they are placed. The counters and the fault record
 /// take two more.
 constexpr std::size_t spare_buffers = 10;
-
-/// The memory that a step has as arguments, but for weights and the fault record.
-struct Footprint {
-    Footprint(const StepList& list, const Step& step) {
-        const Task& task = list.tasks[step.task];
-        const auto holds = [](const std::vector<Operand>& operands, int storage) {
-            return std::ranges::any_of(operands, [&](const Operand& x) { return x.address.storage == storage; });
-        };
-        for (const auto& [name, argument] : step.launch.arguments) {
-            const auto* address = std::get_if<Address>(&argument);
-            if (address == nullptr) continue;
-            const Storage& storage = list.storages[address->storage];
-            may_fault = may_fault || storage.kind == Storage::Kind::fault;
-            if (storage.kind == Storage::Kind::weight || storage.kind == Storage::Kind::fault) continue;
-            const bool only_reads = !storage.is_scratch && !holds(task.outputs, address->storage);
-            (only_reads ? read : written).push_back(storage);
-            writes_state = writes_state || (!only_reads && storage.kind == Storage::Kind::state);
-        }
-    }
-
-    bool must_precede(const Footprint& later) const {
-        // A fault stops the writes to state after it. Those writes have no order among themselves.
-        return meet(written, later.read) || meet(written, later.written) || meet(read, later.written) ||
-               (may_fault && !writes_state && later.writes_state);
-    }
-
-    static bool meet(const std::vector<Storage>& some, const std::vector<Storage>& others) {
-        const auto overlap = [](const Storage& a, const Storage& b) {
-            const bool has_parts = a.kind == Storage::Kind::arena || a.kind == Storage::Kind::counters;
-            return a.kind == b.kind && a.owner == b.owner &&
-                   (!has_parts || (a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes));
-        };
-        return std::ranges::find_first_of(some, others, overlap) != some.end();
-    }
-
-    std::vector<Storage> read, written;
-    bool may_fault = false, writes_state = false;
-};
 
 /// A chain, and what it has so far.
 struct Draft {
@@ -116,7 +80,9 @@ struct Draft {
         chain.kinds.push_back(std::ranges::find(kind_keys, key) - kind_keys.begin());
         if (chain.kinds.back() == std::ssize(kind_keys)) kind_keys.push_back(key), shape.kinds.push_back(launch);
         shape.links = chain.kinds.size();
-        shape.record_words = std::max(shape.record_words, ChainShape::header_words + launch.arguments.size());
+        const std::size_t end_words = shape.chaining.looks_ahead ? ChainShape::lookahead_words : 0;
+        shape.record_words =
+            std::max(shape.record_words, ChainShape::header_words + launch.arguments.size() + end_words);
         shape.buffers = owners.size() + spare_buffers;
         shape.sizes = chain.sizes.size();
         shape.scratch_bytes = std::max(shape.scratch_bytes, launch.local_bytes);
@@ -170,6 +136,7 @@ void form_chains(StepList& list, const Capabilities& device, const Chaining& cha
         first += std::max<std::size_t>(chain.shape.links, 1);
         if (chain.shape.links >= chaining.least_links) list.chains.push_back(std::move(chain));
     }
+    if (chaining.looks_ahead) plan_lookaheads(list, device);
 }
 
 void place_chain_counters(Blueprint& blueprint) {
