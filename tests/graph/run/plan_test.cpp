@@ -111,6 +111,27 @@ TEST_CASE("an output may be an input, or be asked for twice", "[plan]") {
     CHECK(plan.read<float>(y) == Floats{2, 4});
 }
 
+TEST_CASE("a view shows the last run's output, whether or not that came to the host with it", "[plan]") {
+    Graph g;
+    const Value x = g.input("x", f32, {g.symbol("n", {.max = 8})});
+    const Value twice = x + x, halves = cast(x, f16), bound = x * x, numbers = cast(x, i32);
+    Plan plan = compile(g, {twice, halves, bound, numbers}, device());
+    plan.bind(bound, Tensor(device(), f32, {8}));
+    CHECK_ERROR(ArgumentError, "has not been run", plan.view(twice));
+    const auto viewed = [&](const Value& output) {
+        const std::span<const float> values = plan.view(output);
+        return Floats(values.begin(), values.end());
+    };
+    for (const float first : {1.0F, 5.0F}) {
+        plan.set(x, Floats{first, 3});
+        plan.run();
+        CHECK(viewed(twice) == Floats{2 * first, 6});
+        CHECK(viewed(halves) == Floats{first, 3});
+        CHECK(viewed(bound) == Floats{first * first, 9});
+    }
+    CHECK_ERROR(ArgumentError, "holds i32 values", plan.view(numbers));
+}
+
 TEST_CASE("plans chain through bound tensors", "[plan]") {
     Doubler first, second;
     const Tensor middle(device(), f32, {3});
