@@ -106,6 +106,8 @@ struct LaunchTraits {
     bool groups_meet = false;
     /// Whether it must agree with the reference before a plan uses it, even on a device that Quern trusts.
     bool must_prove = false;
+    /// Whether it is a link only so as not to end a long persistent kernel, and is no reason to have one.
+    bool is_filler = false;
 };
 
 /// A limit on sizes that only a run can check.
