@@ -25,7 +25,7 @@ INLINE void choose_experts(const Args* a, int group, int groups, local uchar* sc
     local int* chosen = ranks + 16 * RANK_RUNS;
     AWAIT_INPUTS();
     for (int expert = ITEM; expert < 16 * RANK_RUNS; expert += GROUP_SIZE)
-        ranks[expert] = rank_of_expert(a, group, expert);
+        ranks[expert] = rank_of_expert(a, expert, score_of(a, group, min(expert, EXPERTS - 1)));
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int expert = ITEM; expert < EXPERTS; expert += GROUP_SIZE) {
         const int place = place_of(expert, ranks);

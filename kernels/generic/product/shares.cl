@@ -9,13 +9,12 @@ INLINE float score_of(const Args* a, long token, int expert) {
     return LOAD(f32, 1, a->scores, token * EXPERTS + expert);
 }
 
-INLINE int rank_of_expert(const Args* a, long token, int expert) {
-    if (expert >= EXPERTS) return NO_RANK;
+// Past the last expert, the score does not matter.
+INLINE int rank_of_expert(const Args* a, int expert, float score) {
 #if BIASED_CHOICE
-    return rank_of(score_of(a, token, expert) + LOAD(f32, 1, a->choice_bias, expert));
-#else
-    return rank_of(score_of(a, token, expert));
+    score += LOAD(f32, 1, a->choice_bias, min(expert, EXPERTS - 1));
 #endif
+    return expert < EXPERTS ? rank_of(score) : NO_RANK;
 }
 
 // A softmax of nothing but minus infinity gives zeros.

@@ -1,9 +1,11 @@
 // How one warp finds a token's best experts. Each lane has the ranks of a run of them, and in each turn the lane with
 // the greatest gives it up.
-#pragma own greatest_rank choose_in_warp
+#pragma own greatest_rank has_blank_score choose_in_warp
 #include "generic/product/shares.cl"
+#include "nvidia/watch.cl"
 
 #define LANE_EXPERTS CEIL_DIV(EXPERTS, 32)
+#define FOR_EACH_EXPERT UNROLL for (int i = 0; i < LANE_EXPERTS; ++i)
 
 INLINE int greatest_rank(int rank) {
 #if REDUCES_IN_ONE_STEP
@@ -14,12 +16,22 @@ INLINE int greatest_rank(int rank) {
     return rank;
 }
 
+INLINE bool has_blank_score(const float scores[LANE_EXPERTS]) {
+    bool found = false;
+    FOR_EACH_EXPERT found |= is_blank(scores[i]);
+    return found;
+}
+
 // Fills the first `count` of `chosen`. Of equal scores, the first is the better.
 INLINE void choose_in_warp(const Args* a, long token, int count, local int* chosen) {
     const int first = LANE * LANE_EXPERTS;
     const uint lanes_before = (1u << LANE) - 1;
+    global const float* row = (global const float*)a->scores + token * EXPERTS;
+    float scores[LANE_EXPERTS];
+    FOR_EACH_EXPERT scores[i] = load_watched(row + min(first + i, EXPERTS - 1));
+    WHILE_MISSING(has_blank_score(scores)) FOR_EACH_EXPERT scores[i] = load_watched(row + min(first + i, EXPERTS - 1));
     int ranks[LANE_EXPERTS];
-    UNROLL for (int i = 0; i < LANE_EXPERTS; ++i) ranks[i] = rank_of_expert(a, token, first + i);
+    FOR_EACH_EXPERT ranks[i] = rank_of_expert(a, first + i, scores[i]);
 #pragma unroll 1
     for (int turn = 0; turn < count; ++turn) {
         int best = ranks[0], own = 0;
@@ -27,7 +39,7 @@ INLINE void choose_in_warp(const Args* a, long token, int count, local int* chos
         const bool has_greatest = greatest_rank(best) == best;
         UNROLL for (int i = LANE_EXPERTS - 1; i >= 0; --i) own = ranks[i] == best ? i : own;
         const bool gives = (lanes_where(has_greatest) & lanes_before) == 0 && has_greatest;
-        UNROLL for (int i = 0; i < LANE_EXPERTS; ++i) ranks[i] = gives && i == own ? NO_RANK : ranks[i];
+        FOR_EACH_EXPERT ranks[i] = gives && i == own ? NO_RANK : ranks[i];
         if (gives) chosen[turn] = first + own;
     }
 }

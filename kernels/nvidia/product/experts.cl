@@ -6,12 +6,13 @@
 //
 // A place has an equal number of the GROUPS, and each of those a run of pairs. One pair of one expert is a strip. The
 // strips are cut into batches of BATCH_TILES tiles, of which each warp takes an equal run, with one always on its way.
-#pragma own Shared Job Batch Late job_of keep_x prepare_x multiply expert_of_term strip_at first_batch sweep_strips
-#pragma own fetch_late finish experts
+#pragma own Shared Job Batch Late job_of keep_x has_blank prepare_x multiply expert_of_term strip_at first_batch
+#pragma own sweep_strips fetch_late finish experts
 #define LOCAL_CODEBOOK 1
 #include "nvidia/product/weights.cl"
 #include "lib/product/activations.cl"
 #include "nvidia/product/early_operands.cl"
+#include "nvidia/watch.cl"
 #if ROUNDED
 #define TILE_SPACE local
 #define EVERY_REST 1
@@ -66,6 +67,12 @@ INLINE void keep_x(local Shared* shared, int tile, float8 x) {
 #endif
 }
 
+INLINE bool has_blank(const float8 x[X_AT_ONCE]) {
+    bool found = false;
+    UNROLL for (int i = 0; i < X_AT_ONCE; ++i) found |= is_blank4(x[i].lo) | is_blank4(x[i].hi);
+    return found;
+}
+
 // A norm's factor waits for the sums. This returns the item's part of the squares.
 INLINE float prepare_x(const Args* a, local Shared* shared, const Job* job) {
 #define FOR_EACH_STEP                                                                               \
@@ -73,17 +80,23 @@ INLINE float prepare_x(const Args* a, local Shared* shared, const Job* job) {
         if (first + i < X_STEPS && tile / 2 < CEIL_DIV(X_TILES, 2))
 // Past the last tile, it is past the last column.
 #define COLUMN ((tile < X_TILES ? tile % TILES : TILES) * 128 + LANE / 4 % 4 * 32 + LANE % 4 * 4)
+#define ROW_START X_ROW_AT((job->place * TERMS + tile / TILES) / ROW_CHOICES)
+#define WATCHED(column) ((column) < COLUMNS ? load_watched4((global float*)a->x + ROW_START + (column)) : (float4)0)
     float squares = 0;
 #pragma unroll 1
     for (uint first = 0; first < X_STEPS; first += X_AT_ONCE) {
         float8 x[X_AT_ONCE] = {0}, gains[X_AT_ONCE] = {0};
+#if WATCHES_X
+        FOR_EACH_STEP x[i] = (float8)(WATCHED(COLUMN), WATCHED(COLUMN + 16));
+        WHILE_MISSING(has_blank(x)) FOR_EACH_STEP x[i] = (float8)(WATCHED(COLUMN), WATCHED(COLUMN + 16));
+#else
         FOR_EACH_STEP {
-            const long start = X_ROW_AT((job->place * TERMS + tile / TILES) / ROW_CHOICES);
-            x[i] = (float8)(load_x(a, start, COLUMN), load_x(a, start, COLUMN + 16));
+            x[i] = (float8)(load_x(a, ROW_START, COLUMN), load_x(a, ROW_START, COLUMN + 16));
 #if NORMED
             gains[i] = (float8)(normalized(a, 1, COLUMN, 1), normalized(a, 1, COLUMN + 16, 1));
 #endif
         }
+#endif
         FOR_EACH_STEP {
             squares += sum8(x[i] * x[i]);
             keep_x(shared, tile, NORMED ? x[i] * gains[i] : x[i]);
@@ -160,23 +173,21 @@ INLINE void sweep_strips(const Args* a, local Shared* shared, const Job* job, in
 // What it needs besides its sums.
 typedef struct {
     Operands operands;
-    float share, addend;
+    float addend;
 } Late;
 
 INLINE Late fetch_late(const Args* a, const Job* job, int ids, uint item) {
     const Pair pair = locate_pair(a, 0);
     const uint row = min(ROW_OF(job, item), pair.rows - 1u), choice = job->place * TERMS + TERM_OF(item);
-    Late late = {fetch_operands(&pair, choice, row, expert_of_term(ids, TERM_OF(item))), 1, 0};
-#if SUMMED
-    late.share = LOAD(f32, 1, a->shares, choice);
+    Late late = {fetch_operands(&pair, choice, row, expert_of_term(ids, TERM_OF(item))), 0};
 #if ADDED
     late.addend = LOAD(f32, 1, a->addend, (long)job->place * pair.rows + row);
-#endif
 #endif
     return late;
 }
 
-INLINE void finish(const Args* a, local const Shared* shared, const Job* job, uint item, Late late) {
+// In `shares`, lane t has that of term t.
+INLINE void finish(const Args* a, local const Shared* shared, const Job* job, uint item, Late late, float shares) {
     const uint row = item / TERM_LANES % PAIR_ROWS, pair = min(item / TERM_LANES / PAIR_ROWS, job->pairs - 1);
     const uint strip = pair * TERMS + TERM_OF(item);
     float2 sums = 0;
@@ -186,8 +197,10 @@ INLINE void finish(const Args* a, local const Shared* shared, const Job* job, ui
     sums *= rsqrt(sum16(*(local const float16*)shared->squares) / COLUMNS + a->eps);
 #endif
     float result = epilogue_with(late.operands, row < BAND_ROWS ? sums.x : sums.y, sums.y);
-    if (SUMMED)
-        result = sum_over_lanes(item % TERM_LANES < TERMS ? late.share * result : 0, 1, TERM_LANES) + late.addend;
+#if SUMMED
+    result *= from_lane(shares, TERM_OF(item));
+    result = sum_over_lanes(item % TERM_LANES < TERMS ? result : 0, 1, TERM_LANES) + late.addend;
+#endif
     if (item % TERM_LANES == 0 && item < RESULT_ITEMS(job) && ROW_OF(job, item) < a->rows0)
         STORE(Y_TYPE, 1, a->y0, (long)job->place * a->rows0 + ROW_OF(job, item), result);
 }
@@ -211,12 +224,13 @@ INLINE void experts(const Args* a, int group, int groups, local uchar* scratch) 
 
 #if CHOOSES
     const uint token = job.place / USED, turn = job.place % USED;
-    AWAIT_INPUTS();
-    // The last warp has the least of x to prepare.
+    AWAIT_UNWATCHED();
+    // The last warp has the least of x to prepare. x is older than the scores, so the others need not wait for those.
     if (WARP == WARPS - 1) choose_in_warp(a, token, turn + 1, shared->chosen);
     const float squares = prepare_x(a, shared, &job);
     barrier(CLK_LOCAL_MEM_FENCE);
     const int ids = shared->chosen[turn];
+    const float shares = 1;
     first_batch(a, &job, ids, &batch);
     if (NORMED) shared->squares[WARP] = sum_over_lanes(squares, 1, 32);
     if (turn == USED - 1 && job.first_pair == 0 && WARP == WARPS - 1) store_choices(a, token, shared->chosen, LANE, 32);
@@ -226,10 +240,14 @@ INLINE void experts(const Args* a, int group, int groups, local uchar* scratch) 
     const uint choice = job.place * TERMS + min(LANE, TERMS - 1);
     int ids = clamp(((volatile global const int*)a->ids)[choice], 0, (int)a->experts - 1);
     first_batch(a, &job, ids, &batch);
-    AWAIT_INPUTS();
-    const int true_id = LOAD(i32, 1, a->ids, choice);
+    AWAIT_UNWATCHED();
+#define WATCHED_AT(words) load_watched((global const float*)(words) + choice)
+#define WATCHED_CHOICE (float2)(WATCHED_AT(a->ids), WATCHED_AT(a->shares))
+    float2 id_and_share = WATCHED_CHOICE;
     prepare_x(a, shared, &job);
-    if (is_true_in_any_lane(true_id != ids)) {
+    WHILE_MISSING(is_blank(id_and_share.x) || is_blank(id_and_share.y)) id_and_share = WATCHED_CHOICE;
+    const float shares = id_and_share.y;
+    if (is_true_in_any_lane(as_int(id_and_share.x) != ids)) {
         ids = max(expert_at(a, choice), 0);
         first_batch(a, &job, ids, &batch);
     }
@@ -243,6 +261,6 @@ INLINE void experts(const Args* a, int group, int groups, local uchar* scratch) 
 #pragma unroll 1
     for (uint item = ITEM; item / 32 * 32 < RESULT_ITEMS(&job); item += GROUP_SIZE) {
         if (item >= GROUP_SIZE) late = fetch_late(a, &job, ids, item);
-        finish(a, shared, &job, item, late);
+        finish(a, shared, &job, item, late, shares);
     }
 }

@@ -1,10 +1,11 @@
 // A product with few rows of f32, such as a router's. A pair of bands would keep a compute unit waiting for
 // microseconds while most have nothing to do. So a group takes only PART_ROWS rows of each band, for one token, and has
 // them in its registers before x is there. A warp reads one row of a tile at a time.
-#pragma own Shared sum_of_warps thin
+#pragma own Shared sum_of_warps has_blank watch_x thin
 #include "nvidia/product/weights.cl"
 #include "lib/product/activations.cl"
 #include "nvidia/product/early_operands.cl"
+#include "nvidia/watch.cl"
 
 #define STEPS CEIL_DIV(TILES, WARPS)
 #define PARTS (BAND_ROWS / PART_ROWS)
@@ -17,6 +18,24 @@ typedef struct {
 } Shared;
 
 INLINE float sum_of_warps(local const float* parts) { return sum16(*(local const float16*)parts); }
+
+#define COLUMN_AT(step) (4 * ((step) * GROUP_SIZE + ITEM))
+
+INLINE bool has_blank(const float4 x[STEPS]) {
+    bool found = false;
+    FOR_EACH_STEP found |= is_blank4(x[step]);
+    return found;
+}
+
+INLINE void watch_x(const Args* a, long start, float4 x[STEPS]) {
+#if WATCHES_X
+    global const float* row = (global const float*)a->x + start;
+    FOR_EACH_STEP x[step] = COLUMN_AT(step) < COLUMNS ? load_watched4(row + COLUMN_AT(step)) : (float4)0;
+    WHILE_MISSING(has_blank(x)) FOR_EACH_STEP if (is_blank4(x[step])) x[step] = load_watched4(row + COLUMN_AT(step));
+#else
+    FOR_EACH_STEP x[step] = load_x(a, start, COLUMN_AT(step));
+#endif
+}
 
 INLINE void thin(const Args* a, int group, int groups, local uchar* scratch) {
     local Shared* shared = (local Shared*)scratch;
@@ -40,17 +59,18 @@ INLINE void thin(const Args* a, int group, int groups, local uchar* scratch) {
     const int result = ITEM % RESULTS;
     const int row = (result < PART_ROWS ? pair.first_row[0] : pair.first_row[1]) + first_row + result % PART_ROWS;
     const long start = X_AT(token);
-    AWAIT_INPUTS();
+    AWAIT_UNWATCHED();
 
     const Operands operands = fetch_operands(&pair, token, min(row, pair.rows - 1), 0);
     float4 x[STEPS];
-    FOR_EACH_STEP x[step] = load_x(a, start, 4 * (step * GROUP_SIZE + ITEM));
+#if NORMED
+    float4 gains[STEPS];
+    FOR_EACH_STEP gains[step] = normalized(a, 1, COLUMN_AT(step), 1);
+#endif
+    watch_x(a, start, x);
 #if NORMED
     float squares = 0;
-    FOR_EACH_STEP {
-        squares += sum4(x[step] * x[step]);
-        x[step] = normalized(a, x[step], 4 * (step * GROUP_SIZE + ITEM), 1);
-    }
+    FOR_EACH_STEP squares += sum4(x[step] * x[step]), x[step] *= gains[step];
     shared->squares[WARP] = sum_over_lanes(squares, 1, 32);
 #endif
     FOR_EACH_ROW(i) {

@@ -1,4 +1,5 @@
 // The ways in which models route tokens to experts, and the few steps that they become.
+#include <algorithm>
 #include <cmath>
 
 #include "tests/graph/passes/rewrites.hpp"
@@ -165,6 +166,8 @@ TEST_CASE("on NVIDIA, a mixture is three links for up to eight tokens", "[passes
                                   "mul_mat_id_and_choice", "mul_mat_id_and_sum"});
         REQUIRE(list.chains.size() == 1);
         CHECK(list.chains[0].shape.links == 6);
+        // The first three rounds have none before them that could blank their inputs.
+        CHECK(std::ranges::count(list.chains[0].lookaheads, true, &detail::Lookahead::watches) == 3);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/src/core/dispatch.hpp"
 #include "ops/src/core/inputs.hpp"
 #include "ops/src/defs/product/experts.hpp"
 #include "ops/src/families/generic/product/choice.hpp"
@@ -23,6 +24,13 @@ void pass_mixture_link(Launch& launch, const Product& product) {
     product.pass_pairs(launch, band_rows);
     product.pass_activations(launch);
     define_early_operands(launch.define("COLUMNS", product.columns.value()), product);
+}
+
+/// For a link whose x may come from the link before it.
+void watch_x_of_mixture(Launch& launch, const Product& product) {
+    const bool watches = product.x.type == f32 && has_aligned_rows(product.x, 4);
+    if (watches) launch.traits.to_change().watched.emplace_back("x");
+    launch.define("WATCHES_X", watches);
 }
 
 // Routers.
@@ -58,6 +66,7 @@ std::vector<Launch> thin(const Call& call, Workspace& /*workspace*/) {
     Launch launch{"nvidia/product/thin.cl", "thin", thin_groups(product, part_rows), link_items,
                   (2 * part_rows + 1) * link_warps * 4};
     pass_mixture_link(launch, product);
+    watch_x_of_mixture(launch, product);
     return {launch.define("PART_ROWS", part_rows).pass("pairs", product.pairs(band_rows))};
 }
 
@@ -132,6 +141,7 @@ std::vector<Launch> choosing_experts(const Call& call, Workspace& workspace) {
     Product product(parts.product);
     Launch launch = experts_launch(product, 1, workspace);
     pass_choice(launch, parts.choice);
+    launch.traits.to_change().watched = {"scores"};
     launch.define("REDUCES_IN_ONE_STEP", call.device.compute_capability >= 80);
     return {launch.define("CHOOSES", 1).define("SUMMED", 0)};
 }
@@ -149,6 +159,8 @@ std::vector<Launch> summed_experts(const Call& call, Workspace& workspace) {
     const auto in = named_inputs<SummedProductInputs>(form, call.inputs);
     Product product(call);
     Launch launch = experts_launch(product, in.ids->shape.back().value(), workspace);
+    launch.traits.to_change().watched = {"ids", "shares"};
+    watch_x_of_mixture(launch, product);
     launch.define("CHOOSES", 0).define("SUMMED", 1).define("ADDED", form.added).pass("shares", in.shares->address);
     if (form.added) launch.pass("addend", in.addend->address);
     return {launch};
