@@ -12,9 +12,7 @@ namespace {
 
 constexpr Forms usual_variant{.exact = false, .rivals = false};
 
-void skip_without_tensor_cores() {
-    if (device().capabilities().compute_capability < 80) SKIP("needs an NVIDIA GPU from Ampere on");
-}
+bool is_ampere_or_later() { return device().capabilities().compute_capability >= 80; }
 
 struct Heads {
     std::int64_t of_q, of_keys, key_width, value_width;
@@ -85,7 +83,7 @@ TEST_CASE("the reference of a step of many sequences does what its ops do", "[at
 }
 
 TEST_CASE("sequences of equal and of very unequal lengths are cut into runs", "[attention][nvidia][sequences]") {
-    skip_without_tensor_cores();
+    if (!is_ampere_or_later()) SKIP("needs an NVIDIA GPU from Ampere on");
     const auto [most, lengths] = GENERATE(table<std::int64_t, Fill>({{8, repeating({577})},
                                                                      {32, repeating({3, 3200, 0, 129, 1, 40, 700})},
                                                                      {128, below(90)},
@@ -98,7 +96,7 @@ TEST_CASE("sequences of equal and of very unequal lengths are cut into runs", "[
 }
 
 TEST_CASE("many sequences take every option, and odd and wide heads", "[attention][nvidia][sequences]") {
-    skip_without_tensor_cores();
+    if (!is_ampere_or_later()) SKIP("needs an NVIDIA GPU from Ampere on");
     const Heads heads =
         GENERATE(Heads{16, 2, 64, 64, f16, false, {.style = RopeStyle::neox}}, Heads{6, 2, 88, 136, bf16},
                  Heads{8, 4, 256, 256, f16, true, {.style = RopeStyle::neox, .width = 64}},
@@ -122,12 +120,12 @@ TEST_CASE("many sequences leave their result woven for a product", "[attention][
     const Value y = mul_mat(reshape(attended, {sequences, width}), c.weight(q4_0, {1024, width}));
     CHECK_THAT(explain(c.graph, {y}, hopper()),
                ContainsSubstring("rounded to f16") && !ContainsSubstring("kernel weave"));
-    skip_without_tensor_cores();
+    if (!is_ampere_or_later()) SKIP("needs an NVIDIA GPU from Ampere on");
     c.check({y}, usual_variant);
 }
 
 TEST_CASE("many sequences read no key past their lengths, in caches of their own", "[attention][nvidia][sequences]") {
-    skip_without_tensor_cores();
+    if (!is_ampere_or_later()) SKIP("needs an NVIDIA GPU from Ampere on");
     Case c;
     const Fill spoilt = [](const Spot& spot) { return spot.index / 128 % 300 < 203 ? uniform(-2, 2)(spot) : NAN; };
     const Value k = c.input(f16, {5, 300, 2, 64}, spoilt), v = c.input(f16, k.shape(), spoilt);
