@@ -1,6 +1,6 @@
 // Measures as llama-bench does. A prompt test feeds its tokens at once and reads the last one's logits. A decode test
-// feeds them one at a time, and waits for each one's logits on the host before it starts the next. With
-// several sequences, each gets a token in every run, and the host waits for the tokens that the device chooses.
+// feeds them one at a time, and waits for each one's logits on the host before it starts the next. With several
+// sequences, each gets a token in every run, and the host waits for the tokens that the device chooses.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -79,6 +79,46 @@ TEST_CASE("attention finds keys of any type in rings and pages of any size", "[.
                  and_small_gpu);
 }
 
+/// Each sequence has given up the pages before its window, and all rows that none of its queries sees hold NaN.
+void check_used_pool(std::int64_t batch, std::int64_t width, const Forms& forms) {
+    constexpr int page_size = 32, pages = 22, window = 100;
+    Case c;
+    const Size queries = c.symbol("queries", {1, 4, 37, 130});
+    const auto length_of = [](std::int64_t sequence) { return 700 - 271 * sequence; };
+    const auto sees_any = [=](const Spot& spot, std::int64_t sequence, std::int64_t begin, std::int64_t end) {
+        const std::int64_t length = length_of(sequence);
+        return begin < length && end > length - detail::evaluate(queries, spot.bindings) - window + 1;
+    };
+    // The pool's first page, which stands in for a missing one, is nobody's.
+    const Fill table = [=](const Spot& spot) {
+        const std::int64_t first = spot.index % pages * page_size;
+        return sees_any(spot, spot.index / pages, first, first + page_size) ? static_cast<double>(spot.index + 1) : -1;
+    };
+    const Fill rows = [=](const Spot& spot) {
+        constexpr std::int64_t slots = std::int64_t{pages} * page_size;
+        const std::int64_t row = spot.index / (key_heads * width) - page_size, key = row % slots;
+        return row >= 0 && sees_any(spot, row / slots, key, key + 1) ? uniform(-2, 2)(spot) : std::nan("");
+    };
+    const Fill lengths = [=](const Spot& spot) { return static_cast<double>(length_of(spot.index)); };
+    const Value q = c.input(f32, {batch, queries, heads, width});
+    const Value k = c.input(f16, {(batch * pages + 1) * page_size, key_heads, width}, rows);
+    const AttentionOptions options{.causal = true,
+                                   .window = window,
+                                   .lengths = c.input(i32, {batch}, lengths),
+                                   .page_table = PageTable{c.input(i32, {batch, pages}, table), page_size}};
+    c.check({attention(q, k, c.input(f16, k.shape(), rows), options)}, forms);
+}
+
+TEST_CASE("what others left in a pool reaches no query of a GPU's kernels", "[attention][places]") {
+    if (!is_gpu()) SKIP("every kind of head takes a GPU");
+    const auto [batch, width] = GENERATE(std::pair{1, 64}, std::pair{1, 256}, std::pair{3, 128});
+    check_used_pool(batch, width, {.exact = false, .rivals = false});
+}
+
+TEST_CASE("what others left in a pool reaches no query of the generic kernels", "[.][slow][attention][places]") {
+    check_used_pool(3, 64, {.gpu = true, .exact = false});
+}
+
 TEST_CASE("sequences share keys whose batch axis is 1, and sum their gradients", "[.][slow][attention][places]") {
     Case c;
     const Value q = c.input(f32, {3, 5, heads, 16}), k = c.input(f32, {1, 40, key_heads, 16}),

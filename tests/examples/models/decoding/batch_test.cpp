@@ -1,6 +1,7 @@
 // Many sequences, and the pages and states that they hold.
 #include "models/decoding/batch.hpp"
 
+#include <cmath>
 #include <random>
 
 #include "tests/examples/models/tiny_models.hpp"
@@ -37,6 +38,14 @@ Model with_long_context(const std::string& name) {
     return model;
 }
 
+/// As sequences whose values overflowed would leave them. The first row stays, since it may be the blank state.
+void fill_with_nan(std::vector<Tensor> states) {
+    for (Tensor& state : states) {
+        const std::int64_t row = state.count() / state.shape().front();
+        state.write(std::vector<float>(state.count() - row, NAN), row);
+    }
+}
+
 /// A batch's two plans, with every step left to its reference.
 class BatchOnHost {
 public:
@@ -45,7 +54,9 @@ public:
           stepper_(model, test::device(), for_steps(sizes, seats), {}, reader_.pass.states()),
           reading_(on_host(reader_)),
           stepping_(on_host(stepper_)),
-          ledger_(reader_.pass.inputs(), seats, 0) {}
+          ledger_(reader_.pass.inputs(), seats, 0) {
+        fill_with_nan(reader_.pass.states());
+    }
 
     void read(std::int64_t seat, std::span<const Token> tokens) {
         ledger_.advance(reading_, reader_.pass.inputs(), {&seat, 1}, tokens);
@@ -122,9 +133,17 @@ TEST_CASE("Sequences that come and go have the logits that they have alone, in e
 void check_batch_on_device(const std::string& name, Precision precision) {
     CAPTURE(name);
     const Model model = load(name);
+    std::vector<Tensor> states;
+    Model watched = model;
+    watched.forward = [&](Pass& pass) {
+        const Value logits = model.forward(pass);
+        states = pass.states();
+        return logits;
+    };
     bool may_compile = true;
     const CompileOptions options{.precision = precision, .on_progress = [&](const Progress&) { CHECK(may_compile); }};
-    Batch batch(model, {test::device()}, {{.batch = 16, .compile = options}, 3, 5 * page_tokens});
+    Batch batch(watched, {test::device()}, {{.batch = 16, .compile = options}, 3, 5 * page_tokens});
+    fill_with_nan(states);
     may_compile = false;
     check_coming_and_going(model, batch, precision == Precision::exact ? equivalent : 2e-2);
 }
