@@ -189,7 +189,7 @@ std::vector<Job> jobs_for(std::vector<ListedPrompt> prompts, const GenerateOptio
             prompt.conversation = {};
             const std::int64_t context = options.context_for(request.wanted_context());
             jobs.push_back({std::move(prompt), std::move(request), context});
-        } catch (const ArgumentError& error) {
+        } catch (const Error& error) {
             refuse_prompt(options, prompt, error.what());
         }
     }
@@ -246,8 +246,9 @@ void answer_prompts(const GenerateOptions& options) {
 
     Batch batch(model, devices, batch_for(jobs, options, model, tokenizer, devices));
     if (options.explain) fmt::print(stderr, "{}", batch.explain());
-    fmt::print(stderr, "{} on {}, with {} sequences at once and a pool of {} tokens, in {:.0f} MB\n", options.model,
-               programs::names_of(devices), batch.seats(), batch.pool(),
+    fmt::print(stderr, "{} on {}, with {} at once and a pool of {} tokens, in {:.0f} MB\n", options.model,
+               programs::names_of(devices),
+               batch.seats() == 1 ? "1 sequence" : fmt::format("{} sequences", batch.seats()), batch.pool(),
                static_cast<double>(batch.memory().total()) / 1e6);
     if (options.compute.profiling()) batch.plan(/*of_steps=*/true).start_profiling();
     Scheduler scheduler(batch, tokenizer, jobs, seed);

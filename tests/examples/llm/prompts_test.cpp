@@ -64,7 +64,7 @@ TEST_CASE_METHOD(TextModel, "a prompt of a file has its own seed, limit, id and 
           nlohmann::json::parse(R"({"answer": "", "ending": "max_tokens", "prompt_tokens": 15, "answer_tokens": 0})"));
 }
 
-TEST_CASE_METHOD(TextModel, "a file of prompts is read however it was saved", "[programs][prompts]") {
+TEST_CASE_METHOD(TextModel, "a file of prompts is read however it was saved", "[programs][prompts][.][slow]") {
     const std::string clean = "{\"prompt\": \"c\\nd\"}\n\"e\"\n";
     const Arguments arguments{"--prompts", *this / "prompts", "-n", "3"};
     write("prompts", clean);
@@ -81,7 +81,8 @@ TEST_CASE_METHOD(TextModel, "a prompt that cannot be answered is named before an
     for (const auto& [line, error] :
          {std::pair<std::string, std::string>{R"("")", "line 2: the prompt is empty"},
           {'"' + std::string(49, 'c') + '"', "line 2: the prompt has 49 tokens, but the context holds 48"},
-          {R"({"prompt": "c", "system": "d"})", "no chat template"}}) {
+          {R"({"prompt": "c", "system": "d"})",
+           "line 2: " + (*this / "tokenizer.json").string() + ": it has no chat template"}}) {
         const test::Outcome outcome = run("generate", {"--prompts", "-"}, "\"c\"\n" + line);
         CHECK((outcome.status == 1 && outcome.out.empty()));
         CHECK_THAT(outcome.err, ContainsSubstring(error));

@@ -34,12 +34,24 @@ TEST_CASE("a prompt keeps its line and its fields", "[prompts]") {
     CHECK(prompts[1].conversation.system == "c");
 }
 
+TEST_CASE("each prompt of a list has its own line", "[prompts]") {
+    const std::string start = "[\n\"a,[\\\"\",\n\n{\"prompt\":\n\"b\", \"x\": [1, 2]}\n,\n";
+    std::vector<std::int64_t> lines;
+    for (const ListedPrompt& prompt : parse_prompts(start + "\"c\", \"d\"\n]\n[]\n\"e\"", "file"))
+        lines.push_back(prompt.line);
+    CHECK(lines == std::vector<std::int64_t>{2, 4, 7, 7, 10});
+    CHECK_ERROR(FileError, "line 7: a prompt must be a string", parse_prompts(start + "5]", "file"));
+    CHECK_ERROR(FileError, "line 1: it is not JSON (see line 8)", parse_prompts(start + "\"c\"\n\"d\"\n]", "file"));
+}
+
 TEST_CASE("a fault in a file of prompts is named with its line", "[prompts]") {
     const auto [line, error] = GENERATE(table<std::string, std::string>(
         {{"Hello", "a line must be JSON"},
          {"12", "a line must be JSON"},
-         {"{\"prompt\": \"a\"\n\"b\"", "it is not JSON: syntax error"},
+         {"{\"prompt\": \"a\"\n\"b\"", "it is not JSON (see line 3): syntax error"},
          {R"("\ud800")", "it is not JSON"},
+         {R"({"prompt": "a", "id": 1e999})", "it has a number that is too large"},
+         {R"({"prompt": "a", "id": 18446744073709551616})", R"(the "id" is too large for a number)"},
          {R"({"text": "a"})", R"(an object must have either "prompt" or "messages")"},
          {R"({"prompt": 1})", "a prompt must be a string"},
          {R"({"prompt": "a", "max_tokens": 1.5})", R"("max_tokens" must be a count)"},
@@ -47,6 +59,10 @@ TEST_CASE("a fault in a file of prompts is named with its line", "[prompts]") {
          {R"([{"role": "assistant", "content": "a"}])", "a message of the role 'assistant' is out of turn"}}));
     CHECK_ERROR(FileError, "file, line 2: " + error, parse_prompts("\"a\"\n" + line, "file"));
     CHECK_ERROR(FileError, "levels of JSON nesting", parse_prompts("\"a\"\n" + std::string(1 << 20, '['), "file"));
+}
+
+TEST_CASE("a prompt that is a string alone has the limit of any other string", "[prompts]") {
+    CHECK_ERROR(FileError, "bytes in a string", parse_prompts('"' + std::string(5 << 20, 'a') + '"', "file"));
 }
 
 }  // namespace
