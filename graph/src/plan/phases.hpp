@@ -22,6 +22,9 @@ void make_steps(Blueprint& blueprint, const PlannerSettings& settings);
 /// storages are kept free for `lead` tasks before their first use.
 std::vector<std::int64_t> plan_arenas(StepList& list, std::int64_t limit, int lead = 0);
 
+/// Leaves fillers as links only in long runs of links, most of which are others. Anywhere else they would make a new
+/// persistent kernel, or a longer one, that does not repay its compiling.
+void settle_fillers(StepList& list, const Chaining& chaining);
 /// Joins runs of the list's steps into persistent kernels, where launches would otherwise bound a plan's speed. A chain
 /// has one group for each compute unit, so all its groups are resident at once.
 void form_chains(StepList& list, const Capabilities& device, const Chaining& chaining);

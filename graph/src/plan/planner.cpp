@@ -53,6 +53,7 @@ void place_and_chain(Blueprint& blueprint, const PlannerSettings& settings) {
         std::optional<Chaining> chaining = blueprint.policy().chaining(blueprint.device);
         const bool may_chain = settings.options.fuse && settings.options.chain && settings.lessons.chains_build;
         if (chaining && (!may_chain || list.tokens.max > chaining->most_tokens)) chaining.reset();
+        if (chaining) settle_fillers(list, *chaining);
         // A debugger, which also rules chains out, follows the tasks in their order.
         prepare_for_stalls(list, chaining, settings.options.chain);
         if (chaining && chaining->looks_ahead) chaining->looks_ahead = repays_lookahead(list);

@@ -1,6 +1,7 @@
 // Deep and wide graphs. `quern-bench planning` times them.
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "graph/src/distributed/cut.hpp"
 #include "graph/src/plan/occupancy.hpp"
@@ -51,9 +52,37 @@ TEST_CASE("the gradient of a long recurrence keeps one value for each step", "[p
     const Value w = g.input("w", f32, {width}), x = g.input("x", f32, {width});
     Value h = x;
     for (std::int64_t step = 0; step < steps; ++step) h = tanh(h * w + x);
-    // A persistent kernel would add a counter for each of its links.
-    const detail::Planner planner({hopper(), {.chain = false}});
-    CHECK(planner.plan(g, gradients(sum(h), {w})).memory().activations < bytes_of(f32, (steps + 20) * width));
+    CHECK(estimate_memory(g, gradients(sum(h), {w}), hopper()).activations < bytes_of(f32, (steps + 20) * width));
+}
+
+/// The texts of the persistent kernels for so many turns of a recurrence.
+std::set<std::string> chain_programs(const Capabilities& gpu, int turns, const auto& turn) {
+    Case c;
+    const Value x = c.input(f32, {1, 64}), w = c.weight(f16, {64, 64});
+    Value h = x;
+    for (int i = 0; i < turns; ++i) h = turn(h, x, w);
+    const detail::Blueprint blueprint =
+        detail::Planner({gpu}).plan(c.graph, gradients(sum(h, {.axis = all_axes}), {x}));
+    std::set<std::string> programs;
+    for (const detail::Chain& chain : blueprint.lists.at(0).chains) programs.insert(detail::chain_text(chain.shape));
+    return programs;
+}
+
+TEST_CASE("elementwise ops alone make no persistent kernel", "[planner][chain]") {
+    const auto turn = [](const Value& h, const Value& x, const Value&) { return tanh(h * x + x); };
+    CHECK(chain_programs(hopper(), 100, turn).empty());
+}
+
+TEST_CASE("a longer recurrence has no more persistent kernels to compile", "[planner][chain]") {
+    // Its 48 KiB of local memory hold some hundreds of links.
+    Capabilities ampere = hopper();
+    ampere.compute_capability = 86;
+    const auto turn = [](const Value& h, const Value& x, const Value& w) {
+        return tanh(mul_mat(mul_mat(h, w), w) * h + x);
+    };
+    const std::size_t programs = chain_programs(ampere, 600, turn).size();
+    CHECK(programs > 0);
+    CHECK(chain_programs(ampere, 2400, turn).size() <= programs + 1);
 }
 
 TEST_CASE("many readers, weights and outputs give the reference's results", "[planner]") {

@@ -1,5 +1,6 @@
 // The links that keep a decoded layer short on NVIDIA: attention for one query, a product with the residual before it,
 // and a convolution with its delta net.
+#include <algorithm>
 #include <cmath>
 
 #include "tests/support/catch.hpp"
@@ -94,6 +95,38 @@ TEST_CASE("one query on NVIDIA takes odd heads", "[attention][nvidia][links]") {
                                Heads{.sharing = 5, .width = 136, .cache = f32, .normed_values = true}));
 }
 
+TEST_CASE("one query finds nothing of a run that failed or gave NaN", "[attention][links]") {
+    constexpr std::int64_t rows = 1200, width = 64;
+    Graph g;
+    const Size keys = g.symbol("keys", {1, rows});
+    const Value queries = g.input("queries", f32, {2, 2, width}), choice = g.input("choice", i32, {1});
+    const Value all = g.input("cache", f16, {rows, 1, width}), cache = slice(all, 0, 0, keys);
+    const Value y = attention(get_rows(queries, choice), cache, cache);
+    Plan plan = compile(g, {y}, device());
+
+    std::vector<float> values(rows * width);
+    std::ranges::generate(values, [angle = 0.0F]() mutable { return std::sin(angle += 0.37F); });
+    plan.set(all, values);
+    // The second query is NaN.
+    values.resize(2 * width), values.resize(4 * width, std::nanf(""));
+    plan.set(queries, values);
+    const auto answer = [&](std::int32_t query, std::int64_t count) {
+        plan.set(choice, std::vector{query}), plan.set(keys, count);
+        plan.run();
+        return plan.read<float>(y);
+    };
+
+    const std::vector<float> of_all = answer(0, rows), of_half = answer(0, rows / 2);
+    CHECK(of_all != of_half);
+    CHECK(std::ranges::all_of(answer(1, rows), [](float x) { return std::isnan(x); }));
+    CHECK(answer(0, rows / 2) == of_half);
+    CHECK(answer(0, rows) == of_all);
+    CHECK_THROWS_AS(answer(2, rows / 2), ArgumentError);
+    CHECK(answer(0, rows) == of_all);
+    answer(1, 1);
+    CHECK(answer(0, rows / 2) == of_half);
+}
+
 TEST_CASE("a step norms the heads of v on any device", "[attention][links]") {
     Case c;
     const Value y = two_queries(c, {.sharing = 2, .width = 32, .normed_values = true})[0];
@@ -138,15 +171,34 @@ TEST_CASE("of two norms that are added, the later takes the sum", "[nvidia][link
           Labels{"rms_norm", "softmax", "layer_norm+add"});
 }
 
-TEST_CASE("elementwise ops and copies of one token stay in the persistent kernel", "[nvidia][links]") {
+/// Each layer has three products, an elementwise op, two copies and another product.
+Value layers_with_maps(Case& c, int layers) {
+    const Value square = c.weight(f16, {600, 600}, uniform(-0.07, 0.07));
+    const Value wide = c.weight(f16, {600, 1200}, uniform(-0.05, 0.05));
+    Value y = tanh(c.input(f16, {1, 600}));
+    for (int layer = 0; layer < layers; ++layer) {
+        const Value z = mul_mat(mul_mat(mul_mat(y, square), square), square);
+        y = mul_mat(concat({z, y * z}, 1), wide);
+    }
+    return y;
+}
+
+TEST_CASE("elementwise ops and copies of one token stay in a long persistent kernel", "[nvidia][links]") {
     Case c;
-    const Value x = tanh(c.input(f16, {1, 600})), first = mul_mat(x, c.weight(f16, {600, 600}));
-    const Value both = concat({first, x * first}, 1), y = mul_mat(both, c.weight(f16, {8, 1200}));
+    const Value y = layers_with_maps(c, 3);
     const detail::StepList list = detail::Planner({.device = hopper()}).plan(c.graph, {y}).lists.front();
     REQUIRE(list.chains.size() == 1);
     CHECK(list.chains[0].shape.links == list.steps.size());
     if (!has_links()) SKIP("needs an NVIDIA GPU from Ampere on");
     c.check({y}, usual_variants);
+}
+
+TEST_CASE("elementwise ops and copies do not lengthen a short persistent kernel", "[nvidia][links]") {
+    Case c;
+    const Value y = layers_with_maps(c, 1);
+    const detail::StepList list = detail::Planner({.device = hopper()}).plan(c.graph, {y}).lists.front();
+    REQUIRE(list.chains.size() == 1);
+    CHECK(list.chains[0].shape.links == 3);
 }
 
 struct Net {

@@ -128,6 +128,20 @@ Chain safe_chain_from(const StepList& list, std::size_t first, std::size_t stall
 
 }  // namespace
 
+void settle_fillers(StepList& list, const Chaining& chaining) {
+    constexpr std::ptrdiff_t least_other_links = 12;
+    const auto is_link = [&](const Step& step) { return can_be_link(step, chaining); };
+    const auto is_filler = [](const Step& step) { return step.launch.traits->is_filler; };
+    for (auto end = list.steps.begin(); end != list.steps.end();) {
+        const auto first = std::find_if(end, list.steps.end(), is_link);
+        end = std::find_if_not(first, list.steps.end(), is_link);
+        const std::ptrdiff_t fillers = std::count_if(first, end, is_filler), others = end - first - fillers;
+        if (others >= std::max(fillers, least_other_links)) continue;
+        for (Step& step : std::span(first, end))
+            if (is_filler(step)) step.launch.traits.to_change().chainable = false;
+    }
+}
+
 void form_chains(StepList& list, const Capabilities& device, const Chaining& chaining) {
     const auto is_barred = [&](const Step& step) { return chaining.may_stall && step.must_not_stall; };
     const std::size_t stalls_end = std::ranges::find_if(list.steps, is_barred) - list.steps.begin();

@@ -126,7 +126,8 @@ Launch as_link_if_short(Launch launch, const Map& map, const Call& call, const W
     if (policy_of(workspace).link_items <= 1 || map.turned || map.operands.back().count().max() > most_values)
         return launch;
     launch = as_link(std::move(launch), call, workspace);
-    return launch.traits->chainable ? launch.define("STEPS", 1) : launch;
+    if (launch.traits->chainable) launch.define("STEPS", 1).traits.to_change().is_filler = true;
+    return launch;
 }
 
 }  // namespace
