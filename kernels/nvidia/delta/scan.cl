@@ -3,6 +3,7 @@
 // chunks. The warps meet once in each, to add up what the keys and queries recall. All else comes straight from memory
 // as the tensor cores want it, and is asked for a chunk ahead.
 #include "nvidia/delta/chunk.cl"
+#include "lib/long_loop.cl"
 
 // Rows LINE and LINE + 8 of a product are a lane's `column` of the state and the next. Column n of state[j] is row
 // 4n + j of the warp's, so that the keys for all four come in one load.
@@ -113,12 +114,13 @@ INLINE void take_chunk(const Args* a, const Strip* strip, int number, const Chun
         if (WARP == h % WARPS) answer(a, strip, number, h, chunk, rests, recalled);
 }
 
-INLINE void scan_chunks(const Args* a, const Strip* strip, int chunks, float4* state, local Recalled* recalled) {
-    Chunk even = load_chunk(a, strip, 0), odd;
+INLINE void scan_chunks(const Args* a, const Strip* strip, int first, int end, float4* state,
+                        local Recalled* recalled) {
+    Chunk even = load_chunk(a, strip, first), odd;
 #pragma unroll 1
-    for (int number = 0; number < chunks; number += 2) {
+    for (int number = first; number < end; number += 2) {
         take_chunk(a, strip, number, &even, &odd, state, recalled);
-        if (number + 1 == chunks) break;
+        if (number + 1 == end) break;
         take_chunk(a, strip, number + 1, &odd, &even, state, recalled + 1);
     }
 }
@@ -137,7 +139,18 @@ INLINE void delta_scan(const Args* a, int group, int groups, local uchar* scratc
     float4 state[4];
 #define OLD_STATE(i, j) LOAD(STATE_TYPE, 2, a->state, PLACE(i, j))
     UNROLL for (int j = 0; j < 4; ++j) state[j] = (float4)(OLD_STATE(0, j), OLD_STATE(1, j)).xzyw;
-    if (chunks > 0) scan_chunks(a, &strip, chunks, state, (local Recalled*)scratch);
+#ifdef LOOP_IS_CUT
+    // Between two passes the state keeps all its digits, whatever its type.
+#define CARRIED(j) ((global float4*)a->carried)[(4L * group + (j)) * GROUP_SIZE + ITEM]
+    if (!IS_FIRST_PASS) UNROLL for (int j = 0; j < 4; ++j) state[j] = CARRIED(j);
+#endif
+    if (chunks > 0) scan_chunks(a, &strip, PASS_BEGIN, PASS_END(chunks), state, (local Recalled*)scratch);
+#ifdef LOOP_IS_CUT
+    if (!IS_LAST_PASS(chunks)) {
+        UNROLL for (int j = 0; j < 4; ++j) CARRIED(j) = state[j];
+        return;
+    }
+#endif
     UNROLL for (int j = 0; j < 4; ++j) {
         STORE(STATE_TYPE, 2, a->new_state, PLACE(0, j), state[j].even);
         STORE(STATE_TYPE, 2, a->new_state, PLACE(1, j), state[j].odd);

@@ -1,8 +1,12 @@
 // NVIDIA's kernels for the prompts of mixtures of experts and of delta nets.
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <limits>
+#include <set>
 
+#include "graph/src/plan/pace.hpp"
 #include "quern/ops.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/compare.hpp"
@@ -54,6 +58,25 @@ TEST_CASE("Hopper streams only the weights of a large matmul", "[prompts]") {
     CHECK(variant_for(4096) == "nvidia/streamed");
 }
 
+TEST_CASE("a product that might outlast a watchdog is not streamed, but cut", "[prompts][watchdog]") {
+    Capabilities gpu = hopper();
+    gpu.watchdog_seconds = 2;
+    gpu.max_allocation_bytes = std::int64_t{1} << 36;
+    const bool has_experts = GENERATE(false, true);
+    const auto list_for = [&](std::int64_t tokens) {
+        Graph g;
+        const Value x = g.input("x", f32, {tokens, 16384});
+        const Value y =
+            has_experts ? mul_mat_id(x, unread_matrices(g, q4_0, {8, 32768, 16384}), g.input("ids", i32, {tokens, 1}))
+                        : mul_mat(x, unread_matrices(g, q4_0, {32768, 16384}));
+        return detail::Planner({gpu, {}}).plan(g, {y}).lists.at(0);
+    };
+    CHECK(list_for(512).tasks.at(0).variant->full_name() == "nvidia/streamed");
+    const detail::StepList list = list_for(1 << 17);
+    CHECK(list.steps.back().launch.function == "gemm");
+    CHECK(cut_of(list.pace, list.steps.back()).launches() > 1);
+}
+
 void check_streamed_experts(Type type, std::int64_t columns, bool is_gate) {
     if (!runs_on_hopper()) SKIP("needs Hopper");
     Case c;
@@ -73,6 +96,19 @@ TEST_CASE("experts stream through tiles of every width", "[prompts]") {
     SECTION("q8_0") { check_streamed_experts(q8_0, 96, false); }
     SECTION("bf16") { check_streamed_experts(bf16, 200, true); }
     SECTION("iq2_xxs") { check_streamed_experts(iq2_xxs, 256, false); }
+}
+
+TEST_CASE("streamed experts take biases, ragged sizes, no tokens, and a token that is not finite", "[prompts]") {
+    if (!runs_on_hopper()) SKIP("needs Hopper");
+    Case c;
+    const Size tokens = c.symbol("tokens", {150, 0, 131});
+    const Value ids = halving_ids(c, {tokens, 2}, 10);
+    const Value x = c.input(f32, {tokens, 160}, except(uniform(-2, 2), 5 * 160 + 7, std::nan("")));
+    const auto biased = [&] {
+        return add_id(mul_mat_id(x, c.weight(mxfp4, {10, 24, 160}), ids), c.weight(f32, {10, 24}), ids);
+    };
+    const Value gate = biased(), up = biased();
+    CHECK(c.check({clamped_swiglu(gate, up)}, planners_choice).variants.contains("mul_mat_id nvidia/streamed"));
 }
 
 TEST_CASE("a group of the streamed product takes many jobs, and a bad id makes the run throw", "[prompts]") {
@@ -174,6 +210,33 @@ TEST_CASE("the delta rule runs on tensor cores with the error of f32", "[prompts
     const auto [y, state] = two_heads(c, tokens, key_width, c.input(f32, {2, tokens, 2, value_width}),
                                       uniform(is_hard ? 0.9 : -1, 1), is_hard ? repeating({0}) : gates);
     CHECK(c.check({y, state}, planners_choice).variants == std::set<std::string>{"gated_delta_net nvidia/mma_chunks"});
+}
+
+TEST_CASE("NVIDIA's delta rule runs in passes for a watchdog, with the same bits", "[prompts][watchdog]") {
+    Case c;
+    const Value x = c.state(f32, {2, 100, 2, 64}, uniform(-0.1, 0.1)),
+                gate = c.state(f32, {2, 100, 2}, uniform(-0.1, 0));
+    const auto [y, state] =
+        gated_delta_net(x, x, x, gate, c.state(f32, {2, 100, 2}, uniform(0, 1)), c.state(f16, {2, 2, 64, 64}));
+    const bool can_run = device().capabilities().compute_capability >= 80;
+    const Capabilities usual = can_run ? device().capabilities() : hopper();
+    const auto watched = [&](double seconds) {
+        Capabilities gpu = usual;
+        gpu.watchdog_seconds = seconds;
+        return detail::PlannerSettings{gpu};
+    };
+    // Of the seven chunks, a pass takes one or three.
+    const auto [seconds, passes] = GENERATE(std::pair{1e-9, 7}, std::pair{8e-5, 3});
+    const detail::Blueprint blueprint = detail::Planner(watched(seconds)).plan(c.graph, {y, state});
+    const detail::StepList& list = blueprint.lists.at(0);
+    REQUIRE(list.steps.back().launch.file == "nvidia/delta/scan.cl");
+    CHECK(cut_of(list.pace, list.steps.back()).passes == passes);
+    if (!can_run) return;
+
+    Plan whole = compile_with(c.graph, {y, state}, watched(0)),
+         cut = compile_with(c.graph, {y, state}, watched(seconds));
+    whole.run(), cut.run();
+    for (const Value& result : {y, state}) CHECK((cut.read<std::byte>(result) == whole.read<std::byte>(result)));
 }
 
 TEST_CASE("a value that is not finite reaches no earlier token of the delta rule", "[prompts]") {

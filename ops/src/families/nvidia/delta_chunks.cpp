@@ -32,6 +32,12 @@ std::vector<Launch> mma_chunks(const Call& call, Workspace& workspace) {
     Launch mix = net.with_operands({"nvidia/delta/mix.cl", "delta_mix", chunks, nvidia::warp_items, mixing_bytes});
     Launch scan = net.with_operands({"nvidia/delta/scan.cl", "delta_scan", net.matrices() * strips,
                                      warps * nvidia::warp_items, warps * warp_bytes});
+    const std::int64_t states = net.key_width * delta_strip_columns;
+    scan.traits.to_change().long_loop = {.turns = ceil_div(net.tokens, delta_chunk_tokens),
+                                         .turn_operations = static_cast<double>(8 * delta_chunk_tokens * states),
+                                         .turn_bytes = static_cast<double>(8 * delta_chunk_tokens * net.key_width),
+                                         .turn_waits = 1,
+                                         .carried_bytes = 4 * states * std::max<std::int64_t>(scan.groups.max(), 1)};
     const Address mixtures = workspace.scratch(std::max<std::int64_t>(chunks.max(), 1) * mixture_bytes);
     return {mix.pass("mixtures", mixtures), scan.pass("mixtures", mixtures)};
 }

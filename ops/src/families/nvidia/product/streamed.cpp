@@ -113,7 +113,13 @@ std::string streamed_declines(const Call& call) {
         return fmt::format("is for at most {} experts", most_streamed_experts);
     const std::int64_t most_jobs = product.pairs(band_rows).value() * product.busy_tiles(16);
     if (product.tokens.max() >= 1 << 24 || most_jobs >= 1 << 30) return "is for smaller products";
-    return streamed_shapes(product).empty() ? "has no room for such weights" : "";
+    const auto shapes = streamed_shapes(product);
+    if (shapes.empty()) return "has no room for such weights";
+    // Its groups run until no job is left, so slices of them would be no shorter. The margin is for a shared GPU.
+    constexpr double margin = 20;
+    const double watchdog = call.device.watchdog_seconds;
+    const double seconds = 1e-9 * streamed_nanoseconds(product, StreamedShape::from(shapes.front()));
+    return watchdog > 0 && margin * seconds > watchdog ? "cannot be cut for the watchdog" : "";
 }
 
 /// Rounds each row of x once, however many experts read it.
