@@ -20,6 +20,10 @@
 // Whether a warp decodes a step while the tensor cores work on its last. Floats would be loaded straight into registers
 // that those may still be reading.
 #define OVERLAP (QUANT_BITS ? 1 : 0)
+// The same from one turn of the loop to the next. The assembler then reserves 16 registers in the whole persistent
+// kernel, and with three such kinds of link it makes every wgmma wait for the last. But with more tokens, a loop whose
+// wgmmas overlap would spill there.
+#define OVERLAP_TURNS (TOKENS > 64 ? OVERLAP : 0)
 // The first tile of a share, which is counted through all splits.
 #define FIRST_TILE(share) \
     min((share) * CEIL_DIV(TILES, STRIPE_TILES) / (SHARES * (uint)a->splits) * STRIPE_TILES, TILES)
@@ -55,7 +59,6 @@ INLINE void multiply_step(const Cells* cells, int part, uint2 x, float* sums) {
                      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(joined(x.x + 2 * k, x.y)));
     }
     commit_wgmmas();
-    AWAIT_WGMMAS(OVERLAP);
 }
 
 INLINE void multiply_share(const Args* a, local Shared* shared, const Share* share, bool has_mixed_bands, float* sums) {
@@ -84,6 +87,10 @@ INLINE void multiply_share(const Args* a, local Shared* shared, const Share* sha
             }
             const uint x_at = turn.slot * (SLOT_BYTES / 16) + in_slot * (STEP_BYTES / 16);
             multiply_step(&cells, step % 2, ring + (uint2)(x_at, 0), sums);
+            if (step < 2 * STAGE_TILES - 1)
+                AWAIT_WGMMAS(OVERLAP);
+            else
+                AWAIT_WGMMAS(OVERLAP_TURNS);
             if (step == 2 * STAGE_TILES - STEPS_A_READ) {
                 join_warp();
                 fill_stage(a, shared, share, stage, tile + STAGES * STAGE_TILES);
