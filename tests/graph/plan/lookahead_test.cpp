@@ -69,6 +69,19 @@ TEST_CASE("a link waits as usual if it needs more of the round before than it ca
     CHECK(watchers_with([&](const Value& x) { return parts.project(cast(x, f16), 256); }) == "---w-");
 }
 
+TEST_CASE("a link that writes to state waits for one that may meet a bad index", "[lookahead]") {
+    Llama parts(0);
+    Value x = parts.x;
+    for (int layer = 0; layer < 3; ++layer) x = parts.project(x, 4096);
+    const auto heads = [&] { return reshape(parts.project(x, 1024), {parts.tokens, 8, 128}); };
+    const Value q = heads(), k = heads(), v = heads();
+    const auto attend = [&](const Value& query) {
+        const Value keys = parts.cached(k), values = parts.cached(v);
+        return attention(query, keys, values, {.causal = true});
+    };
+    CHECK(FirstChain(parts.graph, attend(attend(q))).watchers() == "---ww-");
+}
+
 TEST_CASE("links prefetch no byte twice, and only of weights that are soon read", "[lookahead]") {
     const Llama llama(3);
     const FirstChain planned(llama.graph, llama.x);

@@ -45,7 +45,11 @@ public:
         const std::vector<std::string>& watched = launch.traits->watched;
         if (watched.empty() || round < blanking_rounds) return;
         const Footprint others(list_, step_of(link), watched);
-        if (is_true_in(round - 1, [&](const Footprint& earlier) { return earlier.must_precede(others); })) return;
+        // A write to state must see the faults of its inputs' makers, also of those that write to state themselves.
+        const auto must_end_first = [&](const Footprint& earlier) {
+            return earlier.must_precede(others) || (earlier.may_fault && others.writes_state);
+        };
+        if (is_true_in(round - 1, must_end_first)) return;
 
         std::vector<int> wanted;
         for (const std::string& name : watched) {
