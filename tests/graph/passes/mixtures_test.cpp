@@ -144,6 +144,13 @@ TEST_CASE("a table of biases may also be the weight of a product", "[passes][exp
             {.exact = false, .rivals = false});
 }
 
+TEST_CASE("biases that were picked from a state keep their values when it is written", "[passes][experts]") {
+    Case c;
+    const Value table = c.state(f32, {16, 32}), ids = c.input(i32, {2, 3}, below(16)), biases = get_rows(table, ids);
+    const Value written = set_rows(table, c.input(i32, {16}, counting(0)), c.input(f32, {16, 32}));
+    c.check_on_host({mul_mat_id(slice(written, 0, 0, 2), c.weight(f32, {16, 32, 32}), ids) + biases});
+}
+
 TEST_CASE("a shared expert takes its gate as one value for each token", "[passes][experts]") {
     const Coverage ran = check_mixture({.shared = true}, {1, 40}, {.exact = false, .rivals = false});
     CHECK_FALSE(ran.labels.contains("contiguous"));

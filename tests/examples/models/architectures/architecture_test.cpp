@@ -65,6 +65,7 @@ TEST_CASE("Llama's logits match on the device, however the prompt is fed", "[llm
 TEST_CASE("Every architecture's logits match on the device", "[llm][.][slow]") { check_on_device(EVERY_TINY_MODEL); }
 
 TEST_CASE("A decoded layer takes few steps, which on NVIDIA are chained in one kernel", "[llm]") {
+    // These are for each model's first layer, which has a delta net in tiny-qwen35 and attention in tiny-qwen35-moe.
     const auto [name, on_cpu, on_nvidia] =
         GENERATE(table<std::string, std::size_t, std::size_t>({{"tiny-qwen2", 5, 5},
                                                                {"tiny-qwen3", 5, 5},
