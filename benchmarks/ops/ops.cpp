@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "benchmarks/commands.hpp"
+#include "benchmarks/ops/cases.hpp"
 #include "benchmarks/ops/report.hpp"
 #include "common/compute_options.hpp"
 #include "quern/error.hpp"

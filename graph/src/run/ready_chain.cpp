@@ -38,7 +38,7 @@ private:
     const Chain& chain_;
 };
 
-/// As `Lookahead` in kernels/nvidia/lookahead.cl.
+/// As `Lookahead` in a chain's skeleton.
 void add_lookahead(TableWriter& table, const StepList& list, const Chain& chain, std::size_t link,
                    const PlanMemory& memory) {
     const Lookahead& ahead = chain.lookaheads[link];

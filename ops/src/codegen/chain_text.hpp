@@ -8,7 +8,7 @@ namespace quern::detail {
 struct ChainShape {
     /// The words of `Link` in a skeleton.
     static constexpr std::size_t header_words = 7;
-    /// The words of `Lookahead` in kernels/nvidia/lookahead.cl, with which a record ends if the chain looks ahead.
+    /// The words of the skeleton's `Lookahead`, with which a record ends if the chain looks ahead.
     static constexpr std::size_t lookahead_words = 11;
 
     Chaining chaining{};

@@ -150,8 +150,7 @@ TEST_CASE("gpt-oss's biases and gate join the products of the experts", "[delta]
         return add_id(product, c.weight(f32, {4, 16}), ids);
     };
     const Value gate = biased(), up = biased();
-    // The other is the `get_rows` of the biases.
-    CHECK(c.check_on_host({clamped_swiglu(gate, up, {.limit = 0.5F})}).labels.size() == 2);
+    CHECK(c.check_on_host({clamped_swiglu(gate, up, {.limit = 0.5F})}).labels.size() == 1);
 }
 
 TEST_CASE("the delta rule and its companions name what does not suit them", "[delta]") {

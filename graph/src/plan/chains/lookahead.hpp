@@ -1,5 +1,4 @@
-// Two ways to take the waits between a chain's links off its critical path. kernels/nvidia/lookahead.cl carries them
-// out.
+// Two ways to take the waits between a chain's links off its critical path. The chain's skeleton carries them out.
 //
 // A link may *watch* for its inputs. An earlier link has filled their memory with blanks, so it reads them until no
 // blank is left, which is sooner than a counter could tell it. It then relies only on the round before the last.
