@@ -19,7 +19,7 @@ struct MatrixCases {
 
     /// `apply` takes the matrix, and the case's operands if it needs more.
     template <class Apply>
-    void operator()(std::string_view op, Apply apply, std::string_view options = "") const {
+    void operator()(std::string_view op, const Apply& apply, std::string_view options = "") const {
         const std::string of_type = type == f32 ? "" : fmt::format(" {}", name_of(type));
         cases.push_back({fmt::format("{}{} {}x{}{}{}", op, of_type, rows, columns, options.empty() ? "" : " ", options),
                          [apply, shape = Extents{rows, columns}, stored = type](Operands& o) {

@@ -25,11 +25,9 @@ TEST_CASE("quern-bench ops --growth compares a case with a tenth of it", "[bench
 }
 
 TEST_CASE("quern-bench llm --sequences decodes them together", "[bench]") {
-    const std::vector<std::string> line{"llm",     "-m",         QUERN_FIXTURES "/tiny-llama",
-                                        "--exact", "-p",         "0,5",
-                                        "-n",      "3",          "-d",
-                                        "30,0",    "-r",         "1",
-                                        "--json",  "--sequences"};
+    const std::string model = QUERN_FIXTURES "/tiny-llama";
+    const std::vector<std::string> line{"llm", "-m", model,  "--exact", "-p", "0,5",    "-n",
+                                        "3",   "-d", "30,0", "-r",      "1",  "--json", "--sequences"};
     const auto with = [&](const std::vector<std::string>& rest) {
         std::vector<std::string> arguments = line;
         arguments.insert(arguments.end(), rest.begin(), rest.end());

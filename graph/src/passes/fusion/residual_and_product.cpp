@@ -41,7 +41,8 @@ void fuse_residuals_into_products(Rewriter& graph, const FusionTarget& target) {
     // A node that is replaced keeps its place, so the list stays in order.
     for (const Node& node : graph.graph().nodes) {
         if (node.op == nullptr || !is_residual_of_norm(graph, node)) continue;
-        const Node norm = node;
+        // A copy, since the last replacement takes the place of the norm itself.
+        const Node norm = node;  // NOLINT(performance-unnecessary-copy-initialization)
         const int sum = norm.outputs[0];
         const std::vector<const Node*> users = graph.users(sum);
         // Only the first reader can stand in for the norm, since nothing else that it reads can depend on the sum.
