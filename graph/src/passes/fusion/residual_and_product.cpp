@@ -41,7 +41,7 @@ void fuse_residuals_into_products(Rewriter& graph, const FusionTarget& target) {
     // A node that is replaced keeps its place, so the list stays in order.
     for (const Node& node : graph.graph().nodes) {
         if (node.op == nullptr || !is_residual_of_norm(graph, node)) continue;
-        // A copy, since the last replacement takes the place of the norm itself.
+        // A copy, since the last replacement removes the norm from the graph.
         const Node norm = node;  // NOLINT(performance-unnecessary-copy-initialization)
         const int sum = norm.outputs[0];
         const std::vector<const Node*> users = graph.users(sum);
